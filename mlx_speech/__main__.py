@@ -1,0 +1,3 @@
+from mlx_speech.cli import main
+
+raise SystemExit(main())

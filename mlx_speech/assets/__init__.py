@@ -1,0 +1,1 @@
+"""Private: finding, reading and writing model files."""

@@ -1,0 +1,130 @@
+"""A model's files, in a folder or on the Hugging Face hub. Hub files are fetched when asked for."""
+
+import contextlib
+import functools
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import safetensors
+
+from mlx_speech._files import StrPath
+from mlx_speech.assets import hub
+from mlx_speech.assets.torch_file import read_torch_file
+from mlx_speech.errors import ModelError
+
+Tensors = dict[str, mx.array]
+
+FORMAT_VERSION = 1
+_SHARD_INDEX = "model.safetensors.index.json"
+_WEIGHT_FILES = ("model.safetensors", _SHARD_INDEX, "weights.safetensors", "weights.npz")
+
+
+class Checkpoint:
+    def __init__(self, source: StrPath) -> None:
+        self.name = os.fspath(source)
+        self.folder: Path | None = Path(self.name).expanduser()
+        self.used: dict[str, Path] = {}
+        """The files found so far, which are those that a converted copy needs."""
+        if self.name and self.folder.is_dir():
+            return
+        if self.folder.is_file():
+            raise ModelError(f"{self.name} is a file. Give the folder that holds the model.")
+        repo = hub.ALIASES.get(self.name, self.name)
+        if not (isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo)):
+            raise ModelError(
+                f"No model {self.name!r}. Give a folder, a hub id such as openai/whisper-base, "
+                "or an alias: auto, parakeet, turbo, small, base, tiny, audio8, plapre."
+            )
+        self.name, self.folder = repo, None
+        self._repo = hub.Repository(repo)
+
+    def find(self, *names: str) -> Path | None:
+        """The first of these files that the model has."""
+        return self._locate(names, required=False)
+
+    def require(self, *names: str) -> Path:
+        if path := self._locate(names, required=True):
+            return path
+        raise ModelError(
+            f"{self.name} has no {names[0]}. Check that it is the right model and that its "
+            "download finished."
+        )
+
+    def _locate(self, names: tuple[str, ...], *, required: bool) -> Path | None:
+        if self.folder:
+            path = next((self.folder / n for n in names if (self.folder / n).is_file()), None)
+        else:
+            path = self._repo.fetch(names, required=required)
+        if path:
+            self.used[path.name] = path
+        return path
+
+    def has_locally(self, name: str) -> bool:
+        return (self.folder / name).exists() if self.folder else bool(self._repo.cached(name))
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """An optional JSON file's object; empty if the file is absent."""
+        path = self.find(name)
+        return read_json(path) if path else {}
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        return read_json(self.require("config.json"))
+
+    @functools.cached_property
+    def converted(self) -> bool:
+        """Whether `convert` wrote this model, so that its tensors need no adapting."""
+        version = self.config.get("mlx_speech", {}).get("format_version")
+        if version not in (None, FORMAT_VERSION):
+            raise ModelError(
+                f"{self.name} has format version {version}, and this release reads version "
+                f"{FORMAT_VERSION}. Upgrade mlx-speech-runtime."
+            )
+        return version is not None
+
+    def tensors(self) -> Tensors:
+        """Every tensor, still lazy: each is read from disk when it is first evaluated."""
+        path = self.require(*_WEIGHT_FILES)
+        if path.name != _SHARD_INDEX:
+            return read_tensors(path)
+        with reading(path):
+            shards = sorted({Path(name).name for name in read_json(path)["weight_map"].values()})
+        return {k: v for shard in shards for k, v in read_tensors(self.require(shard)).items()}
+
+
+@contextlib.contextmanager
+def reading(what: StrPath) -> Iterator[None]:
+    """Report whatever a damaged or foreign file makes a parser raise as a `ModelError`."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:  # safetensors and tokenizers raise plain Exception.
+        cause = f"no entry {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise ModelError(
+            f"Cannot read {what} ({cause[:200]}). It is incomplete, damaged or of another "
+            "model: delete it and download it again."
+        ) from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with reading(path):
+        return dict(json.loads(path.read_bytes()).items())
+
+
+def read_tensors(path: Path) -> Tensors:
+    with reading(path):
+        if path.suffix == ".pt":
+            return read_torch_file(path)
+        if path.suffix == ".safetensors":
+            # MLX reads lazily, so it would meet a truncated file only in mid-inference.
+            with safetensors.safe_open(path, "numpy"):
+                pass
+        tensors = mx.load(str(path))
+        assert isinstance(tensors, dict)
+        return tensors

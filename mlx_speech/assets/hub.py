@@ -1,0 +1,91 @@
+"""Files from the Hugging Face hub: from the cache where possible, and one at a time."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlx_speech.errors import ModelError
+
+logger = logging.getLogger(__name__)
+
+_WHISPER_SIZES = (
+    *("tiny", "base", "small", "medium", "tiny.en", "base.en", "small.en", "medium.en"),
+    *("large-v2", "large-v3", "large-v3-turbo"),
+)
+ALIASES = {
+    **{size: f"openai/whisper-{size}" for size in _WHISPER_SIZES},
+    **{f"whisper-{size}": f"openai/whisper-{size}" for size in _WHISPER_SIZES},
+    "large": "openai/whisper-large-v3",
+    "turbo": "openai/whisper-large-v3-turbo",
+    "distil-large-v3": "distil-whisper/distil-large-v3",
+    "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
+    "audio8": "Edge0/Audio8-ASR-0.1B",
+    "plapre": "syvai/plapre-pico",
+    "plapre-pico": "syvai/plapre-pico",
+    "plapre-nano": "syvai/plapre-nano",
+}
+
+
+class Repository:
+    """A cached model loads with no network. Files that a broken download left out are fetched."""
+
+    def __init__(self, repo: str) -> None:
+        self._repo = repo
+        self._revision: str | None = None
+
+    def cached(self, name: str) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        path = try_to_load_from_cache(self._repo, name, revision=self._revision)
+        return self._pin(path) if isinstance(path, str) else None
+
+    def fetch(self, names: Sequence[str], *, required: bool) -> Path | None:
+        """The first of `names` that exists. Offline, a file not `required` counts as absent."""
+        if path := next(filter(None, map(self.cached, names)), None):
+            return path
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+        for name in names:
+            if try_to_load_from_cache(self._repo, name, revision=self._revision) is not None:
+                continue  # The cache knows that this file does not exist.
+            try:
+                return self._pin(hf_hub_download(self._repo, name, revision=self._revision))
+            except errors.RemoteEntryNotFoundError:
+                continue
+            except Exception as error:  # The hub's HTTP client has errors of its own.
+                if required:
+                    raise ModelError(self._explain(name, error)) from error
+                logger.debug("Going on without %s of %s: %s", name, self._repo, error)
+        return None
+
+    def _pin(self, path: str) -> Path:
+        """Stay on the first file's revision, which names its folder in the cache."""
+        self._revision = Path(path).parent.name
+        return Path(path)
+
+    def _explain(self, name: str, error: Exception) -> str:
+        from huggingface_hub import errors
+
+        page = f"https://huggingface.co/{self._repo}"
+        if isinstance(error, errors.GatedRepoError):
+            return (
+                f"{self._repo} is gated. Accept its terms at {page}, then log in with "
+                "`hf auth login` or set HF_TOKEN."
+            )
+        if isinstance(error, errors.RepositoryNotFoundError):
+            return (
+                f"There is no folder or hub model {self._repo}. Check the name, and for a private "
+                "model log in with `hf auth login`."
+            )
+        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        if response is not None:
+            return (
+                f"The hub refused {name} of {self._repo} (HTTP {response.status_code}). Check the "
+                f"name; if it is gated, accept its terms at {page} and run `hf auth login`."
+            )
+        if isinstance(error, OSError) and error.filename:
+            return f"Cannot store {self._repo}: {error.strerror}. Free space, or move HF_HOME."
+        return (
+            f"Cannot download {name} of {self._repo}: the hub is unreachable or you are offline. "
+            "Connect and try again, or give a local model folder."
+        )

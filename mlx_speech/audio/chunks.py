@@ -1,0 +1,123 @@
+"""Cutting a stream of audio at its pauses. Only stretches without sound are left out."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, Activity, around, runs
+
+_MARGIN_FRAMES = 20  # Quiet kept beside sound, for soft onsets and endings.
+_EARLIEST_CUT = 0.6  # As a share of the window.
+_DB_FOR_A_FULL_WINDOW = 6.0  # How much louder a pause may be for coming late.
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """`offset` is the index, in the whole recording, of the first of `samples`."""
+
+    offset: int
+    samples: Samples
+
+    @property
+    def start(self) -> float:
+        return self.offset / SAMPLE_RATE
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+    @functools.cached_property
+    def activity(self) -> Activity:
+        return Activity(self.samples)
+
+    def part(self, first: int, stop: int | None = None) -> "Chunk":
+        """The samples from `first` up to `stop`, counted from this chunk's start."""
+        return Chunk(self.offset + first, self.samples[first:stop])
+
+    def frames(self, start: float, end: float) -> slice:
+        """The activity frames between two times, counted from this chunk's start."""
+        return slice(*(max(0, round(time * FRAMES_PER_SECOND)) for time in (start, end)))
+
+    def trimmed(self, margin: int = _MARGIN_FRAMES) -> "Chunk | None":
+        """Without its quiet edges; None if it has no sound at all."""
+        nonzero = self.samples != 0
+        if not nonzero.any():
+            return None
+        # Zeros go to the sample, so that padding a recording changes nothing downstream.
+        core = self.part(int(nonzero.argmax()), len(nonzero) - int(nonzero[::-1].argmax()))
+        heard = np.flatnonzero(core.activity.sound).tolist()
+        if not heard:
+            return None
+        first, stop = max(0, heard[0] - margin) * FRAME, (heard[-1] + 1 + margin) * FRAME
+        return core if first == 0 and stop >= len(core.samples) else core.part(first, stop)
+
+    def quietest(self, frames: slice, db_for_lateness: float = 0.0) -> int:
+        """The sample at the middle of the deepest pause among these frames."""
+        level = self.activity.level
+        # Capping the depth makes a long pause beat a short digital gap.
+        level = np.maximum(level, level.max() - 60)
+        depth = (around(level, 2).mean(axis=-1) + 2 * around(level, 10).mean(axis=-1))[frames] / 3
+        depth = depth - np.linspace(0, db_for_lateness, len(depth))
+        return int(frames.start + depth.argmin()) * FRAME + FRAME // 2
+
+    def split(self, cuts: Iterable[int]) -> list["Chunk"]:
+        """The parts between these samples that have sound, trimmed."""
+        edges = itertools.pairwise([0, *cuts, len(self.samples)])
+        return [part for first, stop in edges if (part := self.part(first, stop).trimmed())]
+
+
+def cut(blocks: Iterable[Samples], window_seconds: float, offset: int = 0) -> Iterator[Chunk]:
+    """Chunks of at most `window_seconds`, whatever the sizes of the blocks."""
+    window = int(window_seconds * SAMPLE_RATE)
+    pending: list[Samples] = []
+    count = 0
+    for block in blocks:
+        pending.append(block)
+        count += len(block)
+        if count <= window:
+            continue
+        rest = Chunk(offset, np.concatenate(pending))
+        while len(rest.samples) > window:
+            chunks, used = _first_chunk(rest.part(0, window))
+            yield from chunks
+            rest = rest.part(used)
+        offset, pending, count = rest.offset, [rest.samples], len(rest.samples)
+    if count:
+        yield from Chunk(offset, np.concatenate(pending)).split([])
+
+
+def _first_chunk(window: Chunk) -> tuple[list[Chunk], int]:
+    """The chunk, if any, at the start of a full window, and how many samples that uses up."""
+    length = len(window.samples)
+    sounding = window.trimmed()
+    if sounding is None:
+        return [], length - min(length // 2, 2 * _MARGIN_FRAMES * FRAME)
+    if (lead := sounding.offset - window.offset) > 0:
+        return [], lead
+    frames = length // FRAME
+    end = window.quietest(slice(int(frames * _EARLIEST_CUT), frames - 5), _DB_FOR_A_FULL_WINDOW)
+    return window.part(0, end).split([]), end
+
+
+def split_at_pauses(chunk: Chunk, pause_seconds: float, shortest_seconds: float) -> list[Chunk]:
+    """Cut in every pause this long, unless that would leave a part too short to have context."""
+    cuts = [0]
+    shortest = shortest_seconds * SAMPLE_RATE
+    for first, stop in runs(~chunk.activity.sound):
+        length, middle = (stop - first) / FRAMES_PER_SECOND, (first + stop) // 2 * FRAME
+        roomy = min(middle - cuts[-1], len(chunk.samples) - middle) >= shortest
+        if length >= pause_seconds * (1 if roomy else 3):
+            cuts.append(middle)
+    return chunk.split(cuts[1:]) if cuts[1:] else [chunk]
+
+
+def at_speaking_level(samples: Samples) -> Samples:
+    """Lift a very quiet clip, or lower one beyond full scale. Others are left alone."""
+    peak = float(np.abs(samples).max(initial=0.0))
+    if 0.1 <= peak <= 2.0:
+        return samples
+    return samples * np.float32(0.5 / max(peak, 1e-4))

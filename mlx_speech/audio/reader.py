@@ -1,0 +1,208 @@
+"""Reading any recording as blocks of 16 kHz mono, with the FFmpeg libraries inside PyAV."""
+
+import contextlib
+import io
+import itertools
+import logging
+import os
+import shutil
+import struct
+import tempfile
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import av
+import numpy as np
+
+from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.audio.mixing import Mixer
+from mlx_speech.errors import AudioError, OptionError
+
+logger = logging.getLogger(__name__)
+
+AudioSource = str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray
+_BLOCK_SECONDS = 2
+# Playlists and concat scripts name further files and addresses. No protocol may open those.
+_SANDBOX = {"protocol_whitelist": "none"}
+
+
+class AudioReader:
+    """One input. Nothing is opened until `blocks` is iterated."""
+
+    def __init__(
+        self,
+        source: AudioSource,
+        sample_rate: float | None = None,
+        *,
+        name: str | None = None,
+        max_seconds: float | None = None,
+    ) -> None:
+        self._source, self._sample_rate, self._max_seconds = source, sample_rate, max_seconds
+        self._is_encoded = isinstance(
+            source, str | os.PathLike | bytes | bytearray | memoryview
+        ) or hasattr(source, "read")
+        if self._is_encoded and sample_rate is not None:
+            raise OptionError("sample_rate is for arrays. Leave it out: a file states its own.")
+        self.name = name or _describe(source)
+        self.expected_seconds: float | None = None
+        """What the header promises, once the input is open."""
+        self.seconds_read = 0.0
+        self._damaged = False
+
+    def blocks(self) -> Generator[Samples]:
+        count = 0
+        for block in self._decoded() if self._is_encoded else self._sliced():
+            count += len(block)
+            self.seconds_read = count / SAMPLE_RATE
+            self._check_length(self.seconds_read)
+            yield block
+        if not count:
+            raise AudioError(f"{self.name} holds no samples. Check the recording.")
+        if self._damaged:
+            logger.warning(
+                "%s is truncated or damaged; using the %.1f s that it holds.",
+                *(self.name, self.seconds_read),
+            )
+
+    def _check_length(self, seconds: float) -> None:
+        if self._max_seconds and seconds > self._max_seconds:
+            raise TooLongError(f"{self.name} is longer than {self._max_seconds:g} s. Split it.")
+
+    def _sliced(self) -> Iterator[Samples]:
+        source: Any = self._source
+        try:
+            array = np.asarray(source)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise AudioError(f"{self.name} is not an array of samples: {error}") from error
+        if array.ndim == 0:
+            raise AudioError(f"Cannot read {source!r}. Give a path, bytes, a file or an array.")
+        if array.ndim == 2 and array.shape[0] < array.shape[1]:
+            array = array.T
+        rate = SAMPLE_RATE if self._sample_rate is None else self._sample_rate
+        mixer, size = Mixer(rate, self.name), int(rate * _BLOCK_SECONDS)
+        self.expected_seconds = len(array) / rate
+        for start in range(0, len(array), size):
+            yield mixer.convert(array[start : start + size])
+        yield mixer.flush()
+
+    def _decoded(self) -> Iterator[Samples]:
+        try:
+            with self._open() as file:
+                self._inspect(file)
+                with av.open(file, "r", options=_SANDBOX, metadata_errors="ignore") as container:
+                    yield from self._decode(container)
+        except av.FFmpegError as error:
+            raise AudioError(
+                f"{self.name} is not audio in a known format, or is cut off before its index. "
+                "Check that it plays, or export it again."
+            ) from error
+        except OSError as error:
+            cause = error.strerror or error
+            raise AudioError(f"Cannot read {self.name}: {cause}. Check the path.") from error
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        """The input as a seekable file whose first byte is the recording's."""
+        with contextlib.ExitStack() as stack:
+            file: Any = self._source
+            if isinstance(file, str | os.PathLike):
+                file = stack.enter_context(Path(file).expanduser().open("rb"))
+            elif not hasattr(file, "read"):
+                file = io.BytesIO(file)
+            elif isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
+                raise AudioError(f"{self.name} is closed or in text mode. Open it with 'rb'.")
+            if not (hasattr(file, "seekable") and file.seekable() and file.tell() == 0):
+                # MP4 keeps its index at the end, so a pipe has to be stored first.
+                pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(pipe, file)
+            yield file
+
+    def _inspect(self, file: IO[bytes]) -> None:
+        """Refuse an empty file, and notice a WAV or AIFF that is shorter than its header says."""
+        size = file.seek(0, os.SEEK_END)
+        if not size:
+            raise AudioError(f"{self.name} is empty. Check the recording or its download.")
+        file.seek(0)
+        header = file.read(8)
+        file.seek(0)
+        if len(header) == 8 and (order := {b"RIFF": "<I", b"FORM": ">I"}.get(header[:4])):
+            # Writers that cannot seek leave a length of 2 GiB or more.
+            self._damaged = size < struct.unpack(order, header[4:])[0] < 0x7FFF0000
+
+    def _decode(self, container: av.container.InputContainer) -> Iterator[Samples]:
+        stream = container.streams.best("audio")
+        if not isinstance(stream, av.AudioStream):
+            raise AudioError(f"{self.name} has no audio track. Give a recording with sound.")
+        if stream.duration and stream.time_base:
+            promised = float(stream.duration * stream.time_base)
+        else:
+            promised = (container.duration or 0) / av.time_base
+        self.expected_seconds = promised or None
+
+        # Subtitles follow the picture, so sound that starts late keeps its delay.
+        delay = float((stream.start_time or 0) * (stream.time_base or 0))
+        delay -= (container.start_time or 0) / av.time_base
+        if container.streams.video and 0.1 < delay < 3600:
+            for _ in range(round(delay * 100)):
+                yield np.zeros(SAMPLE_RATE // 100, np.float32)
+
+        # A broadcast or a joined file can change rate or layout midway.
+        for (rate, _, _), frames in itertools.groupby(
+            self._frames(container, stream), lambda f: (f.rate, f.layout.name, f.format.name)
+        ):
+            mixer = Mixer(rate, self.name)
+            yield from map(mixer.convert, _gather(frames, rate * _BLOCK_SECONDS))
+            yield mixer.flush()
+        # An MP3's length is often an estimate from its first frames.
+        slack = 0.1 if container.format.name in ("mp3", "aac") else 0.001
+        if len(container.streams) == 1 or stream.duration:
+            self._damaged |= self.seconds_read < promised * (1 - slack) - 0.3
+
+    def _frames(
+        self, container: av.container.InputContainer, stream: av.AudioStream
+    ) -> Iterator[av.AudioFrame]:
+        """Every frame that decodes. A bad packet costs only itself."""
+        failure, decoded = None, False
+        try:
+            for packet in container.demux(stream):
+                try:
+                    frames = stream.decode(packet)
+                except av.FFmpegError as error:
+                    failure = error
+                    continue
+                decoded |= bool(frames)
+                yield from frames
+        except av.FFmpegError as error:
+            failure = error
+        if failure and not decoded:
+            raise failure
+        self._damaged |= failure is not None
+
+
+class TooLongError(AudioError):
+    """The input passed the reader's `max_seconds`."""
+
+
+def _gather(frames: Iterator[av.AudioFrame], size: int) -> Iterator[Samples]:
+    """Join codec frames into (about `size` samples, channels) blocks."""
+    interleave = av.AudioResampler(format="flt")
+    pending: list[np.ndarray] = []
+    count = 0
+    for frame in frames:
+        frame.pts = None
+        for floats in interleave.resample(frame):
+            pending.append(floats.to_ndarray().reshape(floats.samples, -1))
+            count += floats.samples
+        if count >= size:
+            yield np.concatenate(pending)
+            pending, count = [], 0
+    if pending:
+        yield np.concatenate(pending)
+
+
+def _describe(source: object) -> str:
+    if isinstance(source, str | os.PathLike):
+        return str(os.fspath(source))
+    name = getattr(source, "name", None)
+    return name if isinstance(name, str) else "The audio"

@@ -1,0 +1,59 @@
+"""Private: the `mlx-speech` command. Only this package prints."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from mlx_speech import __version__
+from mlx_speech.cli import console
+from mlx_speech.cli.arguments import Parser
+from mlx_speech.errors import MlxSpeechError, OptionError
+
+# Each command is a module with `describe(parser)` and `run(arguments) -> exit status`. They import
+# MLX only inside `run`, which keeps `--help` instant.
+_COMMANDS = {
+    "transcribe": "turn recordings into text or subtitles",
+    "listen": "live text from the microphone or standard input",
+    "speak": "read Danish text aloud",
+    "serve": "an OpenAI-compatible audio API",
+    "convert": "write a self-contained, optionally quantised model folder",
+    "export": "write a rotary decoder as a Core ML package",
+    "compare": "hold MLX against a Core ML package, step by step",
+    "doctor": "check the device, libraries and model cache",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    console.set_up()
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except MlxSpeechError as error:
+        console.report(error)
+        return 2 if isinstance(error, OptionError) else 1
+    except KeyboardInterrupt:
+        console.say("Interrupted.")
+        return 130
+    except BrokenPipeError:
+        # Python flushes standard output once more on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def _dispatch(argv: list[str]) -> int:
+    listing = "\n".join(f"  {name:12}{summary}" for name, summary in _COMMANDS.items())
+    parser = Parser(
+        "mlx-speech",
+        f"Speech recognition and synthesis on MLX.\n\ncommands:\n{listing}",
+        usage="mlx-speech COMMAND [options]",
+    )
+    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="one of the above")
+    parser.add_argument("--version", action="version", version=f"mlx-speech {__version__}")
+    if not argv:
+        parser.print_help(sys.stderr)
+        return 2
+    name = parser.parse_args(argv[:1]).command
+    command = importlib.import_module(f"{__name__}.{name}")
+    parser = Parser(f"mlx-speech {name}", _COMMANDS[name][0].upper() + _COMMANDS[name][1:] + ".")
+    command.describe(parser)
+    return int(command.run(parser.parse(argv[1:])))

@@ -1,0 +1,102 @@
+"""The argument parser, and the options that several commands share."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from mlx_speech.errors import OptionError
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports misuse in one line, and takes options as OpenAI's `whisper` command spells them."""
+
+    def __init__(self, prog: str, description: str, usage: str | None = None) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, usage, description, formatter_class=formatter, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def parse(self, argv: Sequence[str]) -> argparse.Namespace:
+        spelled: list[str] = []
+        for argument in argv:
+            if spelled[-1:] == ["--word-timestamps"] and argument in ("True", "False"):
+                spelled = spelled if argument == "True" else spelled[:-1]
+            elif argument.startswith("--") and " " not in argument.partition("=")[0]:
+                name, equals, value = argument.partition("=")
+                spelled.append(name.replace("_", "-") + equals + value)
+            else:
+                spelled.append(argument)
+        return self.parse_intermixed_args(spelled)
+
+
+def add_model(parser: Parser, default: str) -> None:
+    parser.add_argument(
+        "-m", "--model", default=default, help=f"alias, hub id or folder (default: {default})"
+    )
+    add_precision(parser)
+
+
+def add_precision(parser: Parser) -> None:
+    parser.add_argument("--dtype", choices=("float32", "float16", "bfloat16"))
+    parser.add_argument("--quantize", type=int, choices=(4, 8), help="bits per weight")
+
+
+def add_checkpoint(parser: Parser) -> None:
+    parser.add_argument("--checkpoint", help="the Audio8 checkpoint that goes with an asset bundle")
+
+
+def add_voice_parts(parser: Parser) -> None:
+    parser.add_argument("--codec", help="Kanade folder or hub id")
+    parser.add_argument("--vocoder", help="HiFT folder or hub id")
+
+
+def add_decoding(parser: Parser) -> None:
+    add = parser.add_argument_group("decoding").add_argument
+    add("-l", "--language", help="code or English name (default: detect)")
+    add("--task", choices=("transcribe", "translate"), help="translate gives English")
+    add("--prompt", "--initial-prompt", help="text that sets vocabulary and style (Whisper)")
+    add("--hotwords", metavar="LIST|FILE", help="comma-separated phrases, or a file of one a line")
+    add("--beam-size", type=int, metavar="N", help="default: 1, or 4 with hotwords, lm or n-best")
+    add("--patience", type=float, metavar="X", help="search until X times the beam has finished")
+    add("--length-penalty", type=float, metavar="X", help="Whisper's alpha for ranking beams")
+    add("--lm", metavar="MODEL", help="rescore the beam with a Llama or Qwen2 model")
+    add("--lm-weight", type=float, metavar="X", help="default: 0.1")
+    add("--temperature", type=_numbers, metavar="T[,T...]", help="several: tried in turn")
+    add("--max-tokens", type=int, metavar="N", help="per chunk")
+    add_sampling(parser)
+
+
+def add_sampling(parser: Parser) -> None:
+    add = parser.add_argument_group("sampling").add_argument
+    add("--top-k", type=int, metavar="K", help="sample among the K likeliest tokens")
+    add("--top-p", type=float, metavar="P", help="sample among the likeliest that add up to P")
+    add("--seed", type=int, metavar="N")
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers") from None
+
+
+def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of the named options that the command has and the user set."""
+    values = {name: getattr(arguments, name, None) for name in names}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return given(arguments, "dtype", "quantize", "checkpoint", "codec", "vocoder", "rope_theta")
+
+
+def decoding_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    from pathlib import Path
+
+    from mlx_speech._options import TranscribeOptions
+
+    options = given(arguments, *TranscribeOptions.__annotations__)
+    if len(options.get("hotwords", "")) in range(1, 256) and Path(options["hotwords"]).is_file():
+        options["hotwords"] = Path(options["hotwords"])
+    return options

@@ -1,0 +1,70 @@
+"""Results go to standard output; messages and progress go to standard error."""
+
+import contextlib
+import io
+import logging
+import sys
+from collections.abc import Callable, Iterator
+
+from mlx_speech.errors import OutputError
+
+ShowProgress = Callable[[str, float, float | None], None]
+"""Takes a label, the amount done, and the total if it is known."""
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        say(prefix + self.format(record))
+
+
+def set_up() -> None:
+    logger = logging.getLogger("mlx_speech")
+    logger.handlers[:] = [_Handler()]
+    logger.setLevel(logging.INFO)
+    # The hub logs every retry of a failure that we report in one line.
+    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def report(error: Exception) -> None:
+    say("error: " + " ".join(str(error).splitlines()))
+
+
+def write(text: str) -> None:
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(f"Cannot write the result: {error.strerror}. Free space.") from error
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[ShowProgress]:
+    """A bar on a terminal, and nothing in a pipe or a log."""
+    if not sys.stderr.isatty():
+        yield lambda label, done, total: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        *(bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn()),
+    )
+    console = Console(stderr=True, soft_wrap=True)
+    # Results pass through the bar's console only when they share its terminal.
+    with bars.Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda label, done, total: bar.update(
+            task, description=label, completed=done, total=total
+        )

@@ -1,0 +1,105 @@
+"""`mlx-speech doctor`."""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from mlx_speech import __version__
+from mlx_speech.cli import arguments as shared
+
+_EXTRAS = {"coreml": "coremltools", "server": "fastapi", "mic": "sounddevice"}
+_DEFAULT_MODELS_GB = 4.5
+
+Finding = tuple[str, str, str | None]
+"""A subject, what was found, and the remedy if that is a problem."""
+
+
+def describe(parser: shared.Parser) -> None:
+    parser.epilog = "Exits with 1 if it finds a problem."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    problems = 0
+    for subject, found, remedy in (*_software(), *_device(), *_model_cache()):
+        print(f"{subject:10}{found}")
+        if remedy:
+            print(f"{'':10}problem: {remedy}")
+            problems += 1
+    return 1 if problems else 0
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _software() -> Iterator[Finding]:
+    clash = "The unrelated package mlx-speech is installed too. Use an environment without it."
+    yield "version", f"mlx-speech-runtime {__version__}", clash if _version("mlx-speech") else None
+    intel = sys.platform == "darwin" and platform.machine() != "arm64"
+    remedy = "MLX needs Apple silicon. Install an arm64 Python." if intel else None
+    yield (
+        "python",
+        f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        remedy,
+    )
+    names = ("mlx", "numpy", "av", "tokenizers", "huggingface_hub")
+    yield "libraries", ", ".join(f"{name} {_version(name)}" for name in names), None
+    for extra, module in _EXTRAS.items():
+        missing = f"not installed; in the checkout, `pip install '.[{extra}]'`"
+        yield extra, "installed" if importlib.util.find_spec(module) else missing, None
+
+
+def _device() -> Iterator[Finding]:
+    import mlx.core as mx
+
+    from mlx_speech.runtime import blas, cpu, device
+
+    kind = "CPU" if device.on_cpu() else "GPU"
+    name = mx.device_info().get("device_name", "")
+    no_metal = sys.platform == "darwin" and device.on_cpu()
+    remedy = "MLX found no Metal GPU. Update macOS, and run outside a virtual machine."
+    yield (
+        "device",
+        f"{kind} {name}, {device.memory_bytes() / 2**30:.0f} GB",
+        remedy if no_metal else None,
+    )
+    if not cpu.active():
+        yield "BLAS", "not used on a GPU" if kind == "GPU" else "Accelerate", None
+    elif device.has_fast_blas():
+        yield "BLAS", "OpenBLAS" if blas.openblas() else "from LD_PRELOAD", None
+    else:
+        yield "BLAS", "reference (slow)", device.SLOW_BLAS
+    if cpu.active():
+        yield (
+            "compiler",
+            shutil.which("g++") or "no g++, so activations run unfused and slower",
+            None,
+        )
+
+
+def _model_cache() -> Iterator[Finding]:
+    from huggingface_hub import constants
+
+    cache = Path(constants.HF_HUB_CACHE)
+    existing = next(folder for folder in (cache, *cache.parents) if folder.exists())
+    free = shutil.disk_usage(existing).free / 1e9
+    remedy = f"The default models need {_DEFAULT_MODELS_GB} GB. Free space, or move HF_HOME."
+    offline = ", offline (HF_HUB_OFFLINE)" if constants.HF_HUB_OFFLINE else ""
+    yield (
+        "cache",
+        f"{cache}, {free:.0f} GB free{offline}",
+        remedy if free < _DEFAULT_MODELS_GB else None,
+    )
+    for folder in sorted(cache.glob("models--*")):
+        size = sum(file.stat().st_size for file in folder.glob("snapshots/*/*") if file.is_file())
+        if size > 1e6:
+            name = folder.name.removeprefix("models--").replace("--", "/")
+            yield "", f"{name}, {size / 1e6:.0f} MB", None

@@ -1,0 +1,62 @@
+"""`mlx-speech speak`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from mlx_speech._files import read_text
+from mlx_speech.cli import arguments as shared
+from mlx_speech.cli import console
+from mlx_speech.errors import OptionError
+
+_SPEAK_OPTIONS = ("voice", "temperature", "top_k", "top_p", "seed", "noise_scale", "max_tokens")
+
+
+def describe(parser: shared.Parser) -> None:
+    add = parser.add_argument
+    add("text", nargs="?", metavar="TEXT", help="left out or -: read standard input")
+    add("-i", "--file", metavar="FILE", help="read the text from a UTF-8 file")
+    add(
+        "-o", "--output", type=Path, required=True, metavar="FILE", help=".wav, .flac, .ogg or .mp3"
+    )
+    shared.add_model(parser, "plapre")
+    shared.add_voice_parts(parser)
+    add("--voice", metavar="NAME|FILE", help="a name, or a .json, .npy or .pt file of 128 values")
+    add("--temperature", type=float, metavar="T", help="default: 0.8")
+    add("--noise-scale", type=float, metavar="X", help="0 switches the vocoder's noise off")
+    add("--max-tokens", type=int, metavar="N", help="per sentence; 25 tokens are a second")
+    add("--rope-theta", type=float, metavar="BASE", help="override the configured rope base")
+    shared.add_sampling(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from mlx_speech._loading import load_speaker
+    from mlx_speech.audio.speech import audio_format
+    from mlx_speech.pipeline.speaker import check_text
+
+    audio_format(arguments.output.suffix)
+    text = _text(arguments)
+    check_text(text)
+    model = load_speaker(arguments.model, **shared.load_options(arguments))
+    with console.progress() as show:
+        show("Speaking", 0, None)
+        speech = model._speak(text, shared.given(arguments, *_SPEAK_OPTIONS), show)
+    speech.save(arguments.output)
+    return 0
+
+
+def _text(arguments: argparse.Namespace) -> str:
+    if arguments.file and arguments.text:
+        raise OptionError("Got both TEXT and --file. Give one of them.")
+    if arguments.file:
+        return read_text(arguments.file)
+    if arguments.text not in (None, "-"):
+        # Reading a file's name aloud is never what was meant.
+        is_file = arguments.text.endswith(".txt") and len(arguments.text.split()) == 1
+        return read_text(arguments.text) if is_file else str(arguments.text)
+    if arguments.text is None and sys.stdin.isatty():
+        raise OptionError("There is no text to speak. Give TEXT or --file, or pipe it in.")
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise OptionError("Standard input is not UTF-8 text. Convert it to UTF-8.") from error

@@ -1,0 +1,1 @@
+"""Private: exporting to, lifting from and comparing with Core ML."""

@@ -1,0 +1,2 @@
+def find_package(x):
+    return None

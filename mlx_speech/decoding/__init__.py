@@ -1,0 +1,1 @@
+"""Private: choosing tokens. Knows no model."""

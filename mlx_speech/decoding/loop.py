@@ -1,0 +1,98 @@
+"""The token loop: one sampled sequence per row, pipelined, with finished rows leaving."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import mlx.core as mx
+
+from mlx_speech.decoding import samplers
+from mlx_speech.decoding.hypotheses import Hypothesis
+from mlx_speech.decoding.rules import Rules
+from mlx_speech.decoding.samplers import Sampling
+from mlx_speech.decoding.stepper import DecodeState, Stepper, rows_to_keep
+from mlx_speech.layers.ops import compiled, logsumexp
+
+
+@dataclass(frozen=True)
+class Stops:
+    """A row ends at one of `ids`. It is cut off at its limit, or once `hopeless(tokens)`."""
+
+    ids: tuple[int, ...]
+    limits: Sequence[int]
+    hopeless: Callable[[Sequence[int]], bool] = lambda tokens: False
+
+    def cut_off(self, row: int, tokens: Sequence[int]) -> bool:
+        return len(tokens) >= self.limits[row] or self.hopeless(tokens)
+
+
+def generate(
+    stepper: Stepper,
+    state: DecodeState,
+    logits: mx.array,
+    rules: Rules,
+    stops: Stops,
+    sampling: Sampling,
+    seeds: list[int],
+) -> list[Hypothesis]:
+    """Continue every row of `state` from its (rows, vocab) `logits`. Stop ids are left out."""
+    count, steps = len(logits), max(stops.limits)
+    choose = _compiled_choice(rules, sampling.temperature > 0, sampling.top_k, sampling.top_p)
+    temperature = mx.array(max(sampling.temperature, 1e-6), mx.float32)
+    draws = samplers.uniforms(seeds, steps)
+    sequences: list[list[int]] = [[] for _ in range(count)]
+    totals = [0.0] * count
+    results: dict[int, Hypothesis] = {}
+    rows = list(range(count))
+
+    tokens, logprobs, memory = choose(logits[:, None], rules.start(count), draws[:, 0], temperature)
+    mx.async_eval(tokens, logprobs)
+    for step in range(1, steps + 1):
+        chosen = tokens, logprobs
+        if step < steps:
+            # The next step is queued on tokens that are still lazy, so the device never idles.
+            logits = stepper.step(state, tokens)
+            tokens, logprobs, memory = choose(logits, memory, draws[:, step], temperature)
+            mx.async_eval(tokens, logprobs)
+        for row, (token,), (logprob,) in zip(rows, *read(*chosen), strict=True):
+            if row in results:
+                continue
+            totals[row] += logprob
+            ended = token in stops.ids
+            if not ended:
+                sequences[row].append(token)
+            if ended or stops.cut_off(row, sequences[row]):
+                results[row] = Hypothesis(tuple(sequences[row]), totals[row], ended=ended)
+        if len(results) == count:
+            break
+        if kept := rows_to_keep([row in results for row in rows]):
+            index = mx.array(kept)
+            rows = [rows[i] for i in kept]
+            state.keep(index)
+            tokens, logprobs, memory, draws = (a[index] for a in (tokens, logprobs, memory, draws))
+    return [results[row] for row in range(count)]
+
+
+def read(*arrays: mx.array) -> list[list]:
+    """Wait for the device once and copy arrays to the host. Every search reads through here."""
+    mx.eval(*arrays)
+    return [cast(list, array.tolist()) for array in arrays]
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled_choice(rules: Rules, sampled: bool, top_k: int, top_p: float) -> Callable:
+    @compiled
+    def choose(
+        logits: mx.array, memory: mx.array, uniform: mx.array, temperature: mx.array
+    ) -> tuple[mx.array, mx.array, mx.array]:
+        """logits: (rows, 1, vocab). Returns (rows, 1) tokens and log-probabilities, and memory."""
+        logits = rules.apply(logits.squeeze(1), memory)
+        if sampled:
+            tokens = samplers.sample(logits, uniform, temperature, top_k, top_p)
+        else:
+            tokens = mx.argmax(logits, axis=-1).astype(mx.int32)
+        logprobs = mx.take_along_axis(logits, tokens[:, None], axis=-1) - logsumexp(logits)
+        return tokens[:, None], logprobs, rules.advance(memory, tokens)
+
+    return choose

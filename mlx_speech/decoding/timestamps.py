@@ -1,0 +1,54 @@
+"""Whisper's six timestamp rules, each row judged alone."""
+
+from collections.abc import Iterable
+
+import mlx.core as mx
+
+from mlx_speech.decoding.rules import Rules, ban
+from mlx_speech.layers.ops import logsumexp
+
+_LATEST_FIRST_STEP = 50  # 1.0 s
+_NOTHING = -1
+
+
+class TimestampRules(Rules):
+    """Remembers, per row: the last token, the one before it, and the last timestamp."""
+
+    def __init__(
+        self, vocab_size: int, end_of_text: int, first_timestamp: int, banned: Iterable[int]
+    ) -> None:
+        self._end_of_text = end_of_text
+        self._first_timestamp = first_timestamp
+        # Rule 1: no-timestamps, the id just below the timestamps, is never sampled.
+        self._penalty = ban([*banned, first_timestamp - 1], vocab_size)
+
+    def start(self, rows: int) -> mx.array:
+        return mx.full((rows, 3), _NOTHING, mx.int32)
+
+    def advance(self, memory: mx.array, tokens: mx.array) -> mx.array:
+        last_timestamp = mx.where(tokens >= self._first_timestamp, tokens, memory[:, 2])
+        return mx.stack([tokens, memory[:, 0], last_timestamp], axis=1)
+
+    def apply(self, logits: mx.array, memory: mx.array) -> mx.array:
+        first = self._first_timestamp
+        last, before_last, last_timestamp = mx.split(memory, 3, axis=1)
+        at_start = last == _NOTHING
+        opened = (last >= first) & ((before_last >= first) | (before_last == _NOTHING))
+        closed = (last >= first) & ~opened
+        text, control, times = mx.split(logits + self._penalty, [self._end_of_text, first], axis=1)
+
+        ids = mx.arange(first, logits.shape[1])
+        banned_times = (
+            opened  # Rule 2: text follows an opening timestamp.
+            | (ids < mx.where(closed, last_timestamp, last_timestamp + 1))  # Rule 4: time advances.
+            | (at_start & (ids > first + _LATEST_FIRST_STEP))  # Rule 5: the first is early.
+        )
+        times = mx.where(banned_times, -mx.inf, times)
+        # Rule 3: no text follows a closing timestamp.
+        best_text = mx.where(closed, -mx.inf, text.max(axis=1, keepdims=True))
+        best_other = mx.maximum(best_text, control.max(axis=1, keepdims=True))
+        # Rule 6. Both sides share the softmax denominator, so there is no need to normalise.
+        only_times = at_start | (~opened & (logsumexp(times) > best_other))
+
+        text = text + mx.where(only_times | closed, -mx.inf, 0.0)
+        return mx.concatenate([text, mx.where(only_times, -mx.inf, control), times], axis=1)

@@ -1,0 +1,139 @@
+"""Beam search for token-and-duration transducers: every hypothesis of every row in one step."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import mlx.core as mx
+import numpy as np
+
+from mlx_speech.decoding.hotwords import ROOT, HotwordTrie
+from mlx_speech.decoding.hypotheses import Hypotheses, Hypothesis, row_splits
+from mlx_speech.decoding.loop import read
+from mlx_speech.decoding.samplers import top_k
+from mlx_speech.decoding.transducer import Emission, Transducer
+from mlx_speech.layers.ops import compiled, logsumexp, round_up
+
+_MARGIN = 10.0  # Readings this many nats behind the best are dropped; more, in a wider beam.
+
+
+class _Trail(NamedTuple):
+    """`parent` is a row of the last step's states, and `label` what was chosen there."""
+
+    parent: int
+    label: int
+    symbols: int = 0
+    node: int = ROOT
+    emissions: tuple[Emission, ...] = ()
+
+
+def beam_search(
+    model: Transducer,
+    frames: mx.array,
+    lengths: Sequence[int],
+    width: int,
+    hotwords: HotwordTrie | None = None,
+) -> list[Hypotheses]:
+    """frames: (rows, time, width). Returns each row's readings, summed over their alignments."""
+    step = _compiled_step(model, hotwords, min(width, model.blank))
+    searches = [_Search(model, length, width, hotwords) for length in lengths]
+    states = model.predict(mx.array([model.blank]), model.empty_state(1))
+    while live := [(row, h) for row, search in enumerate(searches) for h in search.live]:
+        table = [(row, h.frame, h.trail.parent, h.trail.label, h.trail.node) for row, h in live]
+        table += table[:1] * (round_up(len(table), 16) - len(table))
+        states, *outputs = step(frames, states, mx.array(table))
+        scores = [np.array(output) for output in read(*outputs)]
+        splits = row_splits([search.live for search in searches])
+        for search, (first, stop) in zip(searches, itertools.pairwise(splits), strict=True):
+            if first < stop:
+                search.advance(first, *(array[first:stop] for array in scores))
+    return [Hypotheses(search.finished.top(max(width, 2))) for search in searches]
+
+
+class _Search:
+    """One row's live and finished hypotheses."""
+
+    def __init__(
+        self, model: Transducer, length: int, width: int, hotwords: HotwordTrie | None
+    ) -> None:
+        self._model, self._length, self._width, self._hotwords = model, length, width, hotwords
+        self._margin = max(_MARGIN, width)
+        self.live = [Hypothesis(trail=_Trail(0, model.blank))] if length else []
+        self.finished = Hypotheses([] if length else [Hypothesis(trail=())])
+
+    def advance(
+        self,
+        offset: int,
+        labels: np.ndarray,
+        logprobs: np.ndarray,
+        bonuses: np.ndarray,
+        duration_logprobs: np.ndarray,
+    ) -> None:
+        """labels, logprobs, bonuses: (live, offers). duration_logprobs: (live, durations)."""
+        model = self._model
+        before = np.array([hypothesis.score() for hypothesis in self.live])
+        totals = (before[:, None] + logprobs + bonuses)[..., None] + duration_logprobs[:, None]
+        totals[(labels == model.blank)[..., None] & (np.array(model.durations) == 0)] = -np.inf
+        floor = max([totals.max(), *(each.score() for each in self.finished)]) - self._margin
+        hopeful = np.argwhere(totals > floor)[np.argsort(-totals[totals > floor], kind="stable")]
+
+        kept = Hypotheses()
+        texts: set[tuple[int, ...]] = set()
+        for i, offer, d in hopeful.tolist():
+            old, label, duration = self.live[i], int(labels[i, offer]), model.durations[d]
+            tokens = old.tokens if label == model.blank else (*old.tokens, label)
+            stride = max(duration, int(old.trail.symbols + 1 >= model.max_symbols))
+            frame = min(old.frame + stride, self._length)
+            # One text at several frames can fill a beam, so other texts get places of their own.
+            new_text = tokens not in texts and len(texts) < self._width
+            if not (len(kept) < self._width or new_text or (tokens, frame) in kept):
+                continue
+            texts.add(tokens)
+            logprob = float(logprobs[i, offer])
+            trail = self._trail(
+                old, offset + i, label, stride, Emission(old.frame, duration, logprob)
+            )
+            logprob += old.logprob + float(duration_logprobs[i, d])
+            bonus = old.bonus + float(bonuses[i, offer])
+            kept.add(Hypothesis(tokens, logprob, bonus, frame=frame, trail=trail))
+
+        self.live = [hypothesis for hypothesis in kept if hypothesis.frame < self._length]
+        for done in (hypothesis for hypothesis in kept if hypothesis.frame == self._length):
+            refund = self._hotwords.held[done.trail.node] if self._hotwords else 0.0
+            self.finished.add(replace(done, bonus=done.bonus - refund, trail=done.trail.emissions))
+
+    def _trail(
+        self, old: Hypothesis, parent: int, label: int, stride: int, emission: Emission
+    ) -> _Trail:
+        trail: _Trail = old.trail
+        if label == self._model.blank:
+            return _Trail(parent, label, 0, trail.node, trail.emissions)
+        node = self._hotwords.step(trail.node, label)[0] if self._hotwords else ROOT
+        symbols = 0 if stride else trail.symbols + 1
+        return _Trail(parent, label, symbols, node, (*trail.emissions, emission))
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled_step(model: Transducer, hotwords: HotwordTrie | None, offers: int) -> Callable:
+    @compiled
+    def step(frames: mx.array, states: mx.array, table: mx.array) -> tuple[mx.array, ...]:
+        """Each hypothesis's state, and its offers: the best tokens, then blank."""
+        row, time, parent, label, node = table.T
+        states = states[parent]
+        states = mx.where((label != model.blank)[:, None], model.predict(label, states), states)
+        logits, durations = mx.split(model.joint(frames[row, time], states), [model.blank + 1], 1)
+        tokens = logits[:, :-1]
+        bonuses = hotwords.bonuses(node) if hotwords else mx.zeros_like(tokens)
+        _, ids = top_k(tokens + bonuses if hotwords else tokens, offers)
+        labels = mx.pad(ids, [(0, 0), (0, 1)], constant_values=model.blank)
+        return (
+            states,
+            labels,
+            mx.take_along_axis(logits, labels, axis=1) - logsumexp(logits),
+            mx.pad(mx.take_along_axis(bonuses, ids, axis=1), [(0, 0), (0, 1)]),
+            durations - logsumexp(durations),
+        )
+
+    return step

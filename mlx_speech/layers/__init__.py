@@ -1,0 +1,1 @@
+"""Private: building blocks shared by the networks, and the rotary decoder."""

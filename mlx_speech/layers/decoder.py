@@ -1,0 +1,189 @@
+"""The rotary decoder of Llama and Qwen2, under transformers' tensor names."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import mlx.core as mx
+import mlx.nn as nn
+import numpy as np
+
+from mlx_speech._options import check_range
+from mlx_speech.errors import ModelError
+from mlx_speech.layers import ops, rotary
+from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
+from mlx_speech.layers.rotary import Rotation
+
+LONGEST_CONTEXT = 8192
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderConfig:
+    vocab_size: int
+    hidden_size: int
+    intermediate_size: int
+    layers: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    norm_eps: float
+    rope_theta: float
+    rope_scaling: Mapping[str, Any] = field(default_factory=dict)
+    trained_context: int = LONGEST_CONTEXT
+    biased: frozenset[str] = frozenset()
+    """The projections that have a bias, such as `q_proj`."""
+    tied: bool = True
+    speaker_dim: int | None = None
+
+    @classmethod
+    def parse(cls, config: Mapping[str, Any], tensors: Mapping[str, mx.array]) -> "DecoderConfig":
+        """Sizes come from the configuration; which optional parts exist, from the tensors."""
+        if config.get("hidden_act", "silu") != "silu" or config.get("use_sliding_window"):
+            raise ModelError("Only SiLU decoders with full attention are supported. Use another.")
+        heads = config["num_attention_heads"]
+        rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+        speaker = tensors.get("speaker_proj.weight")
+        return cls(
+            vocab_size=config["vocab_size"],
+            hidden_size=config["hidden_size"],
+            intermediate_size=config["intermediate_size"],
+            layers=config["num_hidden_layers"],
+            heads=heads,
+            kv_heads=config.get("num_key_value_heads") or heads,
+            head_dim=config.get("head_dim") or config["hidden_size"] // heads,
+            norm_eps=config.get("rms_norm_eps", 1e-6),
+            rope_theta=rope.get("rope_theta") or config.get("rope_theta") or 10000.0,
+            rope_scaling=rope,
+            trained_context=config.get("max_position_embeddings", LONGEST_CONTEXT),
+            biased=biased_projections(tensors),
+            tied="lm_head.weight" not in tensors,
+            speaker_dim=None if speaker is None else speaker.shape[1],
+        )
+
+
+def biased_projections(names: Collection[str]) -> frozenset[str]:
+    biases = (name for name in names if name.startswith("layers.") and name.endswith(".bias"))
+    return frozenset(name.split(".")[-2] for name in biases)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        self.heads, self.kv_heads = config.heads, config.kv_heads
+        width, biased = config.hidden_size, config.biased
+        self.q_proj = nn.Linear(width, config.heads * config.head_dim, "q_proj" in biased)
+        self.k_proj = nn.Linear(width, config.kv_heads * config.head_dim, "k_proj" in biased)
+        self.v_proj = nn.Linear(width, config.kv_heads * config.head_dim, "v_proj" in biased)
+        self.o_proj = nn.Linear(config.heads * config.head_dim, width, "o_proj" in biased)
+
+    def __call__(
+        self, x: mx.array, rotation: Rotation, mask: mx.array, cache: KVCache, layer: int
+    ) -> mx.array:
+        queries = rotation(self.q_proj(x), self.heads)
+        keys = rotation(self.k_proj(x), self.kv_heads)
+        keys, values = cache.update(layer, keys, ops.split_heads(self.v_proj(x), self.kv_heads))
+        return self.o_proj(ops.attention(queries, keys, values, mask))
+
+
+class MLP(nn.Module):
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        width, inner, biased = config.hidden_size, config.intermediate_size, config.biased
+        self.gate_proj = nn.Linear(width, inner, "gate_proj" in biased)
+        self.up_proj = nn.Linear(width, inner, "up_proj" in biased)
+        self.down_proj = nn.Linear(inner, width, "down_proj" in biased)
+
+    def __call__(self, x: mx.array) -> mx.array:
+        return self.down_proj(ops.silu(self.gate_proj(x)) * self.up_proj(x))
+
+
+class Layer(nn.Module):
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        self.input_layernorm = nn.RMSNorm(config.hidden_size, config.norm_eps)
+        self.self_attn = Attention(config)
+        self.post_attention_layernorm = nn.RMSNorm(config.hidden_size, config.norm_eps)
+        self.mlp = MLP(config)
+
+    def __call__(
+        self, x: mx.array, rotation: Rotation, mask: mx.array, cache: KVCache, layer: int
+    ) -> mx.array:
+        x = x + self.self_attn(self.input_layernorm(x), rotation, mask, cache, layer)
+        return x + self.mlp(self.post_attention_layernorm(x))
+
+
+class SpeakerProjection(nn.Module):
+    """Not an `nn.Linear`, so that it is never quantised: it alone carries the voice."""
+
+    def __init__(self, speaker_dim: int, width: int) -> None:
+        super().__init__()
+        self.weight, self.bias = mx.zeros((width, speaker_dim)), mx.zeros(width)
+
+    def __call__(self, voice: mx.array) -> mx.array:
+        return voice.astype(self.weight.dtype) @ self.weight.T + self.bias
+
+
+class RotaryDecoder(nn.Module):
+    """`hidden` looks positions up in its own tables. `transform` takes whatever it is given."""
+
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
+        self.layers = [Layer(config) for _ in range(config.layers)]
+        self.norm = nn.RMSNorm(config.hidden_size, config.norm_eps)
+        if not config.tied:
+            self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
+        if config.speaker_dim:
+            self.speaker_proj = SpeakerProjection(config.speaker_dim, config.hidden_size)
+        self.with_rope_base(config.rope_theta)
+
+    def with_rope_base(self, theta: float | None) -> Self:
+        """Rebuild the tables from this base. None leaves them as they are."""
+        check_range("rope_theta", theta, 1, 1e12)
+        if theta:
+            turns = rotary.frequencies(self.config.head_dim, theta, self.config.rope_scaling)
+            self.use_tables(*rotary.tables(turns, LONGEST_CONTEXT))
+        return self
+
+    def use_tables(self, cos: np.ndarray, sin: np.ndarray) -> None:
+        """cos, sin: (positions, head_dim)."""
+        self._cos, self._sin = mx.array(cos, mx.float32), mx.array(sin, mx.float32)
+
+    def rope_tables(self, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first `length` rows of cos and sin."""
+        return np.array(self._cos[:length]), np.array(self._sin[:length])
+
+    @property
+    def context(self) -> int:
+        return len(self._cos)
+
+    @property
+    def dtype(self) -> mx.Dtype:
+        return self.norm.weight.dtype
+
+    @property
+    def cache_shape(self) -> CacheShape:
+        return CacheShape(self.config.layers, self.config.kv_heads, self.config.head_dim)
+
+    def embed(self, tokens: mx.array) -> mx.array:
+        return self.embed_tokens(tokens)
+
+    def hidden(
+        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Buffers
+    ) -> mx.array:
+        # A finished row keeps stepping until it leaves the batch, and Metal checks no bounds.
+        positions = mx.minimum(positions, self.context - 1)
+        cos, sin = (table[positions].astype(x.dtype) for table in (self._cos, self._sin))
+        return self.transform(x, Rotation(cos, sin), mask, cache)
+
+    def transform(
+        self, x: mx.array, rotation: Rotation, mask: mx.array, cache: KVCache
+    ) -> mx.array:
+        """x: (rows, n, width). mask: additive, (rows, 1, n, slots). Returns (rows, n, width)."""
+        for index, layer in enumerate(self.layers):
+            x = layer(x, rotation, mask, cache, index)
+        return self.norm(x)
+
+    def logits(self, hidden: mx.array) -> mx.array:
+        return self.embed_tokens.as_linear(hidden) if self.config.tied else self.lm_head(hidden)

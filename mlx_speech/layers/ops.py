@@ -1,0 +1,118 @@
+"""Attention, convolutions and activations: MLX's fused kernels, or their Linux CPU stand-ins."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeVar, cast
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from mlx_speech.runtime import cpu
+
+Function = TypeVar("Function", bound=Callable)
+Item = TypeVar("Item")
+
+
+def compiled(function: Function) -> Function:
+    """`mx.compile`, except on the Linux CPU: there it gains nothing and runs g++ for a minute."""
+    return function if cpu.active() else cast(Function, mx.compile(function))
+
+
+def each(function: Callable[[Item], mx.array], items: Sequence[Item]) -> list[mx.array]:
+    """Start the evaluation of independent pieces of work."""
+    if cpu.active():
+        return cpu.spread(function, items)
+    results = []
+    for item in items:
+        results.append(function(item))
+        mx.async_eval(results[-1])
+    return results
+
+
+def over_positions(function: Callable[[mx.array], mx.array], x: mx.array) -> mx.array:
+    """Apply a function that treats each position of (rows, n, width) alone."""
+    if not cpu.handles(x) or x.shape[1] < 128:
+        return function(x)
+    size = -(-x.shape[1] // len(cpu.streams()))
+    blocks = [x[:, start : start + size] for start in range(0, x.shape[1], size)]
+    return mx.concatenate(cpu.spread(function, blocks), axis=1)
+
+
+def attention(
+    queries: mx.array, keys: mx.array, values: mx.array, mask: mx.array | None = None
+) -> mx.array:
+    """Scaled dot-product attention, with the heads merged afterwards.
+
+    queries: (rows, heads, n, dim). keys, values: (rows, kv heads, slots, dim). mask: additive, in
+    the queries' dtype, broadcastable to (rows, heads, n, slots). Returns (rows, n, heads * dim).
+    """
+    scale = queries.shape[-1] ** -0.5
+    if cpu.handles(queries):
+        mixed = cpu.attention(queries, keys, values, scale, mask)
+    else:
+        mixed = mx.fast.scaled_dot_product_attention(queries, keys, values, scale=scale, mask=mask)
+    return mixed.swapaxes(1, 2).flatten(2)
+
+
+def split_heads(x: mx.array, heads: int) -> mx.array:
+    """(rows, n, heads * dim) to (rows, heads, n, dim)."""
+    return mx.unflatten(x, -1, (heads, -1)).swapaxes(1, 2)
+
+
+def additive_mask(visible: mx.array, dtype: mx.Dtype) -> mx.array:
+    """(rows, n, slots) bool to (rows, 1, n, slots): 0 where visible, minus infinity elsewhere."""
+    return mx.where(visible, 0.0, -mx.inf).astype(dtype)[:, None]
+
+
+def convolution(
+    x: mx.array, weight: mx.array, stride: int, padding: int, dilation: int
+) -> mx.array:
+    """x: (rows, n, in). weight: (out, kernel, in)."""
+    if cpu.handles(x) and stride == 1:
+        return cpu.convolution(mx.pad(x, [(0, 0), (padding, padding), (0, 0)]), weight, dilation)
+    return mx.conv1d(x, weight, stride, padding, dilation)
+
+
+def transposed_convolution(x: mx.array, weight: mx.array, stride: int, padding: int) -> mx.array:
+    """One product and an overlap-add, which skips the zeros that upsampling would insert.
+
+    x: (rows, n, in). weight: (out, kernel, in). Returns (rows, about n * stride, out).
+    """
+    outputs, kernel, _ = weight.shape
+    overlaps = -(-kernel // stride)
+    taps = mx.pad(weight.swapaxes(0, 1), [(0, overlaps * stride - kernel), (0, 0), (0, 0)])
+    pieces = mx.split(x @ taps.flatten(0, 1).T, overlaps, axis=-1)
+    shifted = (mx.pad(p, [(0, 0), (i, overlaps - 1 - i), (0, 0)]) for i, p in enumerate(pieces))
+    summed = functools.reduce(mx.add, shifted).reshape(len(x), -1, outputs)
+    return summed[:, padding : (x.shape[1] - 1) * stride + kernel - padding]
+
+
+def depthwise(x: mx.array, weight: mx.array, stride: int) -> mx.array:
+    """x: (rows, one or two axes, channels). weight: (channels, kernel axes, 1). Zero-padded."""
+    # Metal's depthwise kernel is only used when the convolution itself does not pad.
+    x = mx.pad(x, [(0, 0), *[(size // 2, size // 2) for size in weight.shape[1:-1]], (0, 0)])
+    if cpu.handles(x):
+        return cpu.depthwise(x, weight, stride)
+    return (mx.conv1d if x.ndim == 3 else mx.conv2d)(x, weight, stride, groups=len(weight))
+
+
+def gelu(x: mx.array) -> mx.array:
+    return cpu.gelu(x) if cpu.handles(x) else nn.gelu(x)
+
+
+def sigmoid(x: mx.array) -> mx.array:
+    return cpu.sigmoid(x) if cpu.handles(x) else mx.sigmoid(x)
+
+
+def silu(x: mx.array) -> mx.array:
+    return x * cpu.sigmoid(x) if cpu.handles(x) else nn.silu(x)
+
+
+def logsumexp(x: mx.array) -> mx.array:
+    """(..., n) to (..., 1)."""
+    return cpu.logsumexp(x) if cpu.handles(x) else mx.logsumexp(x, axis=-1, keepdims=True)
+
+
+def round_up(length: int, multiple: int) -> int:
+    """Bucket a length, so that compiled graphs and cached buffers are reused."""
+    return -(-length // multiple) * multiple

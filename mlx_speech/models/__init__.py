@@ -1,0 +1,1 @@
+"""Private: one folder per model family."""

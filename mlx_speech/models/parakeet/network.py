@@ -1,0 +1,124 @@
+"""Parakeet's predictor and joint, and the mapping of both published weight layouts."""
+
+import re
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from mlx_speech.assets import weights
+from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
+from mlx_speech.layers import ops
+from mlx_speech.models.parakeet.config import ParakeetConfig
+from mlx_speech.models.parakeet.encoder import Encoder
+from mlx_speech.runtime.device import Precision
+
+_FROM_NEMO = {
+    "pre_encode.conv": "subsampling.layers",
+    "pre_encode.out": "subsampling.linear",
+    "conv.batch_norm.": "conv.norm.",
+    "linear_pos": "relative_k_proj",
+    "linear_q": "q_proj",
+    "linear_k": "k_proj",
+    "linear_v": "v_proj",
+    "linear_out": "o_proj",
+    ".pos_bias_": ".bias_",
+    "joint.pred": "decoder.decoder_projector",
+    "joint.enc": "encoder_projector",
+    "joint.joint_net.2": "joint.head",
+    "decoder.prediction.embed": "decoder.embedding",
+}
+_POINTWISE = re.compile(r"(pointwise_conv\d|subsampling\.layers\.(3|6|9))\.weight")
+
+
+class Predictor(nn.Module):
+    def __init__(self, config: ParakeetConfig) -> None:
+        super().__init__()
+        width = config.predictor_width
+        self.embedding = nn.Embedding(config.blank + 1, width)
+        # An LSTM step is one product of the input and the last output, joined.
+        self.lstm = [nn.Linear(2 * width, 4 * width) for _ in range(config.predictor_layers)]
+        self.decoder_projector = nn.Linear(width, config.joint_width)
+
+    def __call__(self, tokens: mx.array, memory: mx.array) -> mx.array:
+        """memory: (rows, each layer's output and cell). Returns it anew, then the projection."""
+        x = self.embedding(tokens)
+        old = mx.split(memory, 2 * len(self.lstm), axis=1)
+        new = []
+        for layer, output, cell in zip(self.lstm, old[::2], old[1::2], strict=True):
+            enter, keep, candidate, leave = mx.split(layer(mx.concatenate([x, output], 1)), 4, 1)
+            cell = ops.sigmoid(keep) * cell + ops.sigmoid(enter) * mx.tanh(candidate)
+            x = ops.sigmoid(leave) * mx.tanh(cell)
+            new += [x, cell]
+        return mx.concatenate([*new, self.decoder_projector(x)], axis=1)
+
+
+class Parakeet(nn.Module):
+    def __init__(self, config: ParakeetConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder = Encoder(config)
+        self.encoder_projector = nn.Linear(config.width, config.joint_width)
+        self.decoder = Predictor(config)
+        outputs = config.blank + 1 + len(config.durations)
+        self.joint = {"head": nn.Linear(config.joint_width, outputs)}
+
+
+class ParakeetTransducer:
+    """The network as a `Transducer`. A state is the LSTM's memory, then its projected output."""
+
+    def __init__(self, network: Parakeet) -> None:
+        self._network, config = network, network.config
+        self.blank, self.durations = config.blank, config.durations
+        self.max_symbols = config.max_symbols
+        self._memory_size = 2 * config.predictor_layers * config.predictor_width
+
+    def empty_state(self, rows: int) -> mx.array:
+        size = self._memory_size + self._network.config.joint_width
+        return mx.zeros((rows, size), self._network.encoder.dtype)
+
+    def predict(self, tokens: mx.array, state: mx.array) -> mx.array:
+        return self._network.decoder(tokens, state[:, : self._memory_size])
+
+    def joint(self, frames: mx.array, state: mx.array) -> mx.array:
+        hidden = mx.maximum(frames + state[:, self._memory_size :], 0)
+        return self._network.joint["head"](hidden).astype(mx.float32)
+
+
+def load_network(checkpoint: Checkpoint, precision: Precision) -> Parakeet:
+    network = Parakeet(ParakeetConfig.read(checkpoint))
+    tensors = checkpoint.tensors()
+    if not checkpoint.converted:
+        with reading(f"the weights of {checkpoint.name}"):
+            tensors = _adapt(tensors, network.config, nemo="joint" in checkpoint.config)
+    return weights.fill(network, tensors, precision, checkpoint.name)
+
+
+def _adapt(tensors: Tensors, config: ParakeetConfig, *, nemo: bool) -> Tensors:
+    tensors = weights.rename(tensors, _FROM_NEMO) if nemo else weights.channels_last(tensors)
+    for name in filter(_POINTWISE.search, tensors):
+        tensors[name] = tensors[name].flatten(1)
+    for layer in range(config.layers):
+        _fold_batch_norm(tensors, f"encoder.layers.{layer}.conv.")
+    for layer in range(config.predictor_layers):
+        if nemo:
+            prefix = f"decoder.prediction.dec_rnn.lstm.{layer}."
+            inputs, outputs, bias = (tensors.pop(prefix + part) for part in ("Wx", "Wh", "bias"))
+        else:
+            parts = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+            inputs, outputs, *biases = (tensors.pop(f"decoder.lstm.{p}_l{layer}") for p in parts)
+            bias = biases[0] + biases[1]
+        tensors[f"decoder.lstm.{layer}.weight"] = mx.concatenate([inputs, outputs], axis=1)
+        tensors[f"decoder.lstm.{layer}.bias"] = bias
+    return tensors
+
+
+def _fold_batch_norm(tensors: Tensors, prefix: str) -> None:
+    parts = ("weight", "bias", "running_mean", "running_var")
+    gain, shift, mean, variance = (
+        tensors.pop(f"{prefix}norm.{p}").astype(mx.float32) for p in parts
+    )
+    scale = gain * mx.rsqrt(variance + 1e-5)
+    kernel = tensors[f"{prefix}depthwise_conv.weight"]
+    bias = tensors.get(f"{prefix}depthwise_conv.bias", 0.0)
+    tensors[f"{prefix}depthwise_conv.weight"] = (kernel * scale[:, None, None]).astype(kernel.dtype)
+    tensors[f"{prefix}depthwise_conv.bias"] = ((bias - mean) * scale + shift).astype(kernel.dtype)

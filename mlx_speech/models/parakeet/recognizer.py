@@ -1,0 +1,223 @@
+"""Parakeet as a `Recognizer`: batches of like length, a search, and sentences with word times."""
+
+import functools
+import itertools
+import logging
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import mlx.core as mx
+
+from mlx_speech._options import Options
+from mlx_speech._words import ends_sentence, group_tokens
+from mlx_speech.assets import weights
+from mlx_speech.assets.checkpoint import Checkpoint
+from mlx_speech.assets.converted import write_converted
+from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.decoding import ranking
+from mlx_speech.decoding.hotwords import HotwordTrie
+from mlx_speech.decoding.ranking import Choice, TextScorer
+from mlx_speech.decoding.transducer import GreedySearch
+from mlx_speech.decoding.transducer_beam import beam_search
+from mlx_speech.layers import ops
+from mlx_speech.models.parakeet import V3_LANGUAGES
+from mlx_speech.models.parakeet.encoder import Features
+from mlx_speech.models.parakeet.network import ParakeetTransducer, load_network
+from mlx_speech.models.parakeet.vocabulary import Vocabulary
+from mlx_speech.models.protocol import Traits
+from mlx_speech.runtime.device import Precision
+from mlx_speech.types import Segment, Token, Word
+
+logger = logging.getLogger(__name__)
+
+_FRAME_BUCKET = 8
+_FRAMES_PER_PASS = 640
+_HOTWORD_BOOST = 1.5
+_ENGLISH_VOCABULARY_SIZE = 1024
+_SEGMENT_PAUSE_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Encoded:
+    frames: mx.array
+    """(rows, time, joint width), valid up to `lengths`."""
+    lengths: list[int]
+
+
+class ParakeetRecognizer:
+    GPU_DTYPE = mx.bfloat16  # Its attention scores can overflow float16.
+
+    def __init__(self, checkpoint: Checkpoint, precision: Precision) -> None:
+        self._checkpoint = checkpoint
+        self.network = load_network(checkpoint, precision)
+        self._config = config = self.network.config
+        self.vocabulary = Vocabulary(checkpoint, config.blank)
+        self.features = Features(config)
+        self._transducer = ParakeetTransducer(self.network)
+        self._greedy = GreedySearch(self._transducer)
+        self._hotwords = functools.lru_cache(4)(functools.partial(_hotword_trie, self.vocabulary))
+        no_sampling = "it does not sample. Leave the option out, or use Whisper"
+        self.traits = Traits(
+            name=checkpoint.name,
+            languages=("en",) if config.blank == _ENGLISH_VOCABULARY_SIZE else V3_LANGUAGES,
+            bytes_per_chunk=2**24,
+            # Long stretches of silence skew its normalisation, and it then drops sentences.
+            split_at_seconds=0.4,
+            refusals={
+                "task": "it only transcribes. Use Whisper",
+                "prompt": "it takes no prompt. Give hotwords instead",
+                "patience": "its search ends with the audio. Leave the option out",
+                "max_tokens": "its search ends with the audio. Leave the option out",
+                **dict.fromkeys(("temperature", "top_k", "top_p"), no_sampling),
+            },
+        )
+
+    def save(self, folder: Path) -> None:
+        write_converted(folder, self._checkpoint, weights.parameters(self.network))
+
+    def check(self, options: Options) -> None:
+        pass
+
+    @functools.cached_property
+    def _distance_keys(self) -> list[mx.array]:
+        longest = self._bucket(round(self.traits.window_seconds * SAMPLE_RATE))
+        keys = self.network.encoder.distance_keys(longest)
+        mx.eval(keys)
+        return keys
+
+    def _length(self, samples: int) -> int:
+        return -(-(samples // self._config.hop) // self._config.subsampling)
+
+    def _bucket(self, samples: int) -> int:
+        return ops.round_up(max(1, self._length(samples)), _FRAME_BUCKET)
+
+    def encode(self, clips: Sequence[Samples]) -> Encoded:
+        config, keys = self._config, self._distance_keys
+
+        def encode_group(group: list[int]) -> mx.array:
+            frames = self._bucket(len(clips[group[0]])) * config.subsampling
+            features = mx.stack([self.features(clips[i], frames) for i in group])
+            lengths = mx.array([len(clips[i]) // config.hop for i in group])
+            return self.network.encoder_projector(self.network.encoder(features, lengths, keys))
+
+        groups = list(_like_lengths([self._bucket(len(clip)) for clip in clips]))
+        outputs = ops.each(encode_group, groups)
+        longest = ops.round_up(outputs[0].shape[1], 64)
+        padded = [mx.pad(x, [(0, 0), (0, longest - x.shape[1]), (0, 0)]) for x in outputs]
+        order = mx.argsort(mx.array(list(itertools.chain(*groups))))
+        frames = mx.concatenate(padded)[order]
+        mx.eval(frames)
+        return Encoded(frames, [self._length(len(clip)) for clip in clips])
+
+    def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
+        return [{} for _ in encoded.lengths]
+
+    def decode(
+        self,
+        encoded: Encoded,
+        languages: Sequence[str | None],
+        options: Options,
+        lm: TextScorer | None,
+    ) -> list[list[Segment]]:
+        width = options.beams(for_hotwords=True)
+        if width > 1 or options.hotwords:
+            hotwords = self._hotwords(options.hotwords) if options.hotwords else None
+            searches = beam_search(
+                self._transducer, encoded.frames, encoded.lengths, width, hotwords
+            )
+            choices = ranking.choose(searches, self._text, options, lm)
+        else:
+            choices = [Choice(best) for best in self._greedy(encoded.frames, encoded.lengths)]
+        pairs = zip(choices, languages, strict=True)
+        return [self._segments(choice, language, options) for choice, language in pairs]
+
+    def _text(self, tokens: Sequence[int]) -> str:
+        return "".join(self.vocabulary.texts[token] for token in tokens)
+
+    def _timed_tokens(self, choice: Choice) -> list[Token]:
+        seconds = self._config.hop * self._config.subsampling / SAMPLE_RATE
+        tokens: list[Token] = []
+        for token, (frame, duration, logprob) in zip(
+            choice.best.tokens, choice.best.trail, strict=True
+        ):
+            text, start, end = (
+                self.vocabulary.texts[token],
+                frame * seconds,
+                (frame + duration) * seconds,
+            )
+            if tokens and text.strip() and not any(character.isalnum() for character in text):
+                start = end = tokens[-1].end  # Punctuation takes no time.
+            if not tokens and not text.startswith(" "):
+                text = " " + text
+            tokens.append(Token(token, text, start, end, math.exp(logprob)))
+        return tokens
+
+    def _segments(self, choice: Choice, language: str | None, options: Options) -> list[Segment]:
+        tokens = self._timed_tokens(choice)
+        groups = group_tokens([token.text.encode() for token in tokens], spaced=True)
+        words = [
+            Word(
+                text,
+                tokens[spoken[0]].start,
+                tokens[spoken[-1]].end,
+                statistics.fmean(tokens[i].probability for i in spoken),
+            )
+            for text, _, spoken in groups
+        ]
+        if not words:
+            return []
+        # Alternatives are readings of the whole chunk.
+        cuts = [] if options.n_best > 1 else _sentence_starts(words)
+        segments = []
+        for first, stop in itertools.pairwise([0, *cuts, len(words)]):
+            own = tokens[groups[first][1].start : groups[stop - 1][1].stop]
+            segment = Segment(
+                start=words[first].start,
+                end=words[stop - 1].end,
+                text="".join(word.word for word in words[first:stop]),
+                tokens=tuple(token.id for token in own),
+                timed_tokens=tuple(own),
+                alternatives=choice.alternatives,
+                language=language,
+                avg_logprob=statistics.fmean(math.log(token.probability + 1e-30) for token in own),
+            )
+            wanted = options.word_timestamps
+            segments.append(replace(segment, words=tuple(words[first:stop])) if wanted else segment)
+        return segments
+
+
+def _sentence_starts(words: list[Word]) -> list[int]:
+    return [
+        index
+        for index, (before, after) in enumerate(itertools.pairwise(words), 1)
+        if ends_sentence(before.word) or after.start - before.end >= _SEGMENT_PAUSE_SECONDS
+    ]
+
+
+def _like_lengths(lengths: list[int]) -> Iterator[list[int]]:
+    """Groups of indices, longest first, that waste at most a fifth of any row on padding."""
+    group: list[int] = []
+    for index in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
+        longest = lengths[group[0]] if group else 0
+        if group and (
+            lengths[index] < 0.8 * longest or longest * (len(group) + 1) > _FRAMES_PER_PASS
+        ):
+            yield group
+            group = []
+        group.append(index)
+    yield group
+
+
+def _hotword_trie(
+    vocabulary: Vocabulary, hotwords: tuple[tuple[str, float | None], ...]
+) -> HotwordTrie:
+    phrases = []
+    for phrase, boost in hotwords:
+        if tokens := vocabulary.encode(phrase):
+            phrases.append((tokens, _HOTWORD_BOOST if boost is None else boost))
+        else:
+            logger.warning("Parakeet cannot write the hotword %r, so it is ignored.", phrase)
+    return HotwordTrie(phrases, len(vocabulary.texts))

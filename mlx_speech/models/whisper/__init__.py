@@ -1,0 +1,1 @@
+"""OpenAI's Whisper, tiny to large-v3-turbo."""

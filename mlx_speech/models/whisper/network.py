@@ -1,0 +1,199 @@
+"""Whisper's encoder and decoder, under transformers' tensor names."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from mlx_speech.assets import weights
+from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
+from mlx_speech.layers import ops
+from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
+from mlx_speech.layers.transformer import Attention, EncoderLayer, sinusoids
+from mlx_speech.runtime.device import Precision
+
+_FROM_MLX_WHISPER = {
+    ".blocks.": ".layers.",
+    ".cross_attn_ln": ".encoder_attn_layer_norm",
+    ".cross_attn.": ".encoder_attn.",
+    ".attn_ln": ".self_attn_layer_norm",
+    ".attn.": ".self_attn.",
+    ".mlp_ln": ".final_layer_norm",
+    ".query.": ".q_proj.",
+    ".key.": ".k_proj.",
+    ".value.": ".v_proj.",
+    ".out.": ".out_proj.",
+    ".mlp1.": ".fc1.",
+    ".mlp2.": ".fc2.",
+    "positional_embedding": "embed_positions.weight",
+    "token_embedding": "embed_tokens",
+    "encoder.ln_post": "encoder.layer_norm",
+    "decoder.ln.": "decoder.layer_norm.",
+}
+
+
+@dataclass(frozen=True)
+class WhisperConfig:
+    vocab_size: int
+    num_mel_bins: int
+    d_model: int
+    max_source_positions: int
+    max_target_positions: int
+    encoder_layers: int
+    encoder_attention_heads: int
+    encoder_ffn_dim: int
+    decoder_layers: int
+    decoder_attention_heads: int
+    decoder_ffn_dim: int
+
+    @classmethod
+    def parse(cls, config: dict[str, Any]) -> "WhisperConfig":
+        if "n_vocab" not in config:
+            return cls(*(int(config[field.name]) for field in fields(cls)))
+        width = config["n_audio_state"]
+        return cls(
+            *(config["n_vocab"], config["n_mels"], width),
+            *(config["n_audio_ctx"], config["n_text_ctx"]),
+            *(config["n_audio_layer"], config["n_audio_head"], 4 * width),
+            *(config["n_text_layer"], config["n_text_head"], 4 * width),
+        )
+
+
+class Positions(nn.Module):
+    """A position table. Not an `nn.Embedding`, so that it is never quantised."""
+
+    def __init__(self, length: int, width: int) -> None:
+        super().__init__()
+        self.weight = mx.zeros((length, width))
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: WhisperConfig) -> None:
+        super().__init__()
+        width, heads = config.d_model, config.encoder_attention_heads
+        self.conv1 = nn.Conv1d(config.num_mel_bins, width, 3, padding=1)
+        self.conv2 = nn.Conv1d(width, width, 3, stride=2, padding=1)
+        self.embed_positions = Positions(config.max_source_positions, width)
+        self.layers = [
+            EncoderLayer(width, heads, config.encoder_ffn_dim, key_bias=False)
+            for _ in range(config.encoder_layers)
+        ]
+        self.layer_norm = nn.LayerNorm(width)
+
+    def __call__(self, mel: mx.array) -> mx.array:
+        """(rows, 3000, bands) to (rows, 1500, width)."""
+        x = ops.gelu(self.conv1(mel.astype(self.conv1.weight.dtype)))
+        x = ops.gelu(self.conv2(x)) + self.embed_positions.weight
+        for layer in self.layers:
+            x = layer(x)
+        return self.layer_norm(x)
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, config: WhisperConfig) -> None:
+        super().__init__()
+        width, heads = config.d_model, config.decoder_attention_heads
+        self.self_attn_layer_norm = nn.LayerNorm(width)
+        self.self_attn = Attention(width, heads, key_bias=False)
+        self.encoder_attn_layer_norm = nn.LayerNorm(width)
+        self.encoder_attn = Attention(width, heads, key_bias=False)
+        self.final_layer_norm = nn.LayerNorm(width)
+        self.fc1 = nn.Linear(width, config.decoder_ffn_dim)
+        self.fc2 = nn.Linear(config.decoder_ffn_dim, width)
+
+    def __call__(
+        self, x: mx.array, mask: mx.array, cache: KVCache, index: int, memory: Buffers
+    ) -> tuple[mx.array, mx.array]:
+        """x: (rows, n, width). Returns the same shape, and the cross-attention's queries."""
+        normed = self.self_attn_layer_norm(x)
+        keys, values = cache.update(index, *self.self_attn.keys_and_values(normed))
+        x = x + self.self_attn(normed, keys, values, mask)
+        queries = self.encoder_attn.queries(self.encoder_attn_layer_norm(x))
+        x = x + self.encoder_attn.out_proj(ops.attention(queries, *memory[index]))
+        return x + self.fc2(ops.gelu(self.fc1(self.final_layer_norm(x)))), queries
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: WhisperConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.embed_tokens = nn.Embedding(config.vocab_size, config.d_model)
+        self.embed_positions = Positions(config.max_target_positions, config.d_model)
+        self.layers = [DecoderLayer(config) for _ in range(config.decoder_layers)]
+        self.layer_norm = nn.LayerNorm(config.d_model)
+
+    @property
+    def cache_shape(self) -> CacheShape:
+        heads = self.config.decoder_attention_heads
+        return CacheShape(len(self.layers), heads, self.config.d_model // heads)
+
+    def memory(self, features: mx.array) -> Buffers:
+        """Cross-attention keys and values for (rows, 1500, width) features.
+
+        Contiguous, because Metal's short-query kernel would otherwise copy them at every step.
+        """
+        pairs = (layer.encoder_attn.keys_and_values(features) for layer in self.layers)
+        return [(mx.contiguous(keys), mx.contiguous(values)) for keys, values in pairs]
+
+    def embed(self, tokens: mx.array) -> mx.array:
+        return self.embed_tokens(tokens)
+
+    def hidden(
+        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Buffers
+    ) -> mx.array:
+        return self.hidden_and_queries(x, positions, mask, cache, memory)[0]
+
+    def hidden_and_queries(
+        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Buffers
+    ) -> tuple[mx.array, list[mx.array]]:
+        """Also returns each layer's (rows, heads, n, head dim) cross-attention queries."""
+        x = x + self.embed_positions.weight[positions]
+        asked = []
+        for index, layer in enumerate(self.layers):
+            x, queries = layer(x, mask, cache, index, memory)
+            asked.append(queries)
+        return self.layer_norm(x), asked
+
+    def logits(self, hidden: mx.array) -> mx.array:
+        return self.embed_tokens.as_linear(hidden)
+
+
+class Whisper(nn.Module):
+    def __init__(self, config: WhisperConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder = Encoder(config)
+        self.decoder = Decoder(config)
+        self.alignment_heads = mx.zeros((0, 2), mx.int32)
+        """(heads, 2): the layer and index of each head that follows the speech."""
+
+
+def load_network(checkpoint: Checkpoint, precision: Precision) -> Whisper:
+    with reading(f"the configuration of {checkpoint.name}"):
+        network = Whisper(WhisperConfig.parse(checkpoint.config))
+    tensors = checkpoint.tensors()
+    if not checkpoint.converted:
+        tensors = _adapt(tensors, checkpoint, network.config)
+    network.alignment_heads = tensors.get("alignment_heads", network.alignment_heads)
+    return weights.fill(network, tensors, precision, checkpoint.name)
+
+
+def _adapt(tensors: Tensors, checkpoint: Checkpoint, config: WhisperConfig) -> Tensors:
+    if "n_vocab" in checkpoint.config:
+        tensors = weights.rename(tensors, _FROM_MLX_WHISPER)
+        # mlx-whisper stores no table for the encoder.
+        table = sinusoids(config.max_source_positions, config.d_model)
+        like = tensors.get("encoder.conv1.weight", table)
+        tensors.setdefault("encoder.embed_positions.weight", table.astype(like.dtype))
+    else:
+        tensors = weights.channels_last({k.removeprefix("model."): v for k, v in tensors.items()})
+    if "alignment_heads" not in tensors:
+        listed = checkpoint.settings("generation_config.json").get("alignment_heads", [])
+        # Distilled models can inherit a list that names layers they no longer have.
+        if not listed or any(layer >= config.decoder_layers for layer, _ in listed):
+            later_layers = range(config.decoder_layers // 2, config.decoder_layers)
+            listed = [(i, j) for i in later_layers for j in range(config.decoder_attention_heads)]
+        tensors["alignment_heads"] = mx.array(listed)
+    tensors["alignment_heads"] = tensors["alignment_heads"].astype(mx.int32)
+    return tensors

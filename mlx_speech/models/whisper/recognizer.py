@@ -1,0 +1,281 @@
+"""Whisper as a `Recognizer`: prompts, language detection, temperature fallback and segments."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import mlx.core as mx
+import numpy as np
+
+from mlx_speech._languages import UNSPACED
+from mlx_speech._options import Options
+from mlx_speech._words import group_tokens
+from mlx_speech.assets import weights
+from mlx_speech.assets.checkpoint import Checkpoint
+from mlx_speech.assets.converted import write_converted
+from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.audio.mel import LogMel, mel_filters, periodic_hann
+from mlx_speech.decoding import search
+from mlx_speech.decoding.hotwords import HotwordTrie
+from mlx_speech.decoding.loop import Stops, read
+from mlx_speech.decoding.ranking import Choice, TextScorer
+from mlx_speech.decoding.repetition import is_repetitive, without_loop
+from mlx_speech.decoding.stepper import Stepper, take_rows
+from mlx_speech.decoding.timestamps import TimestampRules
+from mlx_speech.errors import OptionError
+from mlx_speech.layers.cache import Buffers
+from mlx_speech.layers.ops import logsumexp
+from mlx_speech.models.protocol import Traits
+from mlx_speech.models.whisper import alignment
+from mlx_speech.models.whisper.network import load_network
+from mlx_speech.models.whisper.vocabulary import SECONDS_PER_FRAME, Vocabulary
+from mlx_speech.runtime.device import Precision
+from mlx_speech.types import Segment, Word
+
+_TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+_POOR_LOGPROB = -1.0
+_LIKELY_SILENCE = 0.6
+_HOTWORD_BOOST = 1.5
+
+
+@dataclass(frozen=True)
+class Encoded:
+    memory: Buffers
+    seconds: list[float]
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    choice: Choice
+    temperature: float
+    no_speech_prob: float
+    looped: bool
+
+    @property
+    def avg_logprob(self) -> float:
+        return self.choice.best.logprob / (len(self.choice.best.tokens) + 1)
+
+    @property
+    def needs_retry(self) -> bool:
+        if self.avg_logprob < _POOR_LOGPROB:
+            return self.no_speech_prob <= _LIKELY_SILENCE
+        return self.looped
+
+
+class WhisperRecognizer:
+    GPU_DTYPE = mx.float16
+
+    def __init__(self, checkpoint: Checkpoint, precision: Precision) -> None:
+        self._checkpoint = checkpoint
+        self.network = load_network(checkpoint, precision)
+        config = self.network.config
+        self.vocabulary = vocabulary = Vocabulary.load(checkpoint, config.vocab_size)
+        self._mel = LogMel(periodic_hann(400), mel_filters(config.num_mel_bins, 400))
+        self._stepper = Stepper(self.network.decoder)
+        self._rules = TimestampRules(
+            vocabulary.size,
+            vocabulary.end_of_text,
+            vocabulary.first_timestamp,
+            vocabulary.suppressed(),
+        )
+        self._hotwords = functools.lru_cache(4)(functools.partial(_hotword_trie, vocabulary))
+        refusals = {}
+        if not vocabulary.multilingual or (config.vocab_size, config.decoder_layers) == (51866, 2):
+            refusals["task"] = "it was trained on English alone. Use large-v3 or small"
+        per_slot = 2 * config.decoder_layers * config.d_model * self._dtype.size
+        self.traits = Traits(
+            name=checkpoint.name,
+            languages=tuple(vocabulary.language_ids) or ("en",),
+            detects_language=vocabulary.multilingual,
+            window_seconds=config.max_source_positions * SECONDS_PER_FRAME,
+            # Twice the keys and values: rows are copied when others leave the batch.
+            bytes_per_chunk=2 * per_slot * (config.max_source_positions + 256),
+            refusals=refusals,
+        )
+
+    @property
+    def _dtype(self) -> mx.Dtype:
+        return self.network.encoder.conv1.weight.dtype
+
+    def save(self, folder: Path) -> None:
+        write_converted(folder, self._checkpoint, weights.parameters(self.network))
+
+    def check(self, options: Options) -> None:
+        if options.hotwords and options.samples_first:
+            raise OptionError("Hotwords work inside the beam search. Leave temperature at 0.")
+        search.check_sampling(options, self._temperatures(options))
+
+    def encode(self, clips: Sequence[Samples]) -> Encoded:
+        window = round(self.traits.window_seconds * SAMPLE_RATE)
+        features = []
+        # One window already fills a GPU, so clips go through singly: fixed shapes, low peak memory.
+        for clip in clips:
+            mel = self._mel(np.pad(clip, (0, window - len(clip))))
+            features.append(self.network.encoder(mel[None]))
+            mx.async_eval(features[-1])
+        memory = self.network.decoder.memory(mx.concatenate(features))
+        mx.eval(memory)
+        return Encoded(memory, [len(clip) / SAMPLE_RATE for clip in clips])
+
+    def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
+        vocabulary = self.vocabulary
+        start = self.network.decoder.embed(mx.array([vocabulary.start_of_transcript]))
+        hidden, _ = self._stepper.prefill([start] * len(encoded.seconds), encoded.memory)
+        logits = self._stepper.logits(hidden[:, 0])
+        # The floor keeps the languages' proportions where the model hears no speech at all.
+        speech = mx.maximum(1 - self._no_speech(logits), 1e-4)
+        if vocabulary.multilingual:
+            speech = speech * mx.softmax(logits[:, list(vocabulary.language_ids.values())], axis=-1)
+        return [dict(zip(self.traits.languages, row, strict=True)) for row in read(speech)[0]]
+
+    def _no_speech(self, logits: mx.array) -> mx.array:
+        """(rows, vocab) logits at start-of-transcript to (rows, 1) probabilities."""
+        return mx.exp(logits[:, self.vocabulary.no_speech, None] - logsumexp(logits))
+
+    def decode(
+        self,
+        encoded: Encoded,
+        languages: Sequence[str | None],
+        options: Options,
+        lm: TextScorer | None,
+    ) -> list[list[Segment]]:
+        starts = [self.vocabulary.start(language, options.task) for language in languages]
+        attempts: list[list[_Attempt]] = [[] for _ in starts]
+        rows = list(range(len(starts)))
+        for round_, temperature in enumerate(self._temperatures(options)):
+            whole = len(rows) == len(starts)
+            memory = encoded.memory if whole else take_rows(encoded.memory, mx.array(rows))
+            seeded = replace(options, seed=options.seed ^ round_)
+            tried = self._attempt(memory, [starts[row] for row in rows], temperature, seeded, lm)
+            for row, attempt in zip(rows, tried, strict=True):
+                attempts[row].append(attempt)
+            if not (rows := [row for row in rows if attempts[row][-1].needs_retry]):
+                break
+
+        results = []
+        for row, tried in enumerate(attempts):
+            best = max(tried, key=lambda a: (not a.needs_retry, not a.looped, a.avg_logprob))
+            segments = self._segments(best, encoded.seconds[row], languages[row], options)
+            if options.word_timestamps:
+                memory = [(k[row : row + 1], v[row : row + 1]) for k, v in encoded.memory]
+                segments = self._with_words(segments, memory, starts[row], encoded.seconds[row])
+            results.append(segments)
+        return results
+
+    @staticmethod
+    def _temperatures(options: Options) -> tuple[float, ...]:
+        ladder = options.temperature or _TEMPERATURES
+        return ladder[:1] if options.single_pass else ladder
+
+    def _attempt(
+        self,
+        memory: Buffers,
+        starts: list[list[int]],
+        temperature: float,
+        options: Options,
+        lm: TextScorer | None,
+    ) -> list[_Attempt]:
+        vocabulary, context = self.vocabulary, self.network.config.max_target_positions
+        previous = []
+        if options.prompt:
+            prompt = vocabulary.tokenizer.encode(" " + options.prompt)
+            previous = [vocabulary.start_of_previous, *prompt[1 - context // 2 :]]
+        prompts = self.network.decoder.embed(mx.array([previous + start for start in starts]))
+        hidden, state = self._stepper.prefill(list(prompts), memory)
+        opening = self._stepper.logits(hidden[:, [len(previous), hidden.shape[1] - 1]])
+        no_speech, logits = self._no_speech(opening[:, 0]), opening[:, 1]
+
+        # Upstream stops at half the context, which cuts off fast speech in many scripts.
+        wanted = options.max_tokens or (context // 2 if options.single_pass else context)
+        stops = Stops(
+            (vocabulary.end_of_text,), [min(wanted, context - hidden.shape[1])] * len(starts)
+        )
+        hotwords = self._hotwords(options.hotwords) if options.hotwords else None
+        plan = search.Plan(options, temperature, vocabulary.text, lm, hotwords)
+        choices = search.transcribe(self._stepper, state, logits, self._rules, stops, plan)
+
+        # Repetition that ends by itself may be real. The pipeline checks it against the audio.
+        return [
+            _Attempt(
+                choice,
+                temperature,
+                silence,
+                looped=not choice.best.ended and is_repetitive(vocabulary.text(choice.best.tokens)),
+            )
+            for choice, (silence,) in zip(choices, read(no_speech)[0], strict=True)
+        ]
+
+    def _segments(
+        self, attempt: _Attempt, seconds: float, language: str | None, options: Options
+    ) -> list[Segment]:
+        """Split between adjacent timestamps. The segments' tokens join to the whole output."""
+        vocabulary, tokens = self.vocabulary, attempt.choice.best.tokens
+        if not options.single_pass:
+            tokens = without_loop(tokens)
+        timed = [token >= vocabulary.first_timestamp for token in tokens]
+        cuts = [i for i in range(1, len(tokens) - 1) if timed[i - 1] and timed[i]]
+        if options.n_best > 1:
+            cuts = []  # Alternatives are readings of the whole chunk.
+        segments = []
+        for first, stop in itertools.pairwise([0, *cuts, len(tokens)]):
+            if not (text := vocabulary.text(tokens[first:stop])).strip():
+                continue
+            closing = stop - 2 if timed[stop - 2] and timed[stop - 1] else stop - 1
+            end = vocabulary.seconds(tokens[closing]) if timed[closing] else seconds
+            segments.append(
+                Segment(
+                    start=min(vocabulary.seconds(tokens[first]), seconds),
+                    end=min(end, seconds),
+                    text=text,
+                    tokens=tokens[first:stop],
+                    alternatives=attempt.choice.alternatives,
+                    language="en" if options.task == "translate" else language,
+                    temperature=attempt.temperature,
+                    avg_logprob=attempt.avg_logprob,
+                    no_speech_prob=attempt.no_speech_prob,
+                )
+            )
+        return segments
+
+    def _with_words(
+        self, segments: list[Segment], memory: Buffers, start: list[int], seconds: float
+    ) -> list[Segment]:
+        vocabulary = self.vocabulary
+        texts = [vocabulary.text_tokens(segment.tokens) for segment in segments]
+        if not (text := list(itertools.chain(*texts))):
+            return segments
+        frames = max(1, int(seconds / SECONDS_PER_FRAME))
+        entered, probabilities = alignment.align(
+            self.network, vocabulary, memory, start, text, frames
+        )
+        times = entered * SECONDS_PER_FRAME
+        found, counts = [], []
+        for segment, tokens in zip(segments, texts, strict=True):
+            pieces = [vocabulary.tokenizer.bytes_of(token) for token in tokens]
+            groups = group_tokens(pieces, spaced=segment.language not in UNSPACED)
+            for word, _, spoken in groups:
+                probability = float(probabilities[spoken].mean())
+                found.append(
+                    Word(word, float(times[spoken.start]), float(times[spoken.stop]), probability)
+                )
+            counts.append(len(groups))
+            times, probabilities = times[len(tokens) :], probabilities[len(tokens) :]
+        trimmed = iter(alignment.trim_pauses(found))
+        return [
+            replace(segment, words=tuple(itertools.islice(trimmed, count)))
+            for segment, count in zip(segments, counts, strict=True)
+        ]
+
+
+def _hotword_trie(
+    vocabulary: Vocabulary, hotwords: tuple[tuple[str, float | None], ...]
+) -> HotwordTrie:
+    phrases = []
+    for phrase, boost in hotwords:
+        # Scripts without spaces have a phrase begin anywhere; the others, only after a space.
+        for spelling in (" " + phrase, phrase) if ord(phrase[0]) >= 0x0E00 else (" " + phrase,):
+            tokens = vocabulary.tokenizer.encode(spelling)
+            phrases.append((tokens, _HOTWORD_BOOST if boost is None else boost))
+    return HotwordTrie(phrases, vocabulary.size)

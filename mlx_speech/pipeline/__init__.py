@@ -1,0 +1,1 @@
+"""Private: everything between a caller and a model, written once for all families."""

@@ -1,0 +1,111 @@
+"""Holding a chunk's text against its audio: nothing invented, nothing lost.
+
+Times here count from the chunk's start.
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mlx_speech.audio.activity import FRAMES_PER_SECOND, around, runs
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.decoding.repetition import is_repetitive
+from mlx_speech.types import Segment
+
+# Rates are UTF-8 bytes of text a second, which vary less between scripts than words or letters.
+# Read English is about 15, and Russian or Hindi up to 45.
+_FASTEST_RATE = 70
+_SLOWEST_RATE = 6
+_STRAY_RATE = 3
+_TIMING_SLACK = 0.3
+_SHORTEST_LOSS = 1.0
+_SHORTEST_TO_HALVE = 5.0
+_REPEATS = re.compile(r"(.{1,100}?)\1{3,}", re.DOTALL)
+
+
+def text_size(segments: Sequence[Segment]) -> int:
+    return sum(len(segment.text.encode()) for segment in segments)
+
+
+def _seconds(mask: np.ndarray) -> float:
+    return int(mask.sum()) / FRAMES_PER_SECOND
+
+
+def repeats_itself(segments: Sequence[Segment]) -> bool:
+    return is_repetitive("".join(segment.text for segment in segments))
+
+
+def believable(segments: list[Segment], chunk: Chunk) -> list[Segment]:
+    """Drop text over silence, and text over voiceless sound that the model itself doubts."""
+    sound, voice = chunk.activity.sound, chunk.activity.voice
+    looping = repeats_itself(segments)
+    stray = text_size(segments) < _STRAY_RATE * _seconds(sound)
+    kept = []
+    for segment in segments:
+        span = chunk.frames(segment.start - _TIMING_SLACK, segment.end + _TIMING_SLACK)
+        if not sound[span].any() or not any(character.isalnum() for character in segment.text):
+            continue
+        doubted = segment.no_speech_prob > 0.6 or segment.avg_logprob < -0.8 or looping or stray
+        if not doubted or _seconds(voice[span]) >= 0.25 * _seconds(sound[span]):
+            kept.append(_without_repeats(segment, _seconds(sound[span])))
+    return kept
+
+
+def _without_repeats(segment: Segment, sound_seconds: float) -> Segment:
+    """Say a repeated phrase once, if there was no time to say it so often."""
+    if text_size([segment]) <= _FASTEST_RATE * sound_seconds or not is_repetitive(segment.text):
+        return segment
+    extra = [range(match.end(1), match.end()) for match in _REPEATS.finditer(segment.text)]
+    ends = itertools.accumulate(len(word.word) for word in segment.words)
+    pairs = zip(segment.words, ends, strict=True)
+    words = tuple(word for word, end in pairs if not any(end - 1 in span for span in extra))
+    text = "".join(word.word for word in words) or _REPEATS.sub(r"\1", segment.text)
+    return replace(segment, text=text, words=words, tokens=(), timed_tokens=())
+
+
+def parts_to_redo(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
+    """The chunk cut anew, if its text leaves speech out or repeats itself; else nothing.
+
+    The parts replace the whole chunk, so that no word can be doubled at a seam.
+    """
+    voice = chunk.activity.voice
+    can_halve = chunk.seconds >= _SHORTEST_TO_HALVE
+    if not segments:
+        if _seconds(voice) < (_SHORTEST_LOSS if can_halve else 0.2):
+            return []
+        tight = chunk.trimmed(margin=3)
+        if not can_halve:
+            return [tight] if tight and tight.seconds < chunk.seconds else []
+    elif gap := _first_gap(segments, chunk):
+        # A model seldom skips the start of a clip, so the lost speech should begin one.
+        edge = gap[0] if gap[0] > FRAMES_PER_SECOND else gap[1]
+        if FRAMES_PER_SECOND <= edge < len(voice) - FRAMES_PER_SECOND // 2:
+            return chunk.split([chunk.quietest(slice(edge - 40, edge + 15))])
+    elif not repeats_itself(segments) and not any(_is_sparse(s, chunk) for s in segments):
+        return []
+    middle = slice(len(voice) // 3, 2 * len(voice) // 3)
+    return chunk.split([chunk.quietest(middle)]) if can_halve else []
+
+
+def _first_gap(segments: list[Segment], chunk: Chunk) -> tuple[int, int] | None:
+    """The frames of the first second or more of voice that no text covers."""
+    voice = chunk.activity.voice
+    covered = np.zeros(len(voice), bool)
+    for segment in segments:
+        for span in segment.timed_tokens or (segment,):
+            covered[chunk.frames(span.start, span.end + 0.02)] = True
+    covered = around(covered, round(_TIMING_SLACK * FRAMES_PER_SECOND)).any(axis=-1)
+    for first, stop in runs(~covered):
+        if _seconds(voice[first:stop]) >= _SHORTEST_LOSS:
+            heard = first + np.flatnonzero(voice[first:stop])
+            return int(heard[0]), int(heard[-1])
+    return None
+
+
+def _is_sparse(segment: Segment, chunk: Chunk) -> bool:
+    """Whether a segment spans far more speech than its words take to say."""
+    spoken = _seconds(chunk.activity.voice[chunk.frames(segment.start, segment.end)])
+    return spoken > 3 and text_size([segment]) < _SLOWEST_RATE * spoken

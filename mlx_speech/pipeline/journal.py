@@ -1,0 +1,94 @@
+"""The record of a long job's finished chunks, from which the same command goes on after a stop.
+
+One JSON object a line: a header with `format_version` and `fingerprint`, then an `Entry` a batch.
+"""
+
+import dataclasses
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlx_speech._files import writing
+from mlx_speech.errors import OutputError
+from mlx_speech.types import Alternative, Segment, Token, Word
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """What one batch added to one input, and the input's state after it."""
+
+    chunks: int
+    segments: list[Segment]
+    seconds: float
+    language: str | None
+    language_weights: dict[str, float]
+    model: str
+    last: bool
+
+
+class Journal:
+    def __init__(self, path: Path, fingerprint: str) -> None:
+        """Read what `path` holds for this fingerprint of the input, the model and the options."""
+        self._path = path
+        self._header = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint}
+        self.entries: list[Entry] = []
+        """The entries of earlier runs."""
+        self._length = 0
+        with writing(path):
+            if path.is_file():
+                self._read()
+
+    def _read(self) -> None:
+        with self._path.open("rb") as file:
+            for line in file:
+                # A kill or a full disk leaves half a line. All before it still holds.
+                if not line.endswith(b"\n"):
+                    return
+                try:
+                    record = json.loads(line)
+                    if self._length:
+                        self.entries.append(_entry(record))
+                    elif record["format_version"] > FORMAT_VERSION:
+                        raise OutputError(
+                            f"{self._path} is from a later release. Upgrade, or delete the file."
+                        )
+                    elif record != self._header:
+                        return
+                except (ValueError, TypeError, KeyError):
+                    return
+                self._length += len(line)
+
+    def append(self, entry: Entry) -> None:
+        records = [dataclasses.asdict(entry)]
+        if not self._length:
+            records.insert(0, self._header)
+        data = "".join(json.dumps(record) + "\n" for record in records).encode()
+        with writing(self._path):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                file.truncate(self._length)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        self._length += len(data)
+
+
+def _entry(record: dict[str, Any]) -> Entry:
+    return Entry(**record | {"segments": [_segment(each) for each in record["segments"]]})
+
+
+def _segment(record: dict[str, Any]) -> Segment:
+    nested = {
+        "tokens": tuple(record["tokens"]),
+        "words": tuple(Word(**word) for word in record["words"]),
+        "timed_tokens": tuple(Token(**token) for token in record["timed_tokens"]),
+        "alternatives": tuple(
+            Alternative(**each | {"tokens": tuple(each["tokens"])})
+            for each in record["alternatives"]
+        ),
+    }
+    return Segment(**record | nested)

@@ -1,0 +1,184 @@
+"""Live transcription: decode the open stretch again and again, and commit what stops changing."""
+
+import difflib
+import itertools
+import re
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from mlx_speech._options import Options, check_range
+from mlx_speech._words import timed_words
+from mlx_speech.audio import SAMPLE_RATE
+from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, runs
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.audio.mixing import Mixer
+from mlx_speech.decoding.ranking import TextScorer
+from mlx_speech.errors import OptionError
+from mlx_speech.pipeline.batch import BatchDecoder
+from mlx_speech.pipeline.language import LanguageVote
+from mlx_speech.pipeline.routing import Router
+from mlx_speech.types import LiveUpdate, Word
+
+_CLOSING_PAUSE_SECONDS = 0.5
+_LONGEST_STRETCH_SECONDS = 20.0
+_SHORTEST_GUESS_SECONDS = 1.0
+_ENOUGH_FOR_LANGUAGE_SECONDS = 3.0
+_UNSTEADY_TAIL_SECONDS = 0.5
+_QUIET_KEPT_SECONDS = 1.0
+
+
+class LiveSession:
+    """Get one from `Transcriber.listen`. It holds at most 20 s of audio, however long it runs."""
+
+    def __init__(
+        self,
+        router: Router,
+        options: Options,
+        lm: TextScorer | None,
+        sample_rate: float,
+        update_seconds: float,
+        keep_up: bool,
+    ) -> None:
+        if refused := options.changed() & {"single_pass", "n_best"}:
+            raise OptionError(f"Live transcription does not offer {min(refused)}. Leave it out.")
+        check_range("update_seconds", update_seconds, 0.05, 10)
+        self._router, self._lm = router, lm
+        self._options = replace(options, word_timestamps=router.times_words)
+        self._mixer = Mixer(sample_rate, "The live audio")
+        self._update_seconds, self._keep_up = update_seconds, keep_up
+        self._decoder: BatchDecoder | None = None
+        self._vote = LanguageVote(options.language)
+        self._open = Chunk(0, np.zeros(0, np.float32))
+        self._fresh: list[np.ndarray] = []
+        self._received = 0
+        self._next_update = update_seconds
+        self._committed: list[Word] = []
+        """The committed words that lie in the open stretch."""
+        self._guess: list[Word] = []
+        self._finished = False
+
+    def feed(self, samples: np.ndarray | bytes) -> LiveUpdate | None:
+        """Add a block of any size: an array, or 16-bit little-endian mono PCM.
+
+        Returns an update whenever the text changed.
+        """
+        if self._finished:
+            raise OptionError("This session is finished. Start another with listen.")
+        if isinstance(samples, bytes | bytearray):
+            if len(samples) % 2:
+                raise OptionError("PCM must come in whole 16-bit samples. Keep the odd byte back.")
+            samples = np.frombuffer(samples, "<i2")
+        self._add(self._mixer.convert(np.asarray(samples)))
+        if self._seconds < self._next_update - 1e-6:
+            return None
+        began, before = time.monotonic(), self._guess
+        update = self._update(closing=False)
+        spent = min(time.monotonic() - began, _LONGEST_STRETCH_SECONDS) if self._keep_up else 0.0
+        self._next_update = self._seconds + max(self._update_seconds, 1.2 * spent)
+        return update if update.committed or update.tentative != _text(before) else None
+
+    def finish(self) -> LiveUpdate:
+        """End the input, and commit all that is left."""
+        if not self._finished:
+            self._add(self._mixer.flush())
+        self._finished = True
+        return self._update(closing=True)
+
+    @property
+    def _seconds(self) -> float:
+        return self._received / SAMPLE_RATE
+
+    def _add(self, samples: np.ndarray) -> None:
+        self._fresh.append(samples)
+        self._received += len(samples)
+
+    def _update(self, *, closing: bool) -> LiveUpdate:
+        self._open = Chunk(self._open.offset, np.concatenate([self._open.samples, *self._fresh]))
+        self._fresh = []
+        committed: list[Word] = []
+        while end := self._end_of_stretch(closing):
+            committed += self._close(end)
+        committed += self._commit_steady_words()
+        return LiveUpdate(tuple(committed), _text(self._guess), self._seconds)
+
+    def _end_of_stretch(self, closing: bool) -> int:
+        """The sample up to which the open audio is ready for its last decoding; 0 if none is."""
+        longest = int(_LONGEST_STRETCH_SECONDS * SAMPLE_RATE)
+        head = self._open.part(0, longest)
+        sound = head.activity.sound
+        if sound.any():
+            shortest = _CLOSING_PAUSE_SECONDS * FRAMES_PER_SECOND
+            pauses = [(a, b) for a, b in runs(~sound) if a > 0 and b - a >= shortest]
+            if pauses:
+                first, stop = pauses[-1]
+                # The next word may be starting, too faintly to be heard yet.
+                return max(first + int(shortest) // 2, stop - int(shortest)) * FRAME
+            if len(self._open.samples) > longest:
+                return head.quietest(slice(len(sound) // 3, len(sound) - 2 * FRAMES_PER_SECOND))
+        elif (excess := len(head.samples) - int(_QUIET_KEPT_SECONDS * SAMPLE_RATE)) > 0:
+            return excess
+        return len(self._open.samples) if closing else 0
+
+    def _close(self, end: int) -> list[Word]:
+        stretch, self._open = self._open.part(0, end), self._open.part(end)
+        # A forced cut can fall before words that are already committed.
+        later = [w for w in self._committed if (w.start + w.end) / 2 > self._open.start]
+        self._committed = self._committed[: len(self._committed) - len(later)]
+        words = self._after_committed(self._decode(stretch, last=True))
+        self._committed, self._guess = later, []
+        return [] if later else words
+
+    def _commit_steady_words(self) -> list[Word]:
+        """Commit the words on which two guesses in a row agree, punctuation included."""
+        words = self._after_committed(self._decode(self._open, last=False))
+        agreed = itertools.takewhile(
+            lambda pair: (
+                pair[0].word == pair[1].word
+                and pair[0].end <= self._seconds - _UNSTEADY_TAIL_SECONDS
+            ),
+            zip(words[:-1], self._guess, strict=False),
+        )
+        steady = [word for word, _ in agreed] if self._decoder else []
+        self._committed += steady
+        self._guess = words[len(steady) :]
+        return steady
+
+    def _decode(self, stretch: Chunk, *, last: bool) -> list[Word]:
+        chunk = stretch.trimmed()
+        if chunk is None or (not last and chunk.seconds < _SHORTEST_GUESS_SECONDS):
+            return []
+        decoder, vote = self._decoder, self._vote
+        if decoder is None:
+            enough = chunk.activity.voice.sum() >= _ENOUGH_FOR_LANGUAGE_SECONDS * FRAMES_PER_SECOND
+            recognizer, vote = self._router.route([chunk], self._options)
+            decoder = BatchDecoder(recognizer, self._options, self._lm)
+            # Until the language is known, words are shown but committed only at a pause.
+            if enough or vote.settled:
+                self._decoder, self._vote = decoder, vote
+        # A guess is heard again later, so only a last decoding may vote on the language.
+        (segments,) = decoder.run([(chunk, vote if last else vote.copy())], redo=last)
+        return timed_words(segments)
+
+    def _after_committed(self, words: list[Word]) -> list[Word]:
+        """The words of a new reading that come after those already committed."""
+        if not self._committed:
+            return words
+        old, new = ([_bare(word) for word in each] for each in (self._committed, words))
+        edge = self._committed[-1].end
+        # Matching by text, among the words near in time, survives the drift of the times.
+        near = sum(word.start < edge + 1.0 for word in words)
+        matches = difflib.SequenceMatcher(None, old, new[:near], False).get_matching_blocks()[:-1]
+        first = matches[-1].b + matches[-1].size if matches else 0
+        if not matches or matches[-1].a + matches[-1].size < len(old):
+            first += sum((word.start + word.end) / 2 < edge for word in words[first:])
+        return [replace(w, start=max(w.start, edge), end=max(w.end, edge)) for w in words[first:]]
+
+
+def _text(words: list[Word]) -> str:
+    return "".join(word.word for word in words)
+
+
+def _bare(word: Word) -> str:
+    return re.sub(r"\W", "", word.word).casefold()

@@ -1,0 +1,123 @@
+"""Which model hears an input: always the same one, or `auto`'s choice by language."""
+
+import itertools
+import logging
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from mlx_speech._languages import NAMES
+from mlx_speech._options import Options
+from mlx_speech.audio.chunks import Chunk, at_speaking_level
+from mlx_speech.errors import OptionError
+from mlx_speech.models.protocol import Recognizer
+from mlx_speech.pipeline.language import LanguageVote
+
+logger = logging.getLogger(__name__)
+
+OPENING_CHUNKS = 4
+"""The most chunks that a router may look at."""
+
+
+class Router(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def times_words(self) -> bool: ...
+
+    def check(self, options: Options) -> None:
+        """Refuse, before any audio is read, what can never work."""
+
+    def route(self, opening: Iterable[Chunk], options: Options) -> tuple[Recognizer, LanguageVote]:
+        """The model for a recording that begins so, and what is known of its language."""
+
+
+class OneModel:
+    def __init__(self, recognizer: Recognizer) -> None:
+        self.recognizer = recognizer
+        self.name, self.times_words = recognizer.traits.name, recognizer.traits.times_words
+
+    def check(self, options: Options) -> None:
+        traits = self.recognizer.traits
+        if refused := sorted(options.changed() & traits.refusals.keys()):
+            name = "translation" if refused[0] == "task" else refused[0]
+            raise OptionError(f"{self.name} does not offer {name}: {traits.refusals[refused[0]]}.")
+        if options.language and options.language not in traits.languages:
+            raise OptionError(
+                f"{self.name} does not know {NAMES[options.language].title()}. Use the model turbo."
+            )
+        self.recognizer.check(options)
+
+    def route(self, opening: Iterable[Chunk], options: Options) -> tuple[Recognizer, LanguageVote]:
+        traits = self.recognizer.traits
+        language = traits.languages[0] if len(traits.languages) == 1 else options.language
+        return self.recognizer, LanguageVote(language, settled=not traits.detects_language)
+
+
+class Auto:
+    """Parakeet for its languages, Whisper for the rest. Each model loads when first needed."""
+
+    name = "auto"
+    times_words = True
+
+    def __init__(
+        self, load: Callable[[str], Recognizer], parakeet_languages: Iterable[str]
+    ) -> None:
+        self._load = load
+        self._parakeet_languages = frozenset(parakeet_languages)
+        self._models: dict[str, OneModel] = {}
+        self._announced = ""
+
+    def _model(self, alias: str) -> OneModel:
+        if alias not in self._models:
+            self._models[alias] = OneModel(self._load(alias))
+        return self._models[alias]
+
+    def preload(self) -> None:
+        """Load every model that a later input could need."""
+        for alias in ("tiny", "parakeet", "turbo"):
+            self._model(alias)
+
+    def check(self, options: Options) -> None:
+        if options.hotwords and options.samples_first:
+            raise OptionError("Hotwords work inside the beam search. Leave temperature at 0.")
+
+    def route(self, opening: Iterable[Chunk], options: Options) -> tuple[Recognizer, LanguageVote]:
+        vote = LanguageVote(options.language)
+        if needs := options.changed() & {
+            "task",
+            "prompt",
+            "temperature",
+            "top_k",
+            "top_p",
+            "patience",
+        }:
+            alias, reason = (
+                "turbo",
+                "translation" if "task" in needs else f"the {min(needs)} option",
+            )
+        else:
+            if not vote.settled:
+                self._listen(opening, vote)
+            fits = self._share_for_parakeet(vote) >= 0.9
+            alias, reason = "parakeet" if fits else "turbo", NAMES[vote.language or "en"].title()
+        model = self._model(alias)
+        model.check(options)
+        if (message := f"Using {model.name} for {reason}.") != self._announced:
+            logger.info("%s", message)
+            self._announced = message
+        # Turbo tells languages apart better than the model that chose it.
+        return model.recognizer, vote if alias == "parakeet" else LanguageVote(options.language)
+
+    def _listen(self, opening: Iterable[Chunk], vote: LanguageVote) -> None:
+        """Let Whisper tiny hear chunks until it has had enough speech to go by."""
+        detector = self._model("tiny").recognizer
+        for chunk in itertools.islice(opening, OPENING_CHUNKS):
+            encoded = detector.encode([at_speaking_level(chunk.samples)])
+            vote.cast(detector.detect_language(encoded)[0], chunk)
+            if max(vote.weights.values()) >= 8:
+                break
+
+    def _share_for_parakeet(self, vote: LanguageVote) -> float:
+        shares = vote.probabilities or {vote.language or "en": 1.0}
+        return sum(share for code, share in shares.items() if code in self._parakeet_languages)

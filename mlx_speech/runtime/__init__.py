@@ -1,0 +1,1 @@
+"""Private: device, precision and memory, and what only the Linux CPU back end needs."""

@@ -1,0 +1,1 @@
+"""Private: transcripts as text, subtitles, tables and JSON."""

@@ -1,0 +1,104 @@
+"""A transcript as txt, srt, vtt, tsv or JSON."""
+
+import dataclasses
+import html
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from mlx_speech._words import timed_words
+from mlx_speech.decoding.repetition import compression_ratio
+from mlx_speech.errors import OptionError
+from mlx_speech.types import Segment, Transcript
+from mlx_speech.writers.subtitles import Cue, cues
+
+# SubRip has no escapes. An invisible word joiner stops a tag, entity or arrow from forming.
+_SRT_MARKUP = re.compile(r"(<(?=[A-Za-z/!])|\{(?=\\)|--(?=>)|&(?=#?\w+;))")
+_MOST_LANGUAGES = 5
+
+
+def format_transcript(transcript: Transcript, output_format: str) -> str:
+    """The transcript as the text of a `txt`, `srt`, `vtt`, `tsv` or `json` file."""
+    if output_format not in _WRITERS:
+        raise OptionError(f"Unknown format {output_format!r}. Choose from {', '.join(_WRITERS)}.")
+    return _WRITERS[output_format](transcript)
+
+
+def _one_line(segment: Segment) -> str:
+    return " ".join(segment.text.split())
+
+
+def _txt(transcript: Transcript) -> str:
+    return "".join(_one_line(segment) + "\n" for segment in transcript.segments)
+
+
+def _tsv(transcript: Transcript) -> str:
+    rows = (
+        f"{round(1000 * segment.start)}\t{round(1000 * segment.end)}\t{_one_line(segment)}\n"
+        for segment in transcript.segments
+    )
+    return "start\tend\ttext\n" + "".join(rows)
+
+
+def _block(cue: Cue, decimal_mark: str, escape: Callable[[str], str]) -> str:
+    start, end = (
+        f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
+        for ms in (cue.start_ms, cue.end_ms)
+    )
+    return "\n".join([f"{start} --> {end}", *map(escape, cue.lines), "\n"])
+
+
+def _srt(transcript: Transcript) -> str:
+    words = [
+        dataclasses.replace(word, word=_SRT_MARKUP.sub("\\1\u2060", word.word))
+        for word in timed_words(transcript.segments)
+    ]
+    return "".join(f"{i}\n{_block(cue, ',', str)}" for i, cue in enumerate(cues(words), 1))
+
+
+def _vtt(transcript: Transcript) -> str:
+    blocks = (
+        _block(cue, ".", lambda line: html.escape(line, quote=False))
+        for cue in cues(timed_words(transcript.segments))
+    )
+    return "WEBVTT\n\n" + "".join(blocks)
+
+
+def _json(transcript: Transcript) -> str:
+    return json.dumps(as_json(transcript), ensure_ascii=False) + "\n"
+
+
+def as_json(transcript: Transcript) -> dict[str, Any]:
+    """A superset of OpenAI's verbose JSON."""
+    likeliest = list(transcript.language_probabilities.items())[:_MOST_LANGUAGES]
+    return {
+        "text": transcript.text,
+        "language": transcript.language,
+        "duration": round(transcript.duration, 3),
+        "model": transcript.model,
+        "language_probabilities": rounded(dict(likeliest)),
+        "segments": [_segment_as_json(segment) for segment in transcript.segments],
+    }
+
+
+def _segment_as_json(segment: Segment) -> dict[str, Any]:
+    record = dataclasses.asdict(segment)
+    for optional in ("words", "timed_tokens", "alternatives"):
+        if not record[optional]:
+            del record[optional]
+    seek, ratio = round(segment.start * 100), compression_ratio(segment.text)
+    return rounded(record | {"seek": seek, "compression_ratio": ratio})
+
+
+def rounded(value: Any) -> Any:
+    """With three decimals throughout: further digits vary with the batch and mean nothing."""
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [rounded(item) for item in value]
+    return round(value, 3) if isinstance(value, float) else value
+
+
+_WRITERS = {"txt": _txt, "srt": _srt, "vtt": _vtt, "tsv": _tsv, "json": _json}
+FORMATS = tuple(_WRITERS)
