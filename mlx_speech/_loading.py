@@ -1,6 +1,7 @@
 """From a model's name to an object that runs it. The family is read from the model's files."""
 
 import functools
+from pathlib import Path
 from typing import Any, Unpack
 
 import mlx.core as mx
@@ -8,6 +9,7 @@ import mlx.core as mx
 from mlx_speech import __version__
 from mlx_speech._files import StrPath
 from mlx_speech._options import Options, TranscribeOptions
+from mlx_speech.assets.bundle import find_bundle
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.audio.reader import AudioSource
 from mlx_speech.coreml.package import find_package
@@ -46,11 +48,17 @@ def load(
     codec, vocoder, rope_theta: for Plapre; its Kanade and HiFT models, and another rope base.
     """
     voice_parts: dict[str, Any] = {"codec": codec, "vocoder": vocoder, "rope_theta": rope_theta}
-    if model != "auto" and (find_package(model) or Source(model, checkpoint).speaks):
+    if is_voice(model, checkpoint):
         return load_speaker(model, dtype=dtype, quantize=quantize, **voice_parts)
     if given := [name for name, value in voice_parts.items() if value is not None]:
         raise OptionError(f"{given[0]} is for Plapre, and {model} is a recogniser. Leave it out.")
     return load_transcriber(model, dtype=dtype, quantize=quantize, checkpoint=checkpoint)
+
+
+def is_voice(model: StrPath, checkpoint: StrPath | None = None) -> bool:
+    if model == "auto" or find_bundle(Path(model).expanduser()):
+        return False
+    return bool(find_package(model)) or Source(model, checkpoint).speaks
 
 
 def transcribe(
@@ -144,7 +152,7 @@ def load_speaker(
         from mlx_speech.coreml.lift import lift_step
 
         files = Checkpoint(package.parent)
-        step = lift_step(package, precision.or_default(), rope_theta, tables_required=True)
+        step = lift_step(package, precision.or_default(), rope_theta, verify=True)
         decoder, context = step._decoder, step._context
     else:
         source = Source(model)

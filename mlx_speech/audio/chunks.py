@@ -116,8 +116,5 @@ def split_at_pauses(chunk: Chunk, pause_seconds: float, shortest_seconds: float)
 
 
 def at_speaking_level(samples: Samples) -> Samples:
-    """Lift a very quiet clip, or lower one beyond full scale. Others are left alone."""
-    peak = float(np.abs(samples).max(initial=0.0))
-    if 0.1 <= peak <= 2.0:
-        return samples
-    return samples * np.float32(0.5 / max(peak, 1e-4))
+    """Peak-normalised, so that a recording's gain does not change its text."""
+    return samples * np.float32(0.9 / max(float(np.abs(samples).max(initial=0.0)), 1e-4))

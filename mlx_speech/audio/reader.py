@@ -139,6 +139,7 @@ class AudioReader:
         else:
             promised = (container.duration or 0) / av.time_base
         self.expected_seconds = promised or None
+        self._check_length(0.9 * promised)  # Headers can overestimate a little.
 
         # Subtitles follow the picture, so sound that starts late keeps its delay.
         delay = float((stream.start_time or 0) * (stream.time_base or 0))

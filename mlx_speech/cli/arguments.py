@@ -46,6 +46,10 @@ def add_checkpoint(parser: Parser) -> None:
     parser.add_argument("--checkpoint", help="the Audio8 checkpoint that goes with an asset bundle")
 
 
+def add_rope_base(parser: Parser) -> None:
+    parser.add_argument("--rope-theta", type=float, metavar="BASE", help="override the model's own")
+
+
 def add_voice_parts(parser: Parser) -> None:
     parser.add_argument("--codec", help="Kanade folder or hub id")
     parser.add_argument("--vocoder", help="HiFT folder or hub id")

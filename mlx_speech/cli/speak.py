@@ -25,7 +25,7 @@ def describe(parser: shared.Parser) -> None:
     add("--temperature", type=float, metavar="T", help="default: 0.8")
     add("--noise-scale", type=float, metavar="X", help="0 switches the vocoder's noise off")
     add("--max-tokens", type=int, metavar="N", help="per sentence; 25 tokens are a second")
-    add("--rope-theta", type=float, metavar="BASE", help="override the configured rope base")
+    shared.add_rope_base(parser)
     shared.add_sampling(parser)
 
 

@@ -46,3 +46,9 @@ class Rotation:
         x = x.reshape(*x.shape[:2], heads, 2, -1)
         # Swapping the halves is a view, so the whole turn fuses into one kernel.
         return (x * self._cos + x[..., ::-1, :] * self._signed_sin).flatten(3).swapaxes(1, 2)
+
+
+def half_split(table: np.ndarray) -> np.ndarray:
+    """A (positions, head_dim) table with equal halves, if it came with equal neighbours."""
+    interleaved = np.array_equal(table[:, ::2], table[:, 1::2])
+    return np.tile(table[:, ::2], 2) if interleaved else table

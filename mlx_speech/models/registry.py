@@ -52,7 +52,7 @@ class Source:
         """`as_stored` keeps the files' dtype unless `precision` names one."""
         if self.family not in _RECOGNIZERS:
             raise ModelError(
-                f"{self.checkpoint.name} does not recognise speech. Use Whisper, Parakeet or Audio8."
+                f"{self.checkpoint.name} is no recogniser. Use Whisper, Parakeet or Audio8."
             )
         module, name = f"mlx_speech.models.{_RECOGNIZERS[self.family]}".rsplit(".", 1)
         build = getattr(importlib.import_module(module), name)

@@ -28,6 +28,9 @@ class Router(Protocol):
     def check(self, options: Options) -> None:
         """Refuse, before any audio is read, what can never work."""
 
+    def preload(self) -> None:
+        """Load every model that a later input could need."""
+
     def route(self, opening: Iterable[Chunk], options: Options) -> tuple[Recognizer, LanguageVote]:
         """The model for a recording that begins so, and what is known of its language."""
 
@@ -36,6 +39,9 @@ class OneModel:
     def __init__(self, recognizer: Recognizer) -> None:
         self.recognizer = recognizer
         self.name, self.times_words = recognizer.traits.name, recognizer.traits.times_words
+
+    def preload(self) -> None:
+        pass
 
     def check(self, options: Options) -> None:
         traits = self.recognizer.traits
@@ -74,7 +80,6 @@ class Auto:
         return self._models[alias]
 
     def preload(self) -> None:
-        """Load every model that a later input could need."""
         for alias in ("tiny", "parakeet", "turbo"):
             self._model(alias)
 

@@ -33,7 +33,7 @@ def openblas() -> ctypes.CDLL | None:
         libmlx = Path(mx.__file__).with_name("lib") / "libmlx.so"
         slot = _load_address(libmlx) + _call_slot(libmlx, b"cblas_sgemm")
         # Writing through /proc reports a read-only page as an error, where a pointer would crash.
-        with open("/proc/self/mem", "r+b", buffering=0) as memory:
+        with Path("/proc/self/mem").open("r+b", buffering=0) as memory:
             memory.seek(slot)
             memory.write(bytes(ctypes.cast(library.scipy_cblas_sgemm, ctypes.c_void_p)))
     except (ImportError, OSError, LookupError, StopIteration):

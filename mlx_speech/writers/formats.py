@@ -41,11 +41,13 @@ def _tsv(transcript: Transcript) -> str:
     return "start\tend\ttext\n" + "".join(rows)
 
 
+def _clock(ms: int, decimal_mark: str) -> str:
+    minutes, seconds = divmod(ms // 1000, 60)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}{decimal_mark}{ms % 1000:03}"
+
+
 def _block(cue: Cue, decimal_mark: str, escape: Callable[[str], str]) -> str:
-    start, end = (
-        f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
-        for ms in (cue.start_ms, cue.end_ms)
-    )
+    start, end = (_clock(ms, decimal_mark) for ms in (cue.start_ms, cue.end_ms))
     return "\n".join([f"{start} --> {end}", *map(escape, cue.lines), "\n"])
 
 

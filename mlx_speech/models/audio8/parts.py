@@ -1,4 +1,4 @@
-"""Assembling Audio8 from a checkpoint, from a bundle and a checkpoint, or from a converted bundle."""
+"""Assembling Audio8 from a checkpoint, a bundle and a checkpoint, or a converted bundle."""
 
 import functools
 import logging
@@ -52,6 +52,8 @@ class Parts:
         self._transposed = False
         if bundle:
             self._take_tables(bundle, tensors)
+        if bundle:
+            checkpoint.find("tokenizer.json")  # Fetched now, so that hotwords download nothing.
         self.ids = bundle.ids if bundle else self._ids_from_tokenizer()
 
         language = {
@@ -160,7 +162,6 @@ class Parts:
             tables["token_embedding"] = np.array(stored[_EMBEDDING].astype(mx.float16))
             vocabulary = [self.tokenizer.bytes_of(token) for token in range(len(self.tokenizer))]
             write_bundle(folder, self.ids, tables, vocabulary)
-        self._checkpoint.find("tokenizer.json")
         self._checkpoint.find("LICENSE")
         tensors = weights.parameters(self.audio)
         tensors |= {_DECODER + name: t for name, t in weights.parameters(self.decoder).items()}

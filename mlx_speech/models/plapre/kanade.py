@@ -1,5 +1,6 @@
 """The Kanade decoder: codec indices and a voice to a mel spectrogram, under its own names."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -111,7 +112,7 @@ class Postnet(nn.Module):
         widths = [bands, *[settings["channels"]] * (settings["num_layers"] - 1), bands]
         self.convolutions: list[list[Any]] = [
             [nn.Conv1d(before, after, kernel, padding=kernel // 2), {"norm": nn.LayerNorm(after)}]
-            for before, after in zip(widths, widths[1:], strict=False)
+            for before, after in itertools.pairwise(widths)
         ]
 
     def __call__(self, mel: mx.array) -> mx.array:

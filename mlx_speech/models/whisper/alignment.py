@@ -87,9 +87,8 @@ def first_frames(cost: np.ndarray) -> np.ndarray:
     row, frame = rows, frames
     while row > 0:
         entered[row - 1] = frame - 1
-        diagonal, above, left = total[row - 1, frame - 1 : frame + 1].tolist() + [
-            total[row, frame - 1]
-        ]
+        diagonal, above = total[row - 1, frame - 1 : frame + 1]
+        left = total[row, frame - 1]
         if diagonal < above and diagonal < left:
             row, frame = row - 1, frame - 1
         elif (above < diagonal and above < left) or frame == 1:

@@ -1,0 +1,49 @@
+"""`mlx-speech compare`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from mlx_speech._files import write_text
+from mlx_speech.cli import arguments as shared
+from mlx_speech.cli import console
+
+_OPTIONS = ("text", "steps", "seed", "tolerance", "runtime", "compute_units")
+
+
+def describe(parser: shared.Parser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="the checkpoint, run in MLX")
+    add("package", metavar="PACKAGE", help="an .mlpackage or, on macOS, an .mlmodelc")
+    add("--text", help="what to feed both sides (default: seeded token ids)")
+    add("--steps", type=int, metavar="N", help="default: 16, or the whole text")
+    add("--seed", type=int, metavar="N")
+    add(
+        "--tolerance",
+        type=float,
+        metavar="X",
+        help="logit error (default: 3%% of the largest logit)",
+    )
+    add("--runtime", choices=("coreml", "reference"), help="default: coreml on macOS")
+    add("--compute-units", type=str.lower, choices=("all", "cpu_only", "cpu_and_gpu", "cpu_and_ne"))
+    add("--dtype", choices=("float32", "float16", "bfloat16"), help="of MLX (default: float32)")
+    add("--json", action="store_true", help="print JSON instead of the table")
+    add("--report", type=Path, metavar="FILE.html", help="also write a page with plots")
+    shared.add_checkpoint(parser)
+    shared.add_rope_base(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from mlx_speech.coreml.comparison import compare
+    from mlx_speech.coreml.report import table
+
+    options = shared.given(arguments, *_OPTIONS) | shared.load_options(arguments)
+    with console.progress() as show:
+        show("Comparing", 0, None)
+        result = compare(arguments.model, arguments.package, **options)
+    console.write(
+        json.dumps(result.to_dict(), indent=2) + "\n" if arguments.json else table(result)
+    )
+    if arguments.report:
+        write_text(arguments.report, result.to_html())
+    return 0 if result.passed else 1

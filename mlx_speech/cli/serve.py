@@ -1,0 +1,77 @@
+"""`mlx-speech serve`."""
+
+import argparse
+import ipaddress
+import math
+import os
+import socket
+
+from mlx_speech._options import check_range
+from mlx_speech.cli import arguments as shared
+from mlx_speech.cli import console
+from mlx_speech.errors import MlxSpeechError
+
+_KEY_VARIABLE = "MLX_SPEECH_API_KEY"
+
+
+def describe(parser: shared.Parser) -> None:
+    add = parser.add_argument
+    add(
+        "-m", "--model", action="append", help="a recogniser (default: auto); repeat to add a voice"
+    )
+    shared.add_precision(parser)
+    shared.add_checkpoint(parser)
+    shared.add_voice_parts(parser)
+    add("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine only")
+    add("--port", type=int, default=8000, help="default: 8000; 0 picks a free one")
+    add("--api-key", default=os.environ.get(_KEY_VARIABLE), help=f"default: ${_KEY_VARIABLE}")
+    add("--max-upload-mb", type=float, default=1024, metavar="MB", help="default: 1024")
+    add("--max-duration", type=float, default=8 * 3600, metavar="SECONDS", help="default: 8 hours")
+    add("--max-queue", type=int, default=64, metavar="N", help="requests at once (default: 64)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    check_range("port", arguments.port, 0, 65535)
+    for name in ("max_upload_mb", "max_duration", "max_queue"):
+        check_range(name, getattr(arguments, name), 0.001, math.inf)
+    try:
+        import uvicorn
+
+        from mlx_speech.server.app import create_app
+    except ImportError as error:
+        raise MlxSpeechError(
+            "The server needs FastAPI and uvicorn. In the checkout, run `pip install '.[server]'`."
+        ) from error
+    from mlx_speech.server.guard import Limits
+    from mlx_speech.server.worker import Worker, load_models
+
+    with _listener(arguments.host, arguments.port) as listener:
+        address, port = listener.getsockname()[:2]
+        if not arguments.api_key and not ipaddress.ip_address(address).is_loopback:
+            console.say("warning: Anyone on the network can use this server. Set --api-key.")
+        names, options = arguments.model or ["auto"], shared.load_options(arguments)
+        limits = Limits(
+            int(arguments.max_upload_mb * 2**20), arguments.max_duration, arguments.max_queue
+        )
+        with Worker(lambda: load_models(names, options)) as worker:
+            app = create_app(worker, limits, arguments.api_key)
+            listener.listen(1024)
+            host = f"[{address}]" if ":" in address else address
+            console.say(f"Serving {', '.join(names)} at http://{host}:{port}/v1")
+            config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
+            uvicorn.Server(config).run(sockets=[listener])
+    return 0
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    """Bound before the models load, so that a busy port is reported at once."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise MlxSpeechError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
+        ) from error
+    return listener

@@ -1,0 +1,239 @@
+"""`compare`: feed MLX and Core ML the same steps, and find where they part."""
+
+import math
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlx_speech._files import StrPath
+from mlx_speech._loading import load_decoder
+from mlx_speech._options import check_range
+from mlx_speech.assets.checkpoint import Checkpoint
+from mlx_speech.assets.tokenizer import text_encoder
+from mlx_speech.coreml import diagnosis
+from mlx_speech.coreml.apple import COMPUTE_UNITS, AppleRuntime
+from mlx_speech.coreml.graph import Graph
+from mlx_speech.coreml.package import Package, find_package
+from mlx_speech.coreml.results import Comparison, StepResult
+from mlx_speech.coreml.structure import Structure
+from mlx_speech.errors import ModelError, OptionError
+from mlx_speech.layers.step import DecoderStep
+from mlx_speech.models.registry import Source
+
+REFERENCE = "MIL reference evaluation"
+_DEFAULT_STEPS = 16
+_TOP_K = 5
+# As shares of the largest logit and of a cached vector's length. See docs/coreml.md.
+_HALF_TOLERANCE, _QUANTISED_TOLERANCE = 0.03, 0.15
+
+Inputs = dict[str, np.ndarray]
+
+
+def compare(
+    model: StrPath,
+    package: StrPath,
+    *,
+    text: str | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    tolerance: float | None = None,
+    runtime: str | None = None,
+    compute_units: str | None = None,
+    dtype: str = "float32",
+    checkpoint: StrPath | None = None,
+    rope_theta: float | None = None,
+) -> Comparison:
+    """Run a checkpoint in MLX and a Core ML package side by side, teacher-forced.
+
+    text: what to feed. Without it, `steps` token ids (16) are drawn with `seed`.
+    tolerance: the largest logit error that passes. By default, 3% of the largest logit.
+    runtime: "coreml", the default on macOS, or "reference".
+    compute_units: for Apple's runtime; all, cpu_only, cpu_and_gpu or cpu_and_ne.
+    """
+    check_range("tolerance", tolerance, 0, math.inf)
+    check_range("seed", seed, 0, math.inf, whole=True)
+    on_apple = _wants_apple(runtime, compute_units)
+    opened = Package(Path(package).expanduser())
+    signature = opened.signature
+    check_range("steps", steps, 1, signature.context, whole=True)
+    graph = None if on_apple and opened.compiled else Graph(opened)
+    step = load_decoder(model, dtype=dtype, checkpoint=checkpoint, rope_theta=rope_theta)
+    decoder = step._decoder
+    structure, notes = _structure(graph)
+    if differences := diagnosis.size_differences(decoder, signature, structure):
+        raise ModelError(
+            f"{package} has other sizes than {model}: {', '.join(differences)}. "
+            "Give the checkpoint that it was exported from."
+        )
+
+    tokens = _tokens(step, model, checkpoint, text, seed, steps, signature.context)
+    feeds = _feeds(step, tokens, seed, opened)
+    theirs, findings = _with_own_tables(feeds, step, opened)
+    side: Any = AppleRuntime(opened, compute_units or "all") if on_apple else graph
+    our_state, expected, our_times = _run(step, feeds, timed=on_apple)
+    their_state, found, their_times = _run(side, theirs, timed=on_apple)
+    results = list(
+        map(_measure, range(len(feeds)), tokens, expected, found, our_times, their_times)
+    )
+
+    share = _QUANTISED_TOLERANCE if graph and graph.quantised else _HALF_TOLERANCE
+    if tolerance is None:
+        tolerance = share * float(np.abs(expected).max())
+    diverged = next((r for r in results if not r.max_logit_error <= tolerance), None)
+    names = structure.states if structure else diagnosis.states_by_name(signature)
+    layers = diagnosis.cache_errors(
+        our_state, their_state, names, decoder.config.layers, len(feeds)
+    )
+    if not layers:
+        notes.append("Caches were not compared: the package does not keep one K and V a layer.")
+    if on_apple and graph and diverged:
+        _run(graph, theirs[: diverged.step + 1], timed=False)  # Apple's runtime hides operations.
+    overflow = graph.first_overflow if graph else None
+    cache_fault = diagnosis.cache_fault(layers, share) if diverged else None
+
+    if diverged:
+        findings.insert(
+            0,
+            f"Step {diverged.step} is the first to diverge: its logits are off by "
+            f"{diverged.max_logit_error:.3g}, and the tolerance is {tolerance:.3g}.",
+        )
+    findings += [f"The first operation to overflow float16 is {overflow}."] if overflow else []
+    findings += [cache_fault[1]] if cache_fault else []
+    if structure and (damaged := diagnosis.weight_fault(decoder, structure)):
+        (findings if findings else notes).append(damaged)
+    return Comparison(
+        model=str(model),
+        package=str(package),
+        runtime=f"Core ML runtime ({compute_units or 'all'})" if on_apple else REFERENCE,
+        tolerance=tolerance,
+        top_k=_TOP_K,
+        steps=tuple(results),
+        layers=tuple(layers),
+        first_divergent_step=diverged.step if diverged else None,
+        first_divergent_layer=cache_fault[0] if cache_fault else None,
+        first_overflow=overflow,
+        findings=tuple(findings),
+        notes=tuple(notes),
+    )
+
+
+def _wants_apple(runtime: str | None, compute_units: str | None) -> bool:
+    on_mac = sys.platform == "darwin"
+    if runtime not in (None, "coreml", "reference"):
+        raise OptionError(f"Unknown runtime {runtime!r}. Choose coreml or reference.")
+    if compute_units not in (None, *COMPUTE_UNITS):
+        raise OptionError(f"Unknown compute units. Choose from {', '.join(COMPUTE_UNITS)}.")
+    if (runtime == "coreml" or compute_units) and (runtime == "reference" or not on_mac):
+        raise OptionError("Apple's runtime and its compute units need macOS. Leave the option out.")
+    return on_mac and runtime != "reference"
+
+
+def _structure(graph: Graph | None) -> tuple[Structure | None, list[str]]:
+    """A graph that cannot be lifted can still be compared by what it returns."""
+    if graph is None:
+        return None, ["A compiled model shows no weights or operations, so those went unchecked."]
+    try:
+        return Structure(graph), []
+    except ModelError as error:
+        return None, [f"Weights were not compared. {error}"]
+
+
+def _tokens(
+    step: DecoderStep,
+    model: StrPath,
+    checkpoint: StrPath | None,
+    text: str | None,
+    seed: int,
+    steps: int | None,
+    context: int,
+) -> list[int | None]:
+    """What each step is fed. None is the speaker step."""
+    config = step._decoder.config
+    opening: list[int | None] = [None] if config.speaker_dim else []
+    if text is None:
+        ids = np.random.default_rng(seed).integers(config.vocab_size, size=context).tolist()
+        return [*opening, *ids][: steps or min(_DEFAULT_STEPS, context)]
+    package = find_package(model)
+    files = Checkpoint(package.parent) if package else Source(model, checkpoint).checkpoint
+    if not (path := files.find("tokenizer.json", "tokenizer.model")):
+        raise OptionError(f"{model} has no tokenizer. Leave out the text to feed seeded ids.")
+    encode, added = text_encoder(path)
+    if not (ids := encode(text)):
+        raise OptionError("The text has no tokens. Give some text, or leave it out.")
+    if {"<text>", "<audio>"} <= added.keys():
+        ids = [added["<text>"], *ids, added["<audio>"]]
+    tokens = [*opening, *ids][:steps]
+    if len(tokens) > context:
+        raise OptionError(
+            f"The text takes {len(tokens)} steps of a context of {context}. Shorten it."
+        )
+    return tokens
+
+
+def _feeds(
+    step: DecoderStep, tokens: list[int | None], seed: int, package: Package
+) -> list[Inputs]:
+    signature = package.signature
+    voice = np.random.default_rng(seed).standard_normal(signature.speaker_dim)
+    step._speaker_dim = signature.speaker_dim  # A model without a projection ignores this input.
+    return [
+        step.make_inputs(i, t or 0, speaker=voice if t is None else None, context=signature.context)
+        for i, t in enumerate(tokens)
+    ]
+
+
+def _with_own_tables(
+    feeds: list[Inputs], step: DecoderStep, package: Package
+) -> tuple[list[Inputs], list[str]]:
+    """The package's inputs: the same, unless its app would feed it other rope tables."""
+    tables = package.rope_tables()
+    if not tables or not (fault := diagnosis.table_fault(step._decoder, *tables)):
+        return feeds, []
+    cos, sin = (table.astype(np.float16)[:, None, None, None] for table in tables)
+    theirs = [inputs | {"cos": cos[i], "sin": sin[i]} for i, inputs in enumerate(feeds)]
+    return theirs, [f"{fault} The package was fed its own tables."]
+
+
+def _run(side: Any, feeds: list[Inputs], *, timed: bool) -> tuple[Any, list[Any], list[Any]]:
+    """The final state, and each step's logits and milliseconds."""
+    predict: Callable[..., Inputs] = side.predict
+    if timed:
+        predict(feeds[0], side.make_state())  # The first call compiles.
+    state, logits, times = side.make_state(), [], []
+    for inputs in feeds:
+        began = time.perf_counter()
+        logits.append(np.ravel(predict(inputs, state)["logits"]).astype(np.float64))
+        times.append(1000 * (time.perf_counter() - began) if timed else None)
+    return state, logits, times
+
+
+def _measure(
+    step: int,
+    token: int | None,
+    expected: np.ndarray,
+    found: np.ndarray,
+    mlx_ms: float | None,
+    coreml_ms: float | None,
+) -> StepResult:
+    error = divergence = math.inf
+    if np.isfinite(found).all():
+        error = float(np.abs(found - expected).max())
+        p, q = (logits - np.logaddexp.reduce(logits) for logits in (expected, found))
+        divergence = max(0.0, float(np.exp(p) @ (p - q)))
+    ours, theirs = (np.argsort(-logits, kind="stable")[:_TOP_K] for logits in (expected, found))
+    return StepResult(
+        step=step,
+        token=token,
+        max_logit_error=error,
+        kl_divergence=divergence,
+        mlx_top=int(ours[0]),
+        coreml_top=int(theirs[0]),
+        top1_agrees=bool(ours[0] == theirs[0]),
+        topk_overlap=len(set(ours) & set(theirs)) / len(ours),
+        mlx_ms=mlx_ms,
+        coreml_ms=coreml_ms,
+    )

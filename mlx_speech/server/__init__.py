@@ -1,0 +1,1 @@
+"""Private: the OpenAI-compatible HTTP API."""

@@ -1,0 +1,171 @@
+"""The one thread that owns MLX. Requests that wait together share its batches."""
+
+import asyncio
+import contextlib
+import logging
+import queue
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Self
+
+from mlx_speech._loading import is_voice, load_speaker, load_transcriber
+from mlx_speech.errors import MlxSpeechError, OptionError
+from mlx_speech.pipeline import job
+from mlx_speech.pipeline.job import Job
+from mlx_speech.pipeline.speaker import Speaker
+from mlx_speech.pipeline.transcriber import Transcriber
+
+logger = logging.getLogger(__name__)
+
+_CHUNKS_PER_ROUND = 8  # Shared out among the waiting requests, so that none starves the rest.
+
+
+@dataclass
+class Models:
+    transcriber: Transcriber | None = None
+    speaker: Speaker | None = None
+    voices: tuple[str, ...] = ()
+
+
+def load_models(names: Sequence[str], options: Mapping[str, Any]) -> Models:
+    """Everything that a request could need is loaded now, so that none can start a download."""
+    models = Models()
+    common = {key: options[key] for key in options.keys() & {"dtype", "quantize"}}
+    parts = {key: options[key] for key in options.keys() & {"codec", "vocoder"}}
+    for name in names:
+        speaks = is_voice(name)
+        if models.speaker if speaks else models.transcriber:
+            raise OptionError(
+                "The server takes one recogniser and one voice. Start another for more."
+            )
+        if speaks:
+            models.speaker = load_speaker(name, **common, **parts)
+            models.voices = models.speaker.voices
+        else:
+            models.transcriber = load_transcriber(
+                name, **common, checkpoint=options.get("checkpoint")
+            )
+            models.transcriber._router.preload()
+    if parts and not models.speaker:
+        raise OptionError("--codec and --vocoder are for a voice. Add one with --model.")
+    return models
+
+
+class Ticket:
+    """One request's work, and the way back to its handler.
+
+    `start` runs on the worker. A `Job` sends lists of segments and then its transcript; an iterator
+    sends its items and then None. Either can end with an exception instead.
+    """
+
+    def __init__(
+        self, start: Callable[[], Job | Iterator[Any]], release: Callable[[], None] = lambda: None
+    ) -> None:
+        self.start, self.release = start, release
+        self.cancelled = False
+        self._loop = asyncio.get_running_loop()
+        self._events: asyncio.Queue[Any] = asyncio.Queue()
+
+    def send(self, event: Any) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop closes at shutdown.
+            self._loop.call_soon_threadsafe(self._events.put_nowait, event)
+
+    async def receive(self) -> Any:
+        event = await self._events.get()
+        if isinstance(event, Exception):
+            raise event
+        return event
+
+
+class Worker:
+    def __init__(self, load: Callable[[], Models]) -> None:
+        self._inbox: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()
+        self._active: dict[Ticket, Job | Iterator[Any]] = {}
+        loaded: Future[Models] = Future()
+        self._thread = threading.Thread(target=self._run, args=(load, loaded), daemon=True)
+        self._thread.start()
+        self.models = loaded.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._inbox.put(None)
+        self._thread.join()
+
+    @property
+    def active(self) -> int:
+        return len(self._active) + self._inbox.qsize()
+
+    def submit(self, ticket: Ticket) -> Ticket:
+        self._inbox.put(ticket)
+        return ticket
+
+    def _run(self, load: Callable[[], Models], loaded: Future[Models]) -> None:
+        try:
+            loaded.set_result(load())
+        except BaseException as error:
+            loaded.set_exception(error)
+            return
+        while self._admit():
+            self._transcribe()
+            self._speak()
+
+    def _admit(self) -> bool:
+        """Take in all waiting tickets and drop the abandoned. False at shutdown."""
+        for ticket in [ticket for ticket in self._active if ticket.cancelled]:
+            self._retire(ticket, None)
+        while not self._active or not self._inbox.empty():
+            if (new := self._inbox.get()) is None:
+                return False
+            with self._failing([new]):
+                if new.cancelled:
+                    self._retire(new, None)
+                else:
+                    self._active[new] = new.start()
+        return True
+
+    def _transcribe(self) -> None:
+        jobs = {ticket: work for ticket, work in self._active.items() if isinstance(work, Job)}
+        before = {ticket: (len(work.segments), work.seconds_done) for ticket, work in jobs.items()}
+        with self._failing(list(jobs)):
+            job.advance(jobs.values(), share=max(1, _CHUNKS_PER_ROUND // max(1, len(jobs))))
+            for ticket, work in jobs.items():
+                known, seconds = before[ticket]
+                if work.error:
+                    self._retire(ticket, work.error)
+                    continue
+                if work.segments[known:]:
+                    ticket.send(work.segments[known:])
+                if work.finished:
+                    self._retire(ticket, work.transcript)
+                elif work.seconds_done > seconds:
+                    self._active[ticket] = self._active.pop(ticket)  # To the back of the line.
+
+    def _speak(self) -> None:
+        for ticket, work in list(self._active.items()):
+            if not isinstance(work, Job) and not ticket.cancelled:
+                with self._failing([ticket]):
+                    if (item := next(work, None)) is None:
+                        self._retire(ticket, None)
+                    else:
+                        ticket.send(item)
+
+    @contextlib.contextmanager
+    def _failing(self, tickets: list[Ticket]) -> Iterator[None]:
+        """An error ends the requests that it touched, never the worker."""
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, MlxSpeechError):
+                logger.exception("A request failed.")
+            for ticket in tickets:
+                self._retire(ticket, error)
+
+    def _retire(self, ticket: Ticket, outcome: Any) -> None:
+        if isinstance(work := self._active.pop(ticket, None), Job):
+            work.close()
+        ticket.release()
+        ticket.send(outcome)
