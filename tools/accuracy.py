@@ -14,7 +14,10 @@ import soundfile
 import mlx_speech
 
 LM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-NAMES = []
+NAMES = [
+    *("Delmonico", "Ephraim", "Helstone", "Manasseh", "Merneptah", "Newberg", "Puttel"),
+    *("Sherburn", "Thornton", "Zarathustra"),
+]
 UNRELATED = [
     f"{first}{second}"
     for first in ("Zor", "Kel", "Vint", "Mar", "Tal", "Bren", "Quil", "Dov", "Sar", "Nex")
@@ -76,7 +79,9 @@ def quantize(arguments) -> None:
 
 def live(arguments) -> None:
     """Feeds 100 ms blocks. A word's delay is the audio fed when it was committed, less its end."""
-    said = [each for each in corpus.utterances(arguments.speech) if each["end"] <= arguments.seconds]
+    said = [
+        each for each in corpus.utterances(arguments.speech) if each["end"] <= arguments.seconds
+    ]
     samples, rate = soundfile.read(arguments.speech / "long/read.flac", dtype="float32")
     samples = samples[: round((said[-1]["end"] + 0.3) * rate)]
     model = mlx_speech.load(arguments.model)

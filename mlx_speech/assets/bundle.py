@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class TokenIds:
     def read(cls, path: Path) -> "TokenIds":
         manifest = read_json(path)
         with reading(path):
-            values = {}
+            values: dict[str, Any] = {}
             for index, field in enumerate(fields(cls)):
                 value = manifest["prompt_ids" if index < 6 else "tokens"][field.name]
                 listed = field.type is not int

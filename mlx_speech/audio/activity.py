@@ -22,7 +22,7 @@ class Activity:
         frames = max(1, -(-len(samples) // FRAME))
         margin = (_FFT - FRAME) // 2
         padded = np.pad(samples, (margin, frames * FRAME - len(samples) + margin))
-        self._recorded = padded[margin:-margin].reshape(frames, FRAME).any(axis=1)
+        self._recorded: np.ndarray = (padded[margin:-margin].reshape(frames, FRAME) != 0).sum(1) > 0
         windows = sliding_window_view(padded, _FFT)[::FRAME] * np.hanning(_FFT)
         self._power = np.abs(np.fft.rfft(windows)[:, _SPEECH_BINS]) ** 2 + _FAINTEST_POWER
 

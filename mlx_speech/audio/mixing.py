@@ -58,7 +58,7 @@ class Mixer:
         """The mean of the channels, with any wired in antiphase to the loudest turned round."""
         if block.shape[1] == 1:
             return block[:, 0]
-        self._covariance = covariance = self._covariance + np.float64(block.T @ block)
+        self._covariance = covariance = (block.T @ block).astype(np.float64) + self._covariance
         energy = np.diag(covariance)
         loudest = energy.argmax()
         opposed = covariance[loudest] < -0.5 * np.sqrt(energy * energy[loudest])

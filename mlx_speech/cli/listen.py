@@ -65,7 +65,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     # Ctrl-C ends the input instead of the program, so that the last words are still committed.
     stop = threading.Event()
-    previous = signal.signal(signal.SIGINT, lambda *_: (stop.set(), signal.signal(2, previous)))
+
+    def interrupt(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, interrupt)
     try:
         with source as blocks:
             for pcm in _gathered(blocks, stop):

@@ -16,7 +16,8 @@ dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1em } dt { co
 dd { margin: 0 } .plots { display: flex; flex-wrap: wrap; gap: 1em 2em }
 figure { margin: 0; flex: 0 1 460px } figcaption { font-weight: 600 }
 svg { width: 100%; font-size: 11px } svg text { fill: #5b6470 }
-table { border-collapse: collapse; width: 100%; margin-top: 1.5em; font-variant-numeric: tabular-nums }
+table { border-collapse: collapse; width: 100%; margin-top: 1.5em;
+        font-variant-numeric: tabular-nums }
 th, td { text-align: right; padding: .15em .7em; border-bottom: 1px solid #e3e6ea }
 tr.failed { background: #fdf0ef }
 """

@@ -104,7 +104,7 @@ class Structure:
         constants = self._graph.constants
         if operation.op_type == "linear":
             return constants.get(operation.weight)
-        if operation.op_type == "matmul" and np.ndim(constants.get(operation.y)) == 2:
+        if operation.op_type == "matmul" and np.ndim(constants.get(operation.y, 0)) == 2:
             matrix: np.ndarray = constants[operation.y]
             return matrix if operation.transpose_y.val else matrix.T
         return None

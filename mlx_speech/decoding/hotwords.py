@@ -80,7 +80,7 @@ class HotwordTrie:
         self._edges = mx.array(np.array([*edges, (self.vocab_size, ROOT)], np.int32))
         self._spans = mx.array(np.array(spans, np.int32))
         self._from_root = mx.array(from_root)
-        self._root_gain = mx.array(np.append(np.float32(self.gain)[from_root], np.float32(0)))
+        self._root_gain = mx.array(np.array(self.gain, np.float32)[np.append(from_root, ROOT)])
         self._gain, self._held = mx.array(self.gain), mx.array(self.held)
 
     def _edges_of(self, nodes: mx.array) -> tuple[mx.array, mx.array]:

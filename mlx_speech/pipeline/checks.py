@@ -97,7 +97,7 @@ def _first_gap(segments: list[Segment], chunk: Chunk) -> tuple[int, int] | None:
     for segment in segments:
         for span in segment.timed_tokens or (segment,):
             covered[chunk.frames(span.start, span.end + 0.02)] = True
-    covered = around(covered, round(_TIMING_SLACK * FRAMES_PER_SECOND)).any(axis=-1)
+    covered = around(covered, round(_TIMING_SLACK * FRAMES_PER_SECOND)).max(axis=-1)
     for first, stop in runs(~covered):
         if _seconds(voice[first:stop]) >= _SHORTEST_LOSS:
             heard = first + np.flatnonzero(voice[first:stop])

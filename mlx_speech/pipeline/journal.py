@@ -78,11 +78,11 @@ class Journal:
 
 
 def _entry(record: dict[str, Any]) -> Entry:
-    return Entry(**record | {"segments": [_segment(each) for each in record["segments"]]})
+    return Entry(segments=[_segment(each) for each in record.pop("segments")], **record)
 
 
 def _segment(record: dict[str, Any]) -> Segment:
-    nested = {
+    nested: dict[str, Any] = {
         "tokens": tuple(record["tokens"]),
         "words": tuple(Word(**word) for word in record["words"]),
         "timed_tokens": tuple(Token(**token) for token in record["timed_tokens"]),

@@ -93,7 +93,8 @@ class Speaker:
             raise OptionError(f"Unknown option {unknown[0]!r}. Choose from {', '.join(known)}.")
         given = {name: value for name, value in options.items() if value is not None}
         given["voice"] = self._model.voice(given.get("voice"))
-        request = _Request(**{"seed": secrets.randbits(32)} | given)
+        given.setdefault("seed", secrets.randbits(32))
+        request = _Request(**given)
         check_text(text)
         if not (sentences := self._model.sentences(text)):
             raise OptionError("The text has nothing that the model can read. Give Danish text.")

@@ -123,7 +123,7 @@ def attention(
     ):
         parts = (mx.split(x, heads, axis=1) for x in (queries, keys, values))
         return mx.concatenate(
-            [attention(*head, scale, None) for head in zip(*parts, strict=True)], 1
+            [attention(q, k, v, scale, None) for q, k, v in zip(*parts, strict=True)], 1
         )
     grouped = (rows, keys.shape[1], -1)
     scores = (queries * scale).reshape(*grouped, queries.shape[-1]) @ keys.swapaxes(-1, -2)

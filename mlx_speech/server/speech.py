@@ -35,7 +35,7 @@ _FIELDS = {"model", "input", "voice", "response_format", "seed", *_FIXED}
 
 async def speak(request: Request, worker: Worker) -> Response:
     model, body = worker.models.speaker, await _body(request)
-    replies.check_model(body.get("model"), model and model.name, replies.VOICE_ALIASES)
+    replies.check_model(body.get("model"), model.name if model else None, replies.VOICE_ALIASES)
     assert model
     text: Any = body.get("input")
     if not isinstance(text, str) or len(text) > _LONGEST_INPUT:

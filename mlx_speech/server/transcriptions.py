@@ -39,7 +39,9 @@ async def transcribe(request: Request, worker: Worker, task: str, max_seconds: f
     model = worker.models.transcriber
     form = await request.form(max_files=1, max_fields=1000)
     try:
-        replies.check_model(form.get("model"), model and model.name, replies.RECOGNISER_ALIASES)
+        replies.check_model(
+            form.get("model"), model.name if model else None, replies.RECOGNISER_ALIASES
+        )
         assert model
         wishes, upload = _wishes(form, task, model), form.get("file")
         if not isinstance(upload, UploadFile):

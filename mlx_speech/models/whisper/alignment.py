@@ -44,7 +44,7 @@ def align(
         len(start) : len(start) + len(text), : vocabulary.end_of_text
     ]
     logits = logits.astype(mx.float32)
-    logprobs = mx.take_along_axis(logits, mx.array(text)[:, None], -1) - ops.logsumexp(logits)
+    logprobs = mx.take_along_axis(logits, mx.array(list(text))[:, None], -1) - ops.logsumexp(logits)
 
     # Fused attention returns no weights, so the alignment heads' scores are computed again.
     heads = np.array(network.alignment_heads).tolist()

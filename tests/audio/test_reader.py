@@ -1,0 +1,128 @@
+import io
+import os
+import threading
+
+import av
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlx_speech import AudioError, OptionError
+from mlx_speech.audio.reader import AudioReader, TooLongError
+from tests.support import HELLO, STORY, samples_of
+
+CLEAN, _ = soundfile.read(HELLO, dtype="float32")
+
+
+def encoded(samples, rate=16000, format="WAV", subtype=None):
+    soundfile.write(buffer := io.BytesIO(), samples, rate, subtype, format=format)
+    return buffer.getvalue()
+
+
+def likeness(samples):
+    return abs(np.corrcoef(samples[: len(CLEAN) - 2], CLEAN[:-2])[0, 1])
+
+
+def test_every_kind_of_source_gives_the_same_samples():
+    data = HELLO.read_bytes()
+    reader, writer = os.pipe()
+    threading.Thread(target=lambda: (os.write(writer, data), os.close(writer))).start()
+    offset = io.BytesIO(b"junk" + data)
+    offset.seek(4)
+    with os.fdopen(reader, "rb") as pipe:
+        pcm = (CLEAN * 32768).astype(np.int16)
+        for source in (HELLO, str(HELLO), data, io.BytesIO(data), offset, pipe, CLEAN, pcm):
+            assert np.array_equal(samples_of(source), CLEAN)
+
+
+@pytest.mark.parametrize("rate", [22050, 44100, 96000])
+@pytest.mark.parametrize("gains", [(1, 1), (0, 1), (1, -1), (0, 0, 1, 0, 0, 0), (1,) * 8])
+def test_any_rate_and_channel_layout_keeps_the_speech(rate, gains, caplog):
+    channels = soxr.resample(CLEAN, 16000, rate)[:, None] * np.float32(gains) / 2
+    assert likeness(samples_of(encoded(channels, rate))) > 0.99
+    assert likeness(np.concatenate(list(AudioReader(channels.T, rate).blocks()))) > 0.99
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("format", ["WAV", "FLAC", "AIFF", "MP3"])
+def test_a_truncated_file_gives_what_it_holds_and_a_warning(format, caplog):
+    data = encoded(np.tile(CLEAN, 3), format=format)
+    assert len(samples_of(data)) == pytest.approx(3 * len(CLEAN), abs=2000)
+    assert not caplog.text
+    assert len(samples_of(data[: len(data) // 2])) == pytest.approx(1.5 * len(CLEAN), rel=0.2)
+    assert "truncated" in caplog.text
+
+
+def silent_film():
+    with av.open(buffer := io.BytesIO(), "w", format="mp4") as container:
+        stream = container.add_stream("mpeg4", rate=1, width=16, height=16)
+        container.mux([*stream.encode(av.VideoFrame(16, 16, "yuv420p")), *stream.encode(None)])
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("no-such-file.wav", "No such file"),
+        (HELLO.parent, "Is a directory"),
+        (b"", "empty"),
+        (b"Dear diary, " * 100, "not audio"),
+        (silent_film(), "no audio track"),
+        (encoded(CLEAN[:0]), "no samples"),
+        (encoded(np.append(CLEAN, np.nan), subtype="FLOAT"), "NaN"),
+        (np.array([0.0, np.inf]), "infinite"),
+        (np.zeros((2, 2, 2)), "shape"),
+        (io.StringIO("text"), "text mode"),
+        (None, "Give a path"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_input_names_its_cause(source, cause):
+    with pytest.raises(AudioError, match=cause):
+        samples_of(source)
+
+
+def test_a_file_takes_no_sample_rate():
+    with pytest.raises(OptionError, match="sample_rate"):
+        AudioReader(HELLO, 8000)
+
+
+def test_an_overlong_file_is_refused_before_it_is_decoded():
+    with pytest.raises(TooLongError):
+        next(AudioReader(STORY, max_seconds=10).blocks())
+
+
+@pytest.mark.parametrize(
+    "playlist",
+    [
+        "ffconcat version 1.0\nfile real.mp3\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\n{folder}/real.mp3\n#EXT-X-ENDLIST\n",
+    ],
+)
+def test_a_playlist_opens_no_other_file(playlist, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "real.mp3").write_bytes(encoded(CLEAN, format="MP3"))
+    path = tmp_path / ("list.m3u8" if "EXT" in playlist else "list.txt")
+    path.write_text(playlist.format(folder=tmp_path))
+    with av.open(path.name) as unguarded:
+        assert next(unguarded.decode(audio=0)).samples
+    for source in (path.name, path.read_bytes()):
+        with pytest.raises(AudioError):
+            samples_of(source)
+
+
+@given(
+    st.sampled_from(["WAV", "FLAC", "OGG"]),
+    st.lists(st.tuples(st.integers(0, 200), st.integers(0, 255))),
+)
+def test_a_damaged_header_gives_audio_or_an_audio_error(format, damage):
+    data = bytearray(encoded(CLEAN[:4000], format=format))
+    for index, byte in damage:
+        data[index] = byte
+    try:
+        assert np.isfinite(samples_of(bytes(data))).all()
+    except AudioError as error:
+        assert "\n" not in str(error)

@@ -1,0 +1,271 @@
+import inspect
+import json
+import shutil
+import sys
+import types
+
+import mlx.core as mx
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import mlx_speech
+from mlx_speech import ModelError, OptionError
+from mlx_speech.coreml import comparison, export
+from mlx_speech.coreml.graph import Graph
+from mlx_speech.coreml.package import Package
+from tests.support import (
+    AUDIO8,
+    COREML,
+    PLAPRE,
+    SMOLLM,
+    VOICE_PARTS,
+    assert_close,
+    copy_of,
+    edit_json,
+)
+
+ct = pytest.importorskip("coremltools", reason="coremltools has no wheel for this platform")
+LLAMA, PACKAGE = COREML / "llama", COREML / "decoder.mlpackage"
+GOLD = load_file(COREML / "expected.safetensors")
+FEEDS = [{k: v[i] for k, v in GOLD.items() if k != "logits" and "." not in k} for i in range(8)]
+on_mac = sys.platform == "darwin"
+
+
+def compare(model, package, **options):
+    return mlx_speech.compare(model, package, runtime="reference", **options)
+
+
+def exported(model, tmp_path, **options):
+    return mlx_speech.export(model, tmp_path / "out" / "x.mlpackage", **{"context": 32} | options)
+
+
+def altered(tmp_path, name, change):
+    folder = copy_of(LLAMA, tmp_path)
+    tensors = mx.load(str(LLAMA / "model.safetensors"))
+    mx.save_safetensors(str(folder / "model.safetensors"), tensors | {name: change(tensors[name])})
+    return folder
+
+
+def logits_of(side):
+    state = side.make_state()
+    return np.stack([side.predict(inputs, state)["logits"] for inputs in FEEDS])
+
+
+def test_a_package_traced_elsewhere_evaluates_lifts_and_compares_clean(tmp_path):
+    package = copy_of(PACKAGE, tmp_path)
+    before = {path: path.stat().st_mtime_ns for path in package.rglob("*")}
+    assert_close(logits_of(Graph(Package(package))), GOLD["logits"], 0.02)
+    lifted = mlx_speech.load_decoder(package, dtype="float32", verify=True)
+    assert_close(logits_of(lifted), GOLD["logits"], 0.02)
+    assert lifted._decoder.config.norm_eps == pytest.approx(1e-5, rel=0.01)
+    result = compare(LLAMA, package)
+    assert (result.passed, result.runtime, result.notes) == (True, "MIL reference evaluation", ())
+    assert all(step.max_logit_error < 0.02 and step.coreml_ms is None for step in result.steps)
+    assert before == {path: path.stat().st_mtime_ns for path in package.rglob("*")}
+
+
+@pytest.mark.parametrize("weights", ["float16", "int8"])
+@pytest.mark.parametrize("model", [PLAPRE / "lm", AUDIO8 / "checkpoint"], ids=["plapre", "audio8"])
+def test_our_exports_compare_clean_and_lift(tmp_path, model, weights):
+    package = exported(model, tmp_path, weights=weights)
+    for result in (compare(model, package), compare(model, package, text="Hej med dig")):
+        assert (result.findings, result.notes) == ((), ())
+    assert mlx_speech.load_decoder(package, dtype="float32", verify=True)._context == 32
+    assert np.load(package.with_name("rope_cos.npy")).shape == (32, 64)
+
+
+def test_our_export_meets_transformers_logits(tmp_path):
+    assert_close(logits_of(Graph(Package(exported(LLAMA, tmp_path)))), GOLD["logits"], 0.02)
+
+
+def test_two_models_in_one_folder_keep_their_own_tables(tmp_path):
+    models = {"a": PLAPRE / "lm", "b": AUDIO8 / "checkpoint"}
+    packages = {
+        m: mlx_speech.export(m, tmp_path / f"{n}.mlpackage", context=8) for n, m in models.items()
+    }
+    assert all(compare(model, package).passed for model, package in packages.items())
+
+
+@pytest.mark.parametrize("encoding", ["int8", "int4", "palette", "scaled palette"])
+def test_compressed_weights_lift(tmp_path, encoding):
+    tools = ct.optimize.coreml
+    model = ct.models.MLModel(str(copy_of(PACKAGE, tmp_path)), skip_model_load=True)
+    if "palette" in encoding:
+        scaled = "scaled" in encoding
+        config = tools.OpPalettizerConfig(mode="uniform", nbits=6, enable_per_channel_scale=scaled)
+        model = tools.palettize_weights(model, tools.OptimizationConfig(config))
+    else:
+        config = tools.OpLinearQuantizerConfig(dtype=encoding, granularity="per_block")
+        model = tools.linear_quantize_weights(model, tools.OptimizationConfig(config))
+    model.save(str(path := tmp_path / "small.mlpackage"))
+    expected = logits_of(Graph(Package(path), half=False))
+    assert 0.01 < np.abs(expected - GOLD["logits"]).mean() < 0.6
+    assert_close(logits_of(mlx_speech.load_decoder(path, dtype="float32")), expected, 0.005)
+
+
+def test_norms_that_the_converter_drops_still_lift(tmp_path):
+    model = altered(tmp_path, "model.layers.1.input_layernorm.weight", mx.ones_like)
+    lifted = mlx_speech.load_decoder(exported(model, tmp_path), dtype="float32")
+    assert_close(
+        logits_of(lifted), logits_of(mlx_speech.load_decoder(model, dtype="float32")), 0.005
+    )
+
+
+def test_what_cannot_be_lifted_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(export._Builder, "_rotated", lambda self, x, inputs: x)
+    with pytest.raises(ModelError, match=r"layers\.0\.self_attn\.k_proj"):
+        mlx_speech.load_decoder(exported(LLAMA, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("tensor", "layer"),
+    [("1.self_attn.v_proj", 1), ("0.mlp.down_proj", 1), ("1.mlp.down_proj", None)],
+)
+def test_a_damaged_layer_is_located(tmp_path, tensor, layer):
+    damaged = altered(tmp_path, f"model.layers.{tensor}.weight", lambda weight: weight[::-1])
+    result = compare(LLAMA, exported(damaged, tmp_path))
+    assert (result.first_divergent_step, result.first_divergent_layer) == (0, layer)
+    assert result.findings[-1].count("layers.") == 1
+    assert f"layers.{tensor}.weight" in result.findings[-1]
+
+
+def test_a_wrong_rope_base_is_named(tmp_path):
+    result = compare(LLAMA, exported(LLAMA, tmp_path, rope_theta=10_000))
+    assert result.first_divergent_step > 0
+    assert result.first_divergent_layer == 0
+    assert "base of about 10000;" in result.findings[1]
+
+
+def test_interleaved_tables_are_named(tmp_path):
+    package = exported(LLAMA, tmp_path)
+    for path in package.parent.glob("*.npy"):
+        np.save(path, np.repeat(np.load(path)[:, :8], 2, axis=1))
+    assert "tables are interleaved" in compare(LLAMA, package).findings[1]
+
+
+def test_an_interleaved_rotation_is_located(tmp_path, monkeypatch):
+    def interleaved(self, x, inputs):
+        pairs = np.kron(np.eye(8), [[0, 1], [-1, 0]])
+        order, signs = np.abs(pairs).argmax(0).astype(np.int32), pairs.sum(0).astype(np.float16)
+        turned = self._mb.mul(x=self._mb.gather(x=x, indices=order, axis=3), y=signs)
+        kept = self._mb.mul(x=x, y=inputs["cos"])
+        return self._mb.add(x=kept, y=self._mb.mul(x=turned, y=inputs["sin"]))
+
+    monkeypatch.setattr(export._Builder, "_rotated", interleaved)
+    result = compare(LLAMA, package := exported(LLAMA, tmp_path))
+    assert (result.first_divergent_step, result.first_divergent_layer) == (1, 0)
+    assert "interleaved" in result.findings[-1]
+    with pytest.raises(ModelError, match="do not reproduce"):
+        mlx_speech.load_decoder(package, verify=True)
+
+
+def test_an_overflowing_norm_is_located_and_ours_does_not_overflow(tmp_path, monkeypatch):
+    def plain_norm(self, x, name):
+        mb = self._mb
+        square = mb.mul(x=x, y=x, name=name.replace(".", "_"))
+        gain = mb.rsqrt(
+            x=mb.reduce_mean(x=square, axes=[-1], keep_dims=True), epsilon=np.float16(1e-5)
+        )
+        return mb.mul(x=mb.mul(x=x, y=gain), y=self._constant(f"{name}.weight"))
+
+    loud = altered(tmp_path, "model.layers.0.mlp.down_proj.weight", lambda weight: weight * 512)
+    assert compare(loud, exported(loud, tmp_path)).passed
+    monkeypatch.setattr(export._Builder, "_norm", plain_norm)
+    result = compare(loud, exported(loud, tmp_path))
+    assert result.first_overflow == "layers_1_input_layernorm (mul)"
+    assert result.first_divergent_layer == 1
+
+
+def test_other_sizes_and_signatures_are_listed(tmp_path):
+    with pytest.raises(ModelError, match="vocabulary 256 against 1266, head_dim 16 against 64"):
+        compare(PLAPRE / "lm", PACKAGE)
+    mb = ct.converters.mil.Builder
+    program = mb.program([mb.TensorSpec((1, 4))])(lambda mel: mb.relu(x=mel))
+    ct.convert(program, skip_model_load=True).save(str(tmp_path / "other.mlpackage"))
+    with pytest.raises(ModelError, match=r"no input input_ids.*an extra input mel.*no state"):
+        compare(LLAMA, tmp_path / "other.mlpackage")
+
+
+def test_a_release_folder_speaks(tmp_path):
+    mlx_speech.export(PLAPRE / "lm", tmp_path / "PlaprePico.mlpackage")
+    (tmp_path / "Vocoder.mlpackage").mkdir()
+    for name in ("tokenizer.json", "speakers.json", "rope_cos.npy", "rope_sin.npy"):
+        shutil.copy(PLAPRE / "lm" / name, tmp_path)
+    model = mlx_speech.load(tmp_path, dtype="float32", **VOICE_PARTS)
+    speech = model.speak("Hej, Søren købte 21 æbler på torvet i går.", temperature=0)
+    assert list(speech.tokens) == load_file(PLAPRE / "expected.safetensors")["e2e.indices"].tolist()
+
+
+def test_the_command_reports_and_exits_by_the_verdict(cli, tmp_path):
+    model = shutil.copytree(LLAMA, tmp_path / "<b>")
+    arguments = "compare", model, PACKAGE, "--runtime", "reference"
+    status, output, _ = cli(*arguments, "--json", "--report", tmp_path / "report.html")
+    assert (status, len(json.loads(output)["steps"])) == (0, 16)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<svg" in page
+    assert not any(part in page for part in ("<b>", "<script", "http"))
+    edit_json(model / "config.json", rms_norm_eps=0.1)
+    status, output, _ = cli(*arguments)
+    assert (status, "Diverged" in output) == (1, True)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_calls_to_apples_runtime_fit_coremltools(tmp_path, monkeypatch, compiled):
+    """Each call is bound to the real signature, and answered by the reference evaluation."""
+    name = "CompiledMLModel" if compiled else "MLModel"
+    real, graph = getattr(ct.models, name), Graph(Package(PACKAGE))
+
+    class StandIn:
+        _framework_error = None
+        make_state = staticmethod(graph.make_state)
+
+        def __init__(self, *arguments, **options):
+            path, units = inspect.signature(real).bind(*arguments, **options).arguments.values()
+            assert (type(path), units) == (str, ct.ComputeUnit.CPU_AND_NE)
+            assert path != str(PACKAGE)
+
+        def predict(self, *arguments, **options):
+            given = inspect.signature(real.predict).bind(self, *arguments, **options).arguments
+            assert {value.dtype.name for value in given["data"].values()} == {"int32", "float32"}
+            return graph.predict(given["data"], given["state"])
+
+    (folder := tmp_path / "x.mlmodelc").mkdir()
+    signature = graph.package.signature
+    arguments = [f"tensor<fp16, {list(shape)}> {n}" for n, shape in signature.inputs.items()]
+    arguments += [
+        f"state<tensor<fp16, {list(shape)}>> {n}" for n, shape in signature.states.items()
+    ]
+    body = "tensor<fp16, [1, 1, 256]> logits = linear();\n} -> (logits);"
+    (folder / "model.mil").write_text(
+        f"{{\nfunc main<ios18>({', '.join(arguments)}) {{\n{body}\n}}"
+    )
+    monkeypatch.setattr(ct.models, name, StandIn)
+    monkeypatch.setattr(comparison, "sys", types.SimpleNamespace(platform="darwin"))
+    result = mlx_speech.compare(LLAMA, folder if compiled else PACKAGE, compute_units="cpu_and_ne")
+    assert (result.passed, len(result.layers)) == (True, 2)
+    assert result.runtime == "Core ML runtime (cpu_and_ne)"
+    assert result.steps[0].coreml_ms > 0
+    assert "_framework_error" in inspect.getsource(ct.models.model)
+
+
+@pytest.mark.skipif(not on_mac, reason="Apple's Core ML runtime needs macOS 15")
+def test_apples_runtime_agrees_with_mlx(tmp_path):
+    assert mlx_speech.compare(LLAMA, PACKAGE, compute_units="cpu_only").passed
+    assert mlx_speech.compare(PLAPRE / "lm", exported(PLAPRE / "lm", tmp_path)).passed
+
+
+@pytest.mark.skipif(on_mac, reason="this Mac has the runtime")
+def test_apples_runtime_is_refused_elsewhere():
+    with pytest.raises(OptionError, match="macOS"):
+        mlx_speech.compare(LLAMA, PACKAGE, runtime="coreml")
+
+
+@pytest.mark.slow
+def test_real_weights_keep_their_top_token(tmp_path):
+    text = "The quick brown fox jumps over the lazy dog, and then it runs back into the forest."
+    package = exported(SMOLLM, tmp_path, context=64)
+    for result in (compare(SMOLLM, package, text=text, steps=16), compare(SMOLLM, package)):
+        print(max(step.max_logit_error for step in result.steps), result.tolerance)
+        assert (result.passed, len(result.steps)) == (True, 16)
+        assert all(step.top1_agrees for step in result.steps)

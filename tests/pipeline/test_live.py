@@ -1,0 +1,119 @@
+import itertools
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mlx_speech
+from mlx_speech import OptionError, Segment, Transcriber, Word
+from mlx_speech.audio.activity import runs
+from mlx_speech.models.protocol import Traits
+from mlx_speech.pipeline.routing import OneModel
+from tests.support import AUDIO8, HELLO, HELLO_TEXT, plain, samples_of
+
+PITCHES = range(300, 3300, 100)
+
+
+class Beeps:
+    """Hears each beep as a word that names its pitch, and mishears one that is still sounding."""
+
+    traits = Traits(name="beeps", languages=("en",), bytes_per_chunk=1)
+
+    def __init__(self):
+        self.heard_seconds = []
+
+    def check(self, options):
+        pass
+
+    def encode(self, clips):
+        self.heard_seconds += [len(clip) / 16000 for clip in clips]
+        return clips
+
+    def decode(self, clips, languages, options, lm):
+        return [self.segments(clip) for clip in clips]
+
+    def segments(self, clip):
+        words = []
+        for first, stop in runs(np.convolve(np.abs(clip), np.ones(60), "same") > 1):
+            pitch = np.abs(np.fft.rfft(clip[first:stop], 16000)).argmax()
+            text = f" p{round(pitch, -2)}" if stop - first > 3000 else " um"
+            words.append(Word(text, first / 16000, stop / 16000, 1.0))
+        text = "".join(word.word for word in words)
+        return [Segment(start=0, end=len(clip) / 16000, text=text, words=tuple(words))]
+
+
+def beeping(script):
+    time = np.arange(3200) / 16000
+    parts = [
+        (np.sin(2 * np.pi * pitch * time), np.zeros(int(gap * 16000))) for pitch, gap in script
+    ]
+    audio = np.concatenate([np.zeros(2000), *itertools.chain(*parts)])
+    return audio + np.random.default_rng(0).normal(0, 1e-4, len(audio))
+
+
+def listen(model, audio, block, **options):
+    session = model.listen(**{"keep_up": False} | options)
+    blocks = np.split(audio, range(block, len(audio), block))
+    return [*filter(None, map(session.feed, blocks)), session.finish()]
+
+
+beep = st.tuples(st.sampled_from(PITCHES), st.sampled_from([0.12, 0.12, 0.2, 0.9, 4]))
+
+
+@settings(max_examples=15)
+@given(st.lists(beep, min_size=1, max_size=25), st.sampled_from([333, 1600, 50_000, 10**7]))
+def test_every_word_is_committed_once_whatever_the_blocks(script, block):
+    updates = listen(Transcriber(OneModel(Beeps()), None, ""), beeping(script), block)
+    assert "".join(update.text for update in updates).split() == [
+        f"p{pitch}" for pitch, _ in script
+    ]
+    assert updates[-1].tentative == ""
+
+
+def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly():
+    recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES] * 6
+    updates = listen(Transcriber(OneModel(recognizer), None, ""), beeping(script), 1600)
+    assert "".join(update.text for update in updates).split() == [
+        f"p{pitch}" for pitch, _ in script
+    ]
+    assert max(recognizer.heard_seconds) <= 20
+    assert np.median([u.audio_seconds - word.end for u in updates for word in u.committed]) < 1.5
+    assert any(update.tentative for update in updates)
+
+
+def test_a_slow_machine_updates_less_often_and_loses_nothing(monkeypatch):
+    clock = itertools.count(step=3)
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES]
+    updates = listen(
+        Transcriber(OneModel(recognizer), None, ""), beeping(script), 1600, keep_up=True
+    )
+    assert len("".join(update.text for update in updates).split()) == len(script)
+    assert len(recognizer.heard_seconds) <= 4
+
+
+def test_silence_costs_no_decoding_and_no_memory():
+    recognizer = Beeps()
+    session = Transcriber(OneModel(recognizer), None, "").listen()
+    assert not any(session.feed(bytes(64_000)) for _ in range(100))
+    assert not recognizer.heard_seconds
+    assert session._open.seconds <= 3
+
+
+def test_whisper_hears_the_sample_live(tiny):
+    updates = listen(tiny, samples_of(HELLO), 1600, update_seconds=1.0)
+    assert plain("".join(update.text for update in updates)) == HELLO_TEXT
+
+
+def test_a_model_without_word_times_works_too():
+    model = mlx_speech.load(AUDIO8 / "checkpoint")
+    assert "".join(u.text for u in listen(model, samples_of(HELLO), 8000, max_tokens=10)).strip()
+
+
+def test_a_finished_session_takes_no_more(tiny):
+    session = tiny.listen()
+    session.finish()
+    with pytest.raises(OptionError, match="finished"):
+        session.feed(np.zeros(10))

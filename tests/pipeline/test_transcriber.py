@@ -1,0 +1,195 @@
+import io
+import itertools
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from mlx_speech import AudioError, OptionError, Segment, Transcriber, Word
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.models.protocol import Traits
+from mlx_speech.pipeline import checks
+from mlx_speech.pipeline.routing import Auto, OneModel
+from tests.support import (
+    HELLO,
+    HELLO_TEXT,
+    STORY,
+    STORY_TEXT,
+    count_calls,
+    plain,
+    plain_wer,
+    samples_of,
+)
+
+SPOKEN = samples_of(STORY)
+TIME = np.arange(8000) / 16000
+MUSIC = np.concatenate(
+    [np.sin(1400 * pitch * TIME) * np.exp(-3 * TIME) for pitch in (1, 1.5, 1.2, 2) * 8]
+)
+MUSIC = MUSIC.astype(np.float32)
+
+
+class Scripted:
+    """A recogniser that answers from a function of each clip's length."""
+
+    def __init__(self, answer=lambda seconds: [said(0, seconds)], heard=(), **traits):
+        self.answer, self.heard, self.batches = answer, itertools.cycle(heard or [{}]), []
+        traits = {"name": "scripted", "languages": ("en", "de", "ja")} | traits
+        self.traits = Traits(bytes_per_chunk=1, detects_language=bool(heard), **traits)
+
+    def check(self, options):
+        pass
+
+    def encode(self, clips):
+        self.batches.append([len(clip) / 16000 for clip in clips])
+        return self.batches[-1]
+
+    def detect_language(self, encoded):
+        return [next(self.heard) for _ in encoded]
+
+    def decode(self, encoded, languages, options, lm):
+        pairs = zip(encoded, languages, strict=True)
+        return [
+            [replace(s, language=code) for s in self.answer(seconds)] for seconds, code in pairs
+        ]
+
+    def model(self):
+        return Transcriber(OneModel(self), None, "")
+
+
+def said(start, end, **fields):
+    """Unrepetitive text at a natural rate."""
+    letters = np.random.default_rng(round(end * 99)).integers(97, 123, round((end - start) * 14))
+    return Segment(
+        **{"start": start, "end": end, "text": " " + bytes(letters.tolist()).decode()} | fields
+    )
+
+
+def covered_seconds(result):
+    return sum(segment.end - segment.start for segment in result.segments)
+
+
+def test_a_long_recording_is_whole_and_in_order(tiny):
+    result = tiny.transcribe(STORY, word_timestamps=True)
+    assert plain_wer(STORY_TEXT, result.text) < 12
+    assert [segment.id for segment in result.segments] == list(range(len(result.segments)))
+    times = [time for word in result.words for time in (word.start, word.end)]
+    assert times == sorted(times)
+    assert times[-1] <= result.duration == pytest.approx(len(SPOKEN) / 16000)
+    assert result.language_probabilities["en"] > 0.8
+
+
+def test_silence_and_music_around_speech_add_nothing(tiny):
+    hello = samples_of(HELLO)
+    inputs = [np.concatenate([np.zeros(640_000), hello, np.zeros(640_000)]), MUSIC, hello / 300]
+    late, music, quiet = tiny.transcribe_many(inputs)
+    assert (plain(late.text), music.text, plain(quiet.text)) == (HELLO_TEXT, "", HELLO_TEXT)
+    assert late.segments[0].start == pytest.approx(40, abs=0.3)
+
+
+def test_speech_that_is_really_repeated_is_kept(tiny):
+    assert plain(tiny.transcribe(np.tile(samples_of(HELLO), 7)).text).count("welcome") == 7
+
+
+def test_speech_that_got_no_words_is_decoded_again():
+    stops_early = Scripted(lambda seconds: [said(0, seconds if seconds < 16 else 10)])
+    assert covered_seconds(stops_early.model().transcribe(SPOKEN[:400_000])) > 23
+
+
+@pytest.mark.parametrize(
+    "when_long",
+    [
+        lambda seconds: [],
+        lambda seconds: [said(0, seconds, text=" Yes.")],
+        lambda seconds: [said(0, seconds, text=" Thank you." * 30)],
+    ],
+    ids=["empty", "sparse", "loop"],
+)
+def test_a_chunk_with_doubtful_text_is_decoded_again_in_parts(when_long):
+    model = Scripted(
+        lambda seconds: when_long(seconds) if seconds > 18 else [said(0, seconds)]
+    ).model()
+    result = model.transcribe(SPOKEN[:400_000])
+    assert covered_seconds(result) > 23
+    assert len(result.text) > 300
+    assert "Thank" not in result.text
+
+
+def test_text_is_dropped_over_silence_and_over_music_unless_the_model_is_sure():
+    chunk = Chunk(0, np.concatenate([SPOKEN[:80_000], np.zeros(80_000, np.float32), MUSIC]))
+    doubted = {"avg_logprob": -1.2}
+    mumbled, ghost, hummed, sung = (
+        said(0, 4, **doubted),
+        said(6, 9),
+        said(12, 16, **doubted),
+        said(17, 25),
+    )
+    assert checks.believable([mumbled, ghost, hummed, sung], chunk) == [mumbled, sung]
+    assert checks.believable([said(0, 16, text=" Thank you.")], Chunk(0, MUSIC)) == []
+
+
+def test_a_phrase_repeated_faster_than_anyone_speaks_is_said_once():
+    words = tuple(Word(text, 0, 1, 1) for text in (" Well", *(" you", " know") * 60))
+    segment = said(0, 2, text="".join(word.word for word in words), words=words)
+    (kept,) = checks.believable([segment], Chunk(0, SPOKEN[:32_000]))
+    assert kept.text == " Well you know"
+
+
+def test_batches_fill_across_files_and_a_bad_one_stops_nothing():
+    recognizer, clip = Scripted(), SPOKEN[:50_000]
+    inputs = [clip, b"junk", SPOKEN, clip]
+    results = list(recognizer.model().transcribe_many(inputs, batch_size=3, return_errors=True))
+    assert [type(each).__name__ for each in results] == [
+        "Transcript",
+        "AudioError",
+        *["Transcript"] * 2,
+    ]
+    assert len(recognizer.batches[0]) == 3
+    assert results[0].segments == results[3].segments
+    with pytest.raises(AudioError):
+        recognizer.model().transcribe(io.BytesIO(b"junk"))
+
+
+def test_streaming_is_lazy_and_collects_to_the_transcript():
+    recognizer, audio = Scripted(), np.tile(SPOKEN, 3)
+    stream = recognizer.model().stream(audio, batch_size=2)
+    first = next(stream)
+    assert len(recognizer.batches) == 1
+    assert (first, *stream) == recognizer.model().transcribe(audio).segments
+
+
+def test_a_chunk_keeps_the_recordings_language_unless_it_is_plainly_another():
+    heard = [{"en": 0.9, "de": 0.1}, {"en": 0.4, "de": 0.6}, {"en": 0.01, "de": 0.99}]
+    result = Scripted(heard=heard).model().transcribe(np.tile(SPOKEN, 2))
+    assert [segment.language for segment in result.segments[:3]] == ["en", "en", "de"]
+
+
+@pytest.mark.parametrize(
+    ("heard", "options", "loaded"),
+    [
+        ({"de": 0.97, "ja": 0.03}, {}, ["tiny", "parakeet"]),
+        ({"de": 0.03, "ja": 0.97}, {}, ["tiny", "turbo"]),
+        ({"de": 0.6, "ja": 0.4}, {}, ["tiny", "turbo"]),
+        ({}, {"language": "German"}, ["parakeet"]),
+        ({}, {"language": "ja"}, ["turbo"]),
+        ({}, {"language": "de", "task": "translate"}, ["turbo"]),
+    ],
+)
+def test_auto_chooses_by_language_and_says_so(heard, options, loaded, caplog):
+    caplog.set_level(logging.INFO, "mlx_speech")
+    router = Auto(
+        lambda alias: Scripted(heard=[heard] * (alias == "tiny"), name=alias), ["en", "de"]
+    )
+    result = Transcriber(router, None, "").transcribe(SPOKEN, **options)
+    assert list(router._models) == loaded
+    assert result.model == loaded[-1]
+    assert f"Using {loaded[-1]}" in caplog.text
+    assert covered_seconds(result) > 55
+
+
+def test_options_are_checked_before_any_work(tiny, monkeypatch):
+    passes = count_calls(monkeypatch, tiny._router.recognizer, "encode")
+    with pytest.raises(OptionError, match="klingon"):
+        tiny.stream(HELLO, language="klingon")
+    assert not passes

@@ -1,0 +1,248 @@
+import contextlib
+import http.client
+import io
+import json
+import re
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import openai
+import pytest
+import soundfile
+from openai.types import Model, audio
+
+import mlx_speech
+from tests.support import AUDIO8, COMMAND, HELLO, HELLO_TEXT, PLAPRE, STORY, plain, samples_of
+
+VOICE = ("-m", PLAPRE / "lm", "--codec", PLAPRE / "kanade", "--vocoder", PLAPRE / "vocoder")
+UPLOAD = {"model": "whisper-1", "file": HELLO.read_bytes()}
+SPOKEN = samples_of(STORY)
+
+
+class Server:
+    def __init__(self, process):
+        self.process = process
+        self.port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stderr.readline())[1])
+        address = f"http://127.0.0.1:{self.port}/v1"
+        self.client = openai.OpenAI(base_url=address, api_key="key", max_retries=0)
+
+    def request(self, method, path, body=None, **headers):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request(method, path, body, {"Authorization": "Bearer key"} | headers)
+            response = connection.getresponse()
+            return response.status, json.loads(response.read())
+
+    def active(self):
+        return self.request("GET", "/health")[1]["active_requests"]
+
+    def upload(self, data, share=1.0):
+        """An open connection that has sent this share of a transcription request."""
+        body = (
+            b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n%s\r\n--x--\r\n'
+            % data
+        )
+        head = "POST /v1/audio/transcriptions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer key\r\n"
+        head += (
+            f"Content-Type: multipart/form-data; boundary=x\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
+        connection = socket.create_connection(("127.0.0.1", self.port))
+        connection.sendall(head.encode() + body[: int(len(body) * share)])
+        return connection
+
+    def megabytes(self):
+        return (
+            int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])) / 1024
+        )
+
+
+@contextlib.contextmanager
+def serving(*arguments):
+    arguments = "serve", "--port", 0, "--api-key", "key", "--dtype", "float32", *arguments
+    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+    try:
+        yield Server(process)
+    finally:
+        process.terminate()
+        messages = process.communicate(timeout=60)[1]
+    assert "Traceback" not in messages, messages
+
+
+@pytest.fixture(scope="module")
+def server():
+    with serving("-m", "tiny", *VOICE, "--max-upload-mb", 1, "--max-duration", 40) as running:
+        yield running
+
+
+def wav(samples):
+    soundfile.write(buffer := io.BytesIO(), samples, 16000, format="WAV")
+    return buffer.getvalue()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def strictly(kind, response):
+    return kind.model_validate(json.loads(response.content), strict=True)
+
+
+@pytest.mark.parametrize("route", ["transcriptions", "translations"])
+def test_every_format(server, route):
+    api = getattr(server.client.audio, route)
+    short = audio.Transcription if route == "transcriptions" else audio.Translation
+    verbose = audio.TranscriptionVerbose if route == "transcriptions" else audio.TranslationVerbose
+    assert plain(strictly(short, api.with_raw_response.create(**UPLOAD)).text) == HELLO_TEXT
+    assert plain(api.create(**UPLOAD, response_format="text")) == HELLO_TEXT
+    assert api.create(**UPLOAD, response_format="srt").startswith("1\n00:00:00,")
+    assert api.create(**UPLOAD, response_format="vtt").startswith("WEBVTT\n\n00:00:00.")
+    result = strictly(
+        verbose, api.with_raw_response.create(**UPLOAD, response_format="verbose_json")
+    )
+    assert (result.language, plain("".join(s.text for s in result.segments))) == (
+        "english",
+        HELLO_TEXT,
+    )
+
+
+def test_words_keywords_and_streaming(server):
+    api = server.client.audio.transcriptions
+    wishes = {
+        "response_format": "verbose_json",
+        "timestamp_granularities": ["word"],
+        "keywords": ["a.txt"],
+    }
+    result = strictly(audio.TranscriptionVerbose, api.with_raw_response.create(**UPLOAD, **wishes))
+    assert ([plain(word.word) for word in result.words], result.segments) == (
+        HELLO_TEXT.split(),
+        None,
+    )
+    *deltas, done = api.create(**UPLOAD, stream=True, language="en")
+    assert {each.type for each in deltas} == {"transcript.text.delta"}
+    assert (done.type, "".join(each.delta for each in deltas)) == (
+        "transcript.text.done",
+        done.text,
+    )
+
+
+def test_speech_in_every_format(server, voice):
+    expected = voice.speak("Hej med dig. Tak.", voice="ida", seed=3)
+    request = {"model": "tts-1", "input": expected.text, "voice": "ida", "extra_body": {"seed": 3}}
+    pcm = server.client.audio.speech.create(**request, response_format="pcm").content
+    assert np.abs(np.frombuffer(pcm, "<i2") / 32767 - expected.samples).max() < 1e-3
+    for kind in ("mp3", "opus", "aac", "flac", "wav"):
+        data = server.client.audio.speech.create(**request, response_format=kind).content
+        assert len(samples_of(data)) / 16000 == pytest.approx(expected.duration, abs=0.15)
+
+
+def test_models_and_the_key(server):
+    models = server.request("GET", "/v1/models")[1]["data"]
+    assert {"whisper-1", "tts-1"} < {Model.model_validate(each).id for each in models}
+    assert server.client.models.retrieve("openai/whisper-tiny").id == "openai/whisper-tiny"
+    with pytest.raises(openai.AuthenticationError):
+        server.client.with_options(api_key="other").models.list()
+    assert server.request("GET", "/health", Authorization="")[0] == 200
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ({"file": b"not audio"}, 400),
+        ({"file": b"not audio", "stream": True}, 400),
+        ({"file": b""}, 400),
+        ({"file": ("a.txt", f"ffconcat version 1.0\nfile {HELLO}\n".encode())}, 400),
+        ({"language": "elvish"}, 400),
+        ({"response_format": "diarized_json"}, 400),
+        ({"timestamp_granularities": ["word"]}, 400),
+        ({"include": ["logprobs"]}, 400),
+        ({"model": "openai/whisper-base"}, 404),
+        ({"model": str(AUDIO8 / "checkpoint")}, 404),
+        ({"file": bytes(2**20 + 1)}, 413),
+        ({"file": STORY.read_bytes()}, 413),
+    ],
+    ids=lambda value: "-".join(value) if isinstance(value, dict) else None,
+)
+def test_a_bad_upload_gets_openais_error_shape(server, change, status):
+    with pytest.raises(openai.APIStatusError) as caught:
+        server.client.audio.transcriptions.create(**UPLOAD | change)
+    assert caught.value.status_code == status
+    assert openai.types.ErrorObject.model_validate(caught.value.body).message
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"input": ""},
+        {"input": 3},
+        {"voice": str(PLAPRE / "lm/speakers.json")},
+        {"speed": 2},
+        {"seed": "x"},
+    ],
+)
+def test_a_bad_speech_request_gets_400(server, body):
+    request = json.dumps({"model": "tts-1", "input": "Hej.", "voice": "alloy"} | body)
+    status, reply = server.request("POST", "/v1/audio/speech", request)
+    assert (status, reply["error"]["type"]) == (400, "invalid_request_error")
+
+
+def test_an_upload_without_a_length_is_limited_too(server):
+    body = iter(
+        [b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n', bytes(2**20)]
+    )
+    headers = {"Content-Type": "multipart/form-data; boundary=x"}
+    assert server.request("POST", "/v1/audio/transcriptions", body, **headers)[0] == 413
+
+
+def test_a_full_queue_gives_429_and_a_client_that_leaves_frees_its_place():
+    with serving("-m", "tiny", "--max-queue", 1) as server:
+        # Hours of work, which the wait below could not outlast.
+        with server.upload(STORY.read_bytes() * 200):
+            wait_until(server.active)
+            with pytest.raises(openai.RateLimitError):
+                server.client.audio.transcriptions.create(**UPLOAD)
+        wait_until(lambda: not server.active())
+        assert plain(server.client.audio.transcriptions.create(**UPLOAD).text) == HELLO_TEXT
+
+
+@pytest.mark.parametrize(
+    "model",
+    [AUDIO8 / "checkpoint", pytest.param("tiny", marks=pytest.mark.slow)],
+    ids=lambda m: Path(m).name,
+)
+def test_200_mixed_requests_each_get_their_own_answer(model):
+    clips = [wav(SPOKEN[i * 90_000 :][:40_000]) for i in range(7)]
+    expected = [
+        each.text for each in mlx_speech.load(model, dtype="float32").transcribe_many(clips)
+    ]
+    assert len(set(expected)) == len(clips)
+
+    def ask(number):
+        create, index = server.client.audio.transcriptions.create, number % len(clips)
+        try:
+            if number % 10 < 2:
+                server.upload(clips[index], share=1 - number % 10 / 2).close()
+            elif number % 10 == 2:
+                with pytest.raises(openai.BadRequestError):
+                    create(model="whisper-1", file=clips[index][44:99])
+            else:
+                reply = create(model="whisper-1", file=clips[index], stream=number % 2 == 1)
+                assert (list(reply)[-1] if number % 2 else reply).text == expected[index]
+                return True
+        except openai.RateLimitError:
+            pass
+        return False
+
+    with serving("-m", model, "--max-queue", 20) as server, ThreadPoolExecutor(16) as pool:
+        answered, memory = 0, []
+        for first in range(0, 200, 50):
+            answered += sum(pool.map(ask, range(first, first + 50)))
+            wait_until(lambda: not server.active())
+            memory.append(server.megabytes())
+    print(f"answered {answered}, MB after each 50: {memory}")
+    assert answered > 100

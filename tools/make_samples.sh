@@ -1,0 +1,9 @@
+#!/bin/sh
+# Synthesises the README's sample and the tests' longer recording. Needs espeak-ng and FFmpeg.
+set -eu
+cd "$(dirname "$0")/.."
+say() { espeak-ng -v en-us -s 150 --stdout "$@"; }
+say "Hello and welcome. This is a short test." |
+    ffmpeg -v error -y -i - -ar 16000 -bitexact docs/hello.flac
+say -f tests/data/story.txt |
+    ffmpeg -v error -y -i - -ar 16000 -b:a 32k -bitexact tests/data/story.opus
