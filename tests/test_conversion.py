@@ -28,7 +28,11 @@ def heard(model, **options):
 def test_a_checkpoint_becomes_the_bundle_that_the_app_ships(tmp_path):
     folder = mlx_speech.convert(AUDIO8 / "checkpoint", tmp_path / "bundle")
     for table in (AUDIO8 / "bundle").glob("*.bin"):
-        assert (folder / table.name).read_bytes() == table.read_bytes(), table.name
+        # The computed tables differ in the last bit of some cosines, and in the sign of a zero.
+        if (error := {"hann_window": 2**-24, "mel_filters": 0}.get(table.stem)) is not None:
+            assert_close(*(np.fromfile(f, "<f4") for f in (folder / table.name, table)), error)
+        else:
+            assert (folder / table.name).read_bytes() == table.read_bytes(), table.name
     manifests = (
         json.loads((f / "asr_manifest.json").read_text()) for f in (folder, AUDIO8 / "bundle")
     )

@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 say() { espeak-ng -v en-us -s 150 --stdout "$@"; }
-say "Hello and welcome. This is a short test." |
+say "Thank you for listening. Have a wonderful day." |
     ffmpeg -v error -y -i - -ar 16000 -bitexact docs/hello.flac
 say -f tests/data/story.txt |
     ffmpeg -v error -y -i - -ar 16000 -b:a 32k -bitexact tests/data/story.opus

@@ -20,10 +20,12 @@ class Activity:
 
     def __init__(self, samples: Samples) -> None:
         frames = max(1, -(-len(samples) // FRAME))
-        margin = (_FFT - FRAME) // 2
-        padded = np.pad(samples, (margin, frames * FRAME - len(samples) + margin))
-        self._recorded: np.ndarray = (padded[margin:-margin].reshape(frames, FRAME) != 0).sum(1) > 0
-        windows = sliding_window_view(padded, _FFT)[::FRAME] * np.hanning(_FFT)
+        padded = np.pad(samples, (0, max(_FFT, frames * FRAME) - len(samples)))
+        self._recorded: np.ndarray = (padded[: frames * FRAME] != 0).reshape(frames, -1).sum(1) > 0
+        # Windows stay inside the clip: where its edge cuts a hum, they would hear a click.
+        starts = np.arange(frames) * FRAME - (_FFT - FRAME) // 2
+        starts = starts.clip(0, max(0, len(samples) - _FFT))
+        windows = sliding_window_view(padded, _FFT)[starts] * np.hanning(_FFT)
         self._power = np.abs(np.fft.rfft(windows)[:, _SPEECH_BINS]) ** 2 + _FAINTEST_POWER
 
     @functools.cached_property

@@ -20,7 +20,9 @@ def mel_filters(bands: int, fft_size: int) -> Samples:
 
 
 def periodic_hann(size: int) -> Samples:
-    return np.hanning(size + 1)[:-1].astype(np.float32)
+    """With float32 angles, as PyTorch and so the published tables have it."""
+    angles = np.arange(size, dtype=np.float32) * np.float32(2 * np.pi / size)
+    return 0.5 - 0.5 * np.cos(angles, dtype=np.float64).astype(np.float32)
 
 
 def mel_power(padded: Samples, window: mx.array, filters: mx.array, hop: int) -> mx.array:

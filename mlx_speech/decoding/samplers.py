@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import mlx.core as mx
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -59,4 +60,5 @@ def sample(
 
 def uniforms(seeds: list[int], steps: int) -> mx.array:
     """(rows, steps) draws. Each row has its own stream, so batching changes no sample."""
-    return mx.stack([mx.random.uniform(shape=(steps,), key=mx.random.key(s)) for s in seeds])
+    # NumPy's streams, unlike MLX's, do not depend on how many values are asked for.
+    return mx.array(np.stack([np.random.default_rng(s).random(steps, np.float32) for s in seeds]))

@@ -63,9 +63,10 @@ def spread(function: Callable[[Item], mx.array], items: Sequence[Item]) -> list[
 @mx.compile
 def _exp_of_negative(x: mx.array) -> mx.array:
     """exp(x) for x <= 0, as a Taylor series of exp(-x / 8) to the power of -8."""
-    c = [(-1 / 8) ** n / math.factorial(n) for n in range(7)]
+    c = [(-1 / 8) ** n / math.factorial(n) for n in range(8)]
     s = x * x
-    series = (c[0] + c[1] * x) + s * (c[2] + c[3] * x) + (s * s) * (c[4] + c[5] * x + c[6] * s)
+    pairs = [c[n] + c[n + 1] * x for n in range(0, 8, 2)]
+    series = (pairs[0] + s * pairs[1]) + (s * s) * (pairs[2] + s * pairs[3])
     # The floor keeps subnormals, which are slow to multiply, out of the BLAS.
     return 1 / mx.square(mx.square(mx.square(series))) + 1e-30
 

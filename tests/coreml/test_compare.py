@@ -266,6 +266,5 @@ def test_real_weights_keep_their_top_token(tmp_path):
     text = "The quick brown fox jumps over the lazy dog, and then it runs back into the forest."
     package = exported(SMOLLM, tmp_path, context=64)
     for result in (compare(SMOLLM, package, text=text, steps=16), compare(SMOLLM, package)):
-        print(max(step.max_logit_error for step in result.steps), result.tolerance)
         assert (result.passed, len(result.steps)) == (True, 16)
         assert all(step.top1_agrees for step in result.steps)

@@ -107,7 +107,7 @@ def test_what_it_cannot_do_is_refused_with_the_reason(model):
 
 
 @pytest.mark.slow
-def test_the_real_sizes_transcribe_30_seconds_within_2_5_gb(tmp_path):
+def test_the_real_sizes_transcribe_30_seconds_within_2_5_gb(tmp_path, record_property):
     subprocess.run(
         [sys.executable, ROOT / "tools/random_models.py", "audio8", tmp_path], check=True
     )
@@ -120,5 +120,5 @@ def test_the_real_sizes_transcribe_30_seconds_within_2_5_gb(tmp_path):
         "print(peak * (1 if sys.platform == 'darwin' else 1024))"
     )
     peak = int(subprocess.check_output([sys.executable, "-c", script, tmp_path]))
-    print(f"peak {peak / 1e9:.2f} GB")
+    record_property("peak_bytes", peak)
     assert peak < 2.5e9

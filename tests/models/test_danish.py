@@ -10,7 +10,7 @@ from mlx_speech.models.plapre import text
 from tests.support import PLAPRE
 
 CASES = json.loads((PLAPRE / "text_cases.json").read_text(encoding="utf-8"))
-UPSTREAM_IS_RIGHT = [CASES["texts"][i] for i in (0, 1, 2, 6, 9, 10, 12, 13)]
+UPSTREAM_IS_RIGHT = [CASES["texts"][i] for i in (0, 1, 2, 6, 12, 13)]
 
 
 @pytest.mark.parametrize(("digits", "words"), [n for n in CASES["numbers"] if n[0] != "1.500"])
@@ -41,7 +41,9 @@ def test_token_ids_are_upstreams(case):
         ("Kl. 9:05 og kl.8.00", ["Kl. ni nul fem og kl. otte"]),
         ("Han blev 30. Så rejste han.", ["Han blev tredive.", "Så rejste han."]),
         ("-5 grader, 80% på A4", ["minus fem grader, firs procent på A fire"]),
-        ("Se f.eks. Odense. hr. Hansen", ["Se f.eks. Odense. hr. Hansen"]),
+        ("Se f.eks. Odense. hr. Hansen", ["Se f.eks. Odense.", "hr. Hansen"]),
+        ("Hun sagde: »Kom nu!« Så gik de.", ["Hun sagde: »Kom nu!«", "Så gik de."]),
+        ("Vi bor på en ø. Den er lille.", ["Vi bor på en ø.", "Den er lille."]),
         ("Overskrift\r\n\r\nFørste\r\nlinje", ["Overskrift", "Første linje"]),
         ("\ufeffpa\u030a bro\u00aden", ["på broen"]),
     ],

@@ -17,7 +17,8 @@ CLIPS = [SPOKEN[:40_000], SPOKEN[50_000:87_001], SPOKEN[100_000:109_000]]
 NEMO_NAMES = {
     "subsampling.layers": "pre_encode.conv", "subsampling.linear": "pre_encode.out",
     "conv.norm.": "conv.batch_norm.", "relative_k_proj": "linear_pos", "q_proj": "linear_q",
-    "k_proj": "linear_k", "v_proj": "linear_v", "o_proj": "linear_out", "attn.bias_": "attn.pos_bias_",
+    "k_proj": "linear_k", "v_proj": "linear_v", "o_proj": "linear_out",
+    "attn.bias_": "attn.pos_bias_",
     "decoder.decoder_projector": "joint.pred", "encoder_projector": "joint.enc",
     "joint.head": "joint.joint_net.2", "decoder.embedding": "decoder.prediction.embed",
     "decoder.lstm.weight_ih_l0": "decoder.prediction.dec_rnn.lstm.0.Wx",

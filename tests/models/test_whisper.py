@@ -186,7 +186,7 @@ def test_token_times_equal_openais(tiny):
     model.register_buffer("alignment_heads", heads.to_sparse(), persistent=False)
     tokenizer = whisper.tokenizer.get_tokenizer(True, language="en", task="transcribe")
     text, frames = (
-        tokenizer.encode(" Hello and welcome. This is a short test."),
+        tokenizer.encode(" Thank you for listening. Have a wonderful day."),
         len(samples) // 320,
     )
     words = whisper.timing.find_alignment(

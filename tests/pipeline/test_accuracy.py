@@ -11,7 +11,8 @@ from tests.support import SPEECH, english_wer, long_reference, needs_speech, pla
 
 pytestmark = [needs_speech, pytest.mark.slow]
 load = functools.lru_cache(1)(functools.partial(mlx_speech.load, dtype="float32"))
-SENTENCE = "he began a confused complaint against the wizard who had vanished behind the curtain on the left"
+SENTENCE = "he began a confused complaint against the wizard who had vanished behind the curtain"
+SENTENCE += " on the left"
 
 
 def texts(model, files, **options):

@@ -10,6 +10,7 @@ import mlx_speech
 from mlx_speech import OptionError, Segment, Transcriber, Word
 from mlx_speech.audio.activity import runs
 from mlx_speech.models.protocol import Traits
+from mlx_speech.pipeline import checks
 from mlx_speech.pipeline.routing import OneModel
 from tests.support import AUDIO8, HELLO, HELLO_TEXT, plain, samples_of
 
@@ -44,6 +45,13 @@ class Beeps:
         return [Segment(start=0, end=len(clip) / 16000, text=text, words=tuple(words))]
 
 
+@pytest.fixture
+def beeps(monkeypatch):
+    """The checks would rightly refuse to believe words over mere tones."""
+    monkeypatch.setattr(checks, "believable", lambda segments, chunk: segments)
+    monkeypatch.setattr(checks, "parts_to_redo", lambda segments, chunk: [])
+
+
 def beeping(script):
     time = np.arange(3200) / 16000
     parts = [
@@ -64,7 +72,7 @@ beep = st.tuples(st.sampled_from(PITCHES), st.sampled_from([0.12, 0.12, 0.2, 0.9
 
 @settings(max_examples=15)
 @given(st.lists(beep, min_size=1, max_size=25), st.sampled_from([333, 1600, 50_000, 10**7]))
-def test_every_word_is_committed_once_whatever_the_blocks(script, block):
+def test_every_word_is_committed_once_whatever_the_blocks(beeps, script, block):
     updates = listen(Transcriber(OneModel(Beeps()), None, ""), beeping(script), block)
     assert "".join(update.text for update in updates).split() == [
         f"p{pitch}" for pitch, _ in script
@@ -72,7 +80,7 @@ def test_every_word_is_committed_once_whatever_the_blocks(script, block):
     assert updates[-1].tentative == ""
 
 
-def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly():
+def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly(beeps):
     recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES] * 6
     updates = listen(Transcriber(OneModel(recognizer), None, ""), beeping(script), 1600)
     assert "".join(update.text for update in updates).split() == [
@@ -83,7 +91,7 @@ def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly():
     assert any(update.tentative for update in updates)
 
 
-def test_a_slow_machine_updates_less_often_and_loses_nothing(monkeypatch):
+def test_a_slow_machine_updates_less_often_and_loses_nothing(beeps, monkeypatch):
     clock = itertools.count(step=3)
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES]

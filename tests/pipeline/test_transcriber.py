@@ -89,7 +89,7 @@ def test_silence_and_music_around_speech_add_nothing(tiny):
 
 
 def test_speech_that_is_really_repeated_is_kept(tiny):
-    assert plain(tiny.transcribe(np.tile(samples_of(HELLO), 7)).text).count("welcome") == 7
+    assert plain(tiny.transcribe(np.tile(samples_of(HELLO), 7)).text).count("wonderful") == 7
 
 
 def test_speech_that_got_no_words_is_decoded_again():

@@ -58,7 +58,8 @@ def test_openblas_takes_over_even_after_mlx_has_multiplied():
         "from mlx_speech.runtime import blas; assert blas.openblas()\n"
         "from pathlib import Path; import ctypes as c\n"
         "lib = Path(mx.__file__).with_name('lib') / 'libmlx.so'\n"
-        "slot = c.c_void_p.from_address(blas._load_address(lib) + blas._call_slot(lib, b'cblas_sgemm'))\n"
+        "address = blas._load_address(lib) + blas._call_slot(lib, b'cblas_sgemm')\n"
+        "slot = c.c_void_p.from_address(address)\n"
         "assert slot.value == c.cast(blas.openblas().scipy_cblas_sgemm, c.c_void_p).value\n"
         "assert (a @ a).sum().item() == 64 ** 3"
     )

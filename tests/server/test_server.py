@@ -41,10 +41,8 @@ class Server:
 
     def upload(self, data, share=1.0):
         """An open connection that has sent this share of a transcription request."""
-        body = (
-            b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n%s\r\n--x--\r\n'
-            % data
-        )
+        body = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+        body += data + b"\r\n--x--\r\n"
         head = "POST /v1/audio/transcriptions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer key\r\n"
         head += (
             f"Content-Type: multipart/form-data; boundary=x\r\nContent-Length: {len(body)}\r\n\r\n"
@@ -215,7 +213,7 @@ def test_a_full_queue_gives_429_and_a_client_that_leaves_frees_its_place():
     [AUDIO8 / "checkpoint", pytest.param("tiny", marks=pytest.mark.slow)],
     ids=lambda m: Path(m).name,
 )
-def test_200_mixed_requests_each_get_their_own_answer(model):
+def test_200_mixed_requests_each_get_their_own_answer(model, record_property):
     clips = [wav(SPOKEN[i * 90_000 :][:40_000]) for i in range(7)]
     expected = [
         each.text for each in mlx_speech.load(model, dtype="float32").transcribe_many(clips)
@@ -244,5 +242,6 @@ def test_200_mixed_requests_each_get_their_own_answer(model):
             answered += sum(pool.map(ask, range(first, first + 50)))
             wait_until(lambda: not server.active())
             memory.append(server.megabytes())
-    print(f"answered {answered}, MB after each 50: {memory}")
+    record_property("megabytes", memory)
     assert answered > 100
+    assert memory[-1] < 1.1 * max(memory[:2]), "memory does not level off"

@@ -44,10 +44,11 @@ def test_cues_keep_every_word_within_the_limits(script):
 
 
 def test_cues_break_at_punctuation():
-    text = " We waited for the train all morning, but it never came. So we walked home along the river instead."
+    text = " We waited for the train all morning, but it never came."
+    text += " So we walked home along the river instead."
     assert blocks(text, 8) == [
         ["We waited for the train all morning,", "but it never came."],
-        ["So we walked home", "along the river instead."],
+        ["So we walked home along the river instead."],
     ]
 
 

@@ -58,8 +58,13 @@ class _Attempt:
         return self.choice.best.logprob / (len(self.choice.best.tokens) + 1)
 
     @property
+    def merit(self) -> float:
+        """With the hotwords' bonus: a name that was asked for is no sign of a poor reading."""
+        return self.choice.best.score() / (len(self.choice.best.tokens) + 1)
+
+    @property
     def needs_retry(self) -> bool:
-        if self.avg_logprob < _POOR_LOGPROB:
+        if self.merit < _POOR_LOGPROB:
             return self.no_speech_prob <= _LIKELY_SILENCE
         return self.looped
 
@@ -156,7 +161,7 @@ class WhisperRecognizer:
 
         results = []
         for row, tried in enumerate(attempts):
-            best = max(tried, key=lambda a: (not a.needs_retry, not a.looped, a.avg_logprob))
+            best = max(tried, key=lambda a: (not a.needs_retry, not a.looped, a.merit))
             segments = self._segments(best, encoded.seconds[row], languages[row], options)
             if options.word_timestamps:
                 memory = [(k[row : row + 1], v[row : row + 1]) for k, v in encoded.memory]

@@ -1,0 +1,91 @@
+"""Times our stages, and counts the work whose cost carries over from any back end to Metal."""
+
+import io
+import statistics
+import time
+from collections import Counter
+
+import mlx.core as mx
+from mlx.utils import tree_flatten
+
+from mlx_speech.layers import ops
+from mlx_speech.runtime import cpu
+
+
+def time_calls(owner, name: str, totals: Counter, key: str) -> None:
+    original = getattr(owner, name)
+
+    def timed(*arguments, **options):
+        start = time.perf_counter()
+        result = original(*arguments, **options)
+        totals[key] += time.perf_counter() - start
+        return result
+
+    setattr(owner, name, timed)
+
+
+def count_calls(owner, name: str, totals: Counter, key: str, amount=lambda result: 1) -> None:
+    original = getattr(owner, name)
+
+    def counted(*arguments, **options):
+        result = original(*arguments, **options)
+        totals[key] += amount(result)
+        return result
+
+    setattr(owner, name, counted)
+
+
+class Probe:
+    """Make it before a model loads: modules bind the wrapped functions when they are imported."""
+
+    def __init__(self) -> None:
+        self.totals = totals = Counter()
+        self._compiled, ops.compiled = ops.compiled, self._counting_traces
+        from mlx_speech.decoding import loop
+
+        count_calls(loop, "read", totals, "reads")
+        from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
+        from mlx_speech.models.whisper import alignment
+        from mlx_speech.models.whisper.recognizer import WhisperRecognizer
+        from mlx_speech.pipeline.batch import BatchDecoder
+
+        def tokens(clips):
+            return sum(len(segment.tokens) for segments in clips for segment in segments)
+
+        for recognizer in (WhisperRecognizer, ParakeetRecognizer):
+            time_calls(recognizer, "encode", totals, "encode")
+            time_calls(recognizer, "detect_language", totals, "decode")
+            time_calls(recognizer, "decode", totals, "decode")
+            count_calls(recognizer, "decode", totals, "encoded", len)
+            count_calls(recognizer, "decode", totals, "tokens", tokens)
+        time_calls(alignment, "align", totals, "align")
+        count_calls(BatchDecoder, "_parts", totals, "chunks", len)
+
+    def reset(self) -> None:
+        self.totals.clear()
+
+    def _counting_traces(self, function):
+        """`mx.compile` traces once for each set of shapes, so those are counted on any back end."""
+        compiled, seen = self._compiled(function), set()
+
+        def counted(*arguments):
+            shapes = tuple(array.shape for _, array in tree_flatten(arguments))
+            self.totals["traces"] += shapes not in seen
+            seen.add(shapes)
+            return compiled(*arguments)
+
+        return counted
+
+    def operations_per_step(self, run) -> float:
+        """The size of the graph that a GPU is handed for one step, before fusion."""
+        sizes, evaluate = [], mx.async_eval
+
+        def measured(*arrays):
+            mx.export_to_dot(graph := io.StringIO(), *arrays)
+            sizes.append(graph.getvalue().count("shape=rectangle"))
+            evaluate(*arrays)
+
+        mx.disable_compile()
+        cpu.active, mx.async_eval = lambda: False, measured
+        run()
+        return statistics.median(sizes)

@@ -1,0 +1,113 @@
+"""One runtime on one recording, in a process of its own. Prints its measures as JSON."""
+
+import json
+import os
+import resource
+import sys
+import time
+from pathlib import Path
+
+HELLO = Path(__file__).parents[2] / "docs" / "hello.flac"
+REPOS = {"parakeet": "nvidia/parakeet-tdt-0.6b-v3", "turbo": "openai/whisper-large-v3-turbo"}
+
+
+def repo(model: str) -> str:
+    return REPOS.get(model, f"openai/whisper-{model}")
+
+
+def share_blas() -> None:
+    from mlx_speech.runtime import blas
+
+    blas.openblas()
+
+
+def ours(model, dtype, words, beam):
+    import mlx_speech
+
+    loaded = mlx_speech.load(model, dtype=dtype)
+    return lambda audio: loaded.transcribe(audio, word_timestamps=words, beam_size=beam).text
+
+
+def mlx_whisper(model, dtype, words, beam):
+    from mlx_whisper import transcribe
+
+    from tools.bench import layouts
+
+    share_blas()
+    folder = layouts.prepared(repo(model), layouts.write_mlx_whisper)
+    options = {"path_or_hf_repo": folder, "fp16": dtype == "float16", "word_timestamps": words}
+    return lambda audio: transcribe(audio, **options)["text"]
+
+
+def parakeet_mlx(model, dtype, words, beam):
+    import mlx.core as mx
+    from parakeet_mlx import from_pretrained
+
+    from tools.bench import layouts
+
+    share_blas()
+    folder = layouts.prepared(repo(model), layouts.write_parakeet_mlx)
+    loaded = from_pretrained(folder, dtype=getattr(mx, dtype))
+    # 120 s is the default of its command.
+    return lambda audio: loaded.transcribe(audio, dtype=getattr(mx, dtype), chunk_duration=120).text
+
+
+def faster_whisper(model, dtype, words, beam):
+    from faster_whisper import WhisperModel
+
+    from tools.bench import layouts
+
+    folder = layouts.prepared(repo(model), layouts.write_ctranslate2)
+    # It runs on the CPU, where it has no half precision.
+    loaded = WhisperModel(folder, device="cpu", compute_type="float32", cpu_threads=cores())
+
+    def run(audio):
+        segments, _ = loaded.transcribe(audio, beam_size=beam, word_timestamps=words)
+        return "".join(segment.text for segment in segments)
+
+    return run
+
+
+RUNTIMES = {
+    "mlx-speech": ours,
+    "mlx-whisper": mlx_whisper,
+    "parakeet-mlx": parakeet_mlx,
+    "faster-whisper": faster_whisper,
+}
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+
+
+def peak_megabytes() -> float:
+    """The process's peak, or MLX's if that is higher: a Mac leaves GPU buffers out of the first."""
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    mx = sys.modules.get("mlx.core")
+    held = mx.get_peak_memory() + mx.get_cache_memory() if mx and sys.platform == "darwin" else 0
+    return max(resident * (1 if sys.platform == "darwin" else 1024), held) / 1e6
+
+
+def main(runtime, model, audio, dtype, started, words=False, beam=1):
+    probe = None
+    if runtime == "mlx-speech":
+        from tools.bench.probe import Probe
+
+        probe = Probe()
+    run = RUNTIMES[runtime](model, dtype, words, beam)
+    run(str(HELLO))
+    measures = {"cold": time.time() - started}
+    if audio:
+        if probe:
+            probe.reset()
+        start = time.perf_counter()
+        measures["text"] = run(audio)
+        measures |= {"seconds": time.perf_counter() - start, "megabytes": peak_megabytes()}
+        measures |= probe.totals if probe else {}
+    elif probe:
+        measures["operations"] = probe.operations_per_step(lambda: run(str(HELLO)))
+    print(json.dumps(measures))
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))
