@@ -13,7 +13,7 @@ from mlx_speech.decoding.loop import Stops, read
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import top_k
 from mlx_speech.decoding.stepper import DecodeState, Stepper, rows_to_keep
-from mlx_speech.layers.ops import compiled, logsumexp
+from mlx_speech.layers.ops import by_rows, compiled, logsumexp
 
 
 class _Beams(NamedTuple):
@@ -119,6 +119,7 @@ def _compiled_expansion(
     stop = mx.array(stop_ids)
 
     @compiled
+    @by_rows
     def expand(
         logits: mx.array, totals: mx.array, nodes: mx.array, memory: mx.array
     ) -> tuple[mx.array, ...]:

@@ -50,10 +50,10 @@ class DecodeState:
         self.positions = self.positions[rows]
 
     def reserve(self, beams: int) -> None:
-        """Make room for one more step. Buffers change shape once in `_SLOT_BLOCK` steps."""
+        """Make room for one more step. Buffers double, by `_SLOT_BLOCK` steps at the most."""
         if self.used_slots + beams <= self.visible.shape[-1]:
             return
-        extra = (0, _SLOT_BLOCK * beams)
+        extra = (0, min(self.visible.shape[-1], _SLOT_BLOCK * beams))
         widths = [(0, 0), (0, 0), extra, (0, 0)]
         self.cache = [(mx.pad(keys, widths), mx.pad(values, widths)) for keys, values in self.cache]
         self.visible = mx.pad(self.visible, [(0, 0), (0, 0), extra])

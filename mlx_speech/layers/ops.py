@@ -29,6 +29,11 @@ def each(function: Callable[[Item], mx.array], items: Sequence[Item]) -> list[mx
     return results
 
 
+def by_rows(function: Callable[..., Sequence[mx.array]]) -> Callable[..., Sequence[mx.array]]:
+    """Mark a function of arrays that treats each row alone, so that a CPU's cores can share it."""
+    return functools.partial(cpu.by_rows, function) if cpu.active() else function
+
+
 def over_positions(function: Callable[[mx.array], mx.array], x: mx.array) -> mx.array:
     """Apply a function that treats each position of (rows, n, width) alone."""
     if not cpu.handles(x) or x.shape[1] < 128:

@@ -6,7 +6,6 @@ vectorised. The rational functions below agree with MLX's own to about 1e-6.
 
 import functools
 import itertools
-import math
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -21,9 +20,17 @@ from mlx_speech.runtime.device import on_cpu
 # Minimax fit of (normal CDF - 1/2) / x as a ratio of polynomials in x^2, for |x| <= 5.5.
 _CDF_ABOVE = (0.398942235, 0.0338529993, 4.67728152e-3, 1.68829159e-4, 6.35213077e-6, 2.27490559e-8)
 _CDF_BELOW = (1.0, 0.251522803, 0.0286460716, 1.88446454e-3, 7.3648564e-5, 1.19749588e-6)
+# Least-squares fit of exp(-x / 8) for x <= 0, its relative error weighted by exp(x / 2).
+_EXP_OF_EIGHTH = (
+    *(1.0, -0.124998981, 0.00781499972, -0.000323617966),
+    *(1.07828202e-05, -1.64847084e-07, 1.09182748e-08),
+)
 _ROWS_WORTH_UNPACKING = 8
 _SCORES_THAT_FIT_CACHE = 2**20
 _MOST_STREAMS = 8
+_VALUES_WORTH_SHARING = 2**19
+_FEW_QUERIES = 8
+_SMALL_PRODUCT = 1200  # Up to this many outputs, OpenBLAS multiplies without repacking.
 
 Item = TypeVar("Item")
 
@@ -56,17 +63,27 @@ def spread(function: Callable[[Item], mx.array], items: Sequence[Item]) -> list[
     return results
 
 
+def by_rows(function: Callable[..., Sequence[mx.array]], *arrays: mx.array) -> Sequence[mx.array]:
+    """A function that treats each row alone, its rows shared among the cores. Stays lazy."""
+    rows = len(arrays[0])
+    if rows < 2 or max(array.size for array in arrays) < _VALUES_WORTH_SHARING:
+        return function(*arrays)
+    size, shares = -(-rows // len(streams())), []
+    for first, stream in zip(range(0, rows, size), streams(), strict=False):
+        with mx.stream(stream):
+            shares.append(function(*(array[first : first + size] for array in arrays)))
+    return [mx.concatenate(list(parts)) for parts in zip(*shares, strict=True)]
+
+
 # The kernels hold no comparison, which would stop g++ from vectorising them, and pair their
 # terms to stay within the depth that MLX fuses.
 
 
 @mx.compile
 def _exp_of_negative(x: mx.array) -> mx.array:
-    """exp(x) for x <= 0, as a Taylor series of exp(-x / 8) to the power of -8."""
-    c = [(-1 / 8) ** n / math.factorial(n) for n in range(8)]
-    s = x * x
-    pairs = [c[n] + c[n + 1] * x for n in range(0, 8, 2)]
-    series = (pairs[0] + s * pairs[1]) + (s * s) * (pairs[2] + s * pairs[3])
+    """exp(x) for x <= 0, as a polynomial for exp(-x / 8) to the power of -8."""
+    c, s = _EXP_OF_EIGHTH, x * x
+    series = (c[0] + c[1] * x) + s * (c[2] + c[3] * x) + (s * s) * (c[4] + c[5] * x + c[6] * s)
     # The floor keeps subnormals, which are slow to multiply, out of the BLAS.
     return 1 / mx.square(mx.square(mx.square(series))) + 1e-30
 
@@ -110,29 +127,50 @@ def _softmax_terms(x: mx.array) -> tuple[mx.array, mx.array]:
 
 def logsumexp(x: mx.array) -> mx.array:
     terms, peak = _softmax_terms(x)
-    return mx.log(terms.sum(axis=-1, keepdims=True)) + peak
+    return mx.log(_sums(terms)) + peak
+
+
+def _sums(x: mx.array) -> mx.array:
+    """(..., n) to (..., 1), through the BLAS: MLX's own sum is scalar."""
+    return x @ mx.ones((x.shape[-1], 1))
 
 
 def attention(
     queries: mx.array, keys: mx.array, values: mx.array, scale: float, mask: mx.array | None
 ) -> mx.array:
     rows, heads, length, _ = queries.shape
-    if (
-        mask is None
-        and heads == keys.shape[1] > 1
-        and (heads * length * keys.shape[2] > _SCORES_THAT_FIT_CACHE)
-    ):
-        parts = (mx.split(x, heads, axis=1) for x in (queries, keys, values))
-        return mx.concatenate(
-            [attention(q, k, v, scale, None) for q, k, v in zip(*parts, strict=True)], 1
-        )
-    grouped = (rows, keys.shape[1], -1)
-    scores = (queries * scale).reshape(*grouped, queries.shape[-1]) @ keys.swapaxes(-1, -2)
+    arrays = [queries * scale, keys, values]
+    if mask is not None:
+        arrays.append(mx.broadcast_to(mask, mx.broadcast_shapes(mask.shape, (rows, 1, 1, 1))))
+    if length <= _FEW_QUERIES:
+        return by_rows(lambda *share: [_attend(*share)], *arrays)[0]
+    scores = heads * length * keys.shape[2]
+    if mask is None and heads == keys.shape[1] and scores > _SCORES_THAT_FIT_CACHE:
+        by_head = zip(*(mx.split(x, heads, axis=1) for x in arrays), strict=True)
+        return mx.concatenate(list(itertools.starmap(_attend, by_head)), axis=1)
+    return _attend(*arrays)
+
+
+def _attend(
+    queries: mx.array, keys: mx.array, values: mx.array, mask: mx.array | None = None
+) -> mx.array:
+    rows, heads, length, dim = queries.shape
+    scores = _scores(queries.reshape(rows, keys.shape[1], -1, dim), keys)
     if mask is not None:
         scores = (scores.reshape(rows, heads, length, -1) + mask).reshape(scores.shape)
     weights, _ = _softmax_terms(scores)
-    mixed = (weights @ values) / weights.sum(axis=-1, keepdims=True)
-    return mixed.reshape(rows, heads, length, -1)
+    return ((weights @ values) / _sums(weights)).reshape(rows, heads, length, -1)
+
+
+def _scores(queries: mx.array, keys: mx.array) -> mx.array:
+    """(rows, heads, n, slots). A few queries meet the keys block by block, twice as fast."""
+    length, slots = queries.shape[2], keys.shape[2]
+    if length > _FEW_QUERIES:
+        return queries @ keys.swapaxes(-1, -2)
+    fewest = -(-length * slots // _SMALL_PRODUCT)
+    blocks = next((n for n in range(fewest, 2 * fewest + 1) if slots % n == 0), 1)
+    scores = queries[:, :, None] @ mx.unflatten(keys, 2, (blocks, -1)).swapaxes(-1, -2)
+    return scores.swapaxes(2, 3).flatten(3)
 
 
 def convolution(x: mx.array, weight: mx.array, dilation: int) -> mx.array:
