@@ -1,6 +1,6 @@
 """Word error rates for the docs: by search, with hotwords, quantised, and live.
 
-python tools/accuracy.py search|hotwords|quantize|live SPEECH --model parakeet
+python -m tools.accuracy search|quantize|live SPEECH --model parakeet
 """
 
 import argparse
@@ -8,10 +8,10 @@ import re
 import statistics
 from pathlib import Path
 
-import corpus
 import soundfile
 
 import mlx_speech
+from tools import corpus
 
 LM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NAMES = [
@@ -45,22 +45,21 @@ def hard_clips(arguments) -> tuple[list[Path], list[str]]:
     return [arguments.speech / row["file"] for row in rows], [row["text"] for row in rows]
 
 
-def search(arguments, model=None) -> None:
-    model, (files, references) = model or load_with_memory(arguments.model), hard_clips(arguments)
-    for options in ({}, {"beam_size": 4}, {"beam_size": 4, "lm": LM}):
-        texts = [result.text for result in model.transcribe_many(files, language="en", **options)]
-        print(f"{options}: WER {corpus.wer(references, texts):.2f}", flush=True)
-
-
-def hotwords(arguments, model=None) -> None:
-    model, (files, references) = model or load_with_memory(arguments.model), hard_clips(arguments)
+def search(arguments) -> None:
+    model, (files, references) = load_with_memory(arguments.model), hard_clips(arguments)
 
     def count(name: str, text: str) -> int:
         return len(re.findall(rf"\b{name}\b", text, re.IGNORECASE))
 
-    for label, phrases in (("none", []), ("names", arguments.names), ("unrelated", UNRELATED)):
-        results = model.transcribe_many(files, language="en", beam_size=4, hotwords=phrases)
-        texts = [result.text for result in results]
+    searches = {
+        "greedy": {},
+        "beam 4": {"beam_size": 4},
+        "names as hotwords": {"hotwords": arguments.names},
+        "100 unrelated hotwords": {"hotwords": UNRELATED},
+        "language model": {"lm": LM},
+    }
+    for label, options in searches.items():
+        texts = [result.text for result in model.transcribe_many(files, language="en", **options)]
         counts = [
             (count(name, reference), count(name, text))
             for name in arguments.names
@@ -97,7 +96,7 @@ def live(arguments) -> None:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (search, hotwords, quantize, live)}
+    commands = {command.__name__: command for command in (search, quantize, live)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=commands)
     parser.add_argument("speech", type=Path)

@@ -52,18 +52,20 @@ class BatchDecoder:
 
     def _checked(self, tasks: Sequence[Task], depth: int) -> list[list[Segment]]:
         found, languages = self._decode(tasks)
-        firsts, redos = [], []
+        firsts, kept, redos = [], [], []
         for (chunk, _), segments, language in zip(tasks, found, languages, strict=True):
             segments = checks.believable(segments, chunk)
-            parts = checks.parts_to_redo(segments, chunk) if depth else []
-            redos.append([(part, LanguageVote(language, settled=True)) for part in parts])
             firsts.append(
                 [timing.in_recording(timing.fit_to_sound(s, chunk), chunk) for s in segments]
             )
+            ending = checks.unheard_ending(segments, chunk) if depth else []
+            parts = ending or (checks.parts_to_redo(segments, chunk) if depth else [])
+            kept.append(firsts[-1] if ending else [])
+            redos.append([(part, LanguageVote(language, settled=True)) for part in parts])
         seconds = _by_group(redos, lambda flat: self._checked(flat, depth - 1))
         return [
-            second if redo and _is_better(second, first) else first
-            for first, second, redo in zip(firsts, seconds, redos, strict=True)
+            start + second if redo and _is_better(start + second, first) else first
+            for first, start, second, redo in zip(firsts, kept, seconds, redos, strict=True)
         ]
 
     def _decode(self, tasks: Sequence[Task]) -> tuple[list[list[Segment]], list[str | None]]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlx_speech.audio.activity import FRAMES_PER_SECOND, around, runs
+from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, around, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.decoding.repetition import is_repetitive
 from mlx_speech.types import Segment
@@ -23,6 +23,7 @@ _STRAY_RATE = 3
 _TIMING_SLACK = 0.3
 _SHORTEST_LOSS = 1.0
 _SHORTEST_TO_HALVE = 5.0
+_PAUSE_DEPTH_DB = 15
 _REPEATS = re.compile(r"(.{1,100}?)\1{3,}", re.DOTALL)
 
 
@@ -66,6 +67,20 @@ def _without_repeats(segment: Segment, sound_seconds: float) -> Segment:
     return replace(segment, text=text, words=words, tokens=(), timed_tokens=())
 
 
+def unheard_ending(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
+    """The rest of the chunk, if its text is whole up to a pause and then stops short of the speech.
+
+    Whisper does so by design when a sentence runs past its window. Only the rest needs hearing.
+    """
+    gap = _first_gap(segments, chunk) if segments else None
+    if not gap or gap[0] < segments[-1].end * FRAMES_PER_SECOND or _is_garbled(segments, chunk):
+        return []
+    activity, end = chunk.activity, segments[-1].end
+    cut = chunk.quietest(chunk.frames(end - _TIMING_SLACK, end + _TIMING_SLACK))
+    depth = np.median(activity.level[activity.voice]) - activity.level[cut // FRAME]
+    return chunk.part(cut).split([]) if depth >= _PAUSE_DEPTH_DB else []
+
+
 def parts_to_redo(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
     """The chunk cut anew, if its text leaves speech out or repeats itself; else nothing.
 
@@ -84,7 +99,7 @@ def parts_to_redo(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
         edge = gap[0] if gap[0] > FRAMES_PER_SECOND else gap[1]
         if FRAMES_PER_SECOND <= edge < len(voice) - FRAMES_PER_SECOND // 2:
             return chunk.split([chunk.quietest(slice(edge - 40, edge + 15))])
-    elif not repeats_itself(segments) and not any(_is_sparse(s, chunk) for s in segments):
+    elif not _is_garbled(segments, chunk):
         return []
     middle = slice(len(voice) // 3, 2 * len(voice) // 3)
     return chunk.split([chunk.quietest(middle)]) if can_halve else []
@@ -103,6 +118,10 @@ def _first_gap(segments: list[Segment], chunk: Chunk) -> tuple[int, int] | None:
             heard = first + np.flatnonzero(voice[first:stop])
             return int(heard[0]), int(heard[-1])
     return None
+
+
+def _is_garbled(segments: list[Segment], chunk: Chunk) -> bool:
+    return repeats_itself(segments) or any(_is_sparse(segment, chunk) for segment in segments)
 
 
 def _is_sparse(segment: Segment, chunk: Chunk) -> bool:

@@ -97,6 +97,15 @@ def test_speech_that_got_no_words_is_decoded_again():
     assert covered_seconds(stops_early.model().transcribe(SPOKEN[:400_000])) > 23
 
 
+def test_text_that_stops_at_a_pause_is_kept_and_only_the_rest_is_heard_again():
+    audio = np.concatenate([SPOKEN[:160_000], np.zeros(8000, np.float32), SPOKEN[160_000:240_000]])
+    stops_early = Scripted(lambda seconds: [said(0, min(seconds, 10.1))])
+    first, rest = stops_early.model().transcribe(audio).segments
+    assert list(map(len, stops_early.batches)) == [1, 1]
+    assert first.end <= rest.start < 10.6
+    assert rest.end > 15
+
+
 @pytest.mark.parametrize(
     "when_long",
     [
