@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from mlx_speech.coreml.export import export
     from mlx_speech.coreml.results import Comparison
     from mlx_speech.errors import AudioError, MlxSpeechError, ModelError, OptionError, OutputError
-    from mlx_speech.layers.step import DecoderStep
+    from mlx_speech.layers.step import DecoderState, DecoderStep
     from mlx_speech.pipeline.live import LiveSession
-    from mlx_speech.pipeline.speaker import Speaker
+    from mlx_speech.pipeline.speaker import Speaker, SpeakOptions
     from mlx_speech.pipeline.transcriber import Transcriber
     from mlx_speech.types import Alternative, LiveUpdate, Segment, Token, Transcript, Word
     from mlx_speech.writers.formats import format_transcript
@@ -27,6 +27,7 @@ __all__ = [
     "Alternative",
     "AudioError",
     "Comparison",
+    "DecoderState",
     "DecoderStep",
     "LiveSession",
     "LiveUpdate",
@@ -35,6 +36,7 @@ __all__ = [
     "OptionError",
     "OutputError",
     "Segment",
+    "SpeakOptions",
     "Speaker",
     "Speech",
     "Token",
@@ -61,9 +63,9 @@ _HOMES = {
     "coreml.export": ("export",),
     "coreml.results": ("Comparison",),
     "errors": ("AudioError", "MlxSpeechError", "ModelError", "OptionError", "OutputError"),
-    "layers.step": ("DecoderStep",),
+    "layers.step": ("DecoderState", "DecoderStep"),
     "pipeline.live": ("LiveSession",),
-    "pipeline.speaker": ("Speaker",),
+    "pipeline.speaker": ("Speaker", "SpeakOptions"),
     "pipeline.transcriber": ("Transcriber",),
     "types": ("Alternative", "LiveUpdate", "Segment", "Token", "Transcript", "Word"),
     "writers.formats": ("format_transcript",),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mlx_speech._files import StrPath, atomic
+from mlx_speech._files import StrPath, atomic, expanded
 from mlx_speech.assets import weights
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.errors import OptionError, OutputError
@@ -31,7 +31,7 @@ def convert(
     precision = Precision.parse(dtype, quantize)
     if source == "auto":
         raise OptionError("auto is a choice among models. Convert parakeet or turbo instead.")
-    folder = Path(output).expanduser() if output else _in_checkout(source, dtype, quantize)
+    folder = expanded(output) if output else _in_checkout(source, dtype, quantize)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OutputError(f"{folder} already exists. Remove it, or choose another folder.")
     device.prepare()

@@ -12,6 +12,11 @@ from mlx_speech.errors import OptionError, OutputError
 StrPath = str | os.PathLike[str]
 
 
+def expanded(path: StrPath) -> Path:
+    """With `~` as the home folder. `Path.expanduser` would raise on a file named `~draft.wav`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Report a failure of the file system as an `OutputError` about `path`."""

@@ -1,13 +1,12 @@
 """From a model's name to an object that runs it. The family is read from the model's files."""
 
 import functools
-from pathlib import Path
 from typing import Any, Unpack
 
 import mlx.core as mx
 
 from mlx_speech import __version__
-from mlx_speech._files import StrPath
+from mlx_speech._files import StrPath, expanded
 from mlx_speech._options import Options, TranscribeOptions
 from mlx_speech.assets.bundle import find_bundle
 from mlx_speech.assets.checkpoint import Checkpoint
@@ -18,7 +17,7 @@ from mlx_speech.errors import ModelError, OptionError
 from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.layers.step import DecoderStep
 from mlx_speech.models import registry, rotary
-from mlx_speech.models.parakeet import V3_LANGUAGES
+from mlx_speech.models.parakeet import REFUSALS, V3_LANGUAGES
 from mlx_speech.models.plapre.synthesizer import Plapre
 from mlx_speech.models.registry import Source
 from mlx_speech.pipeline.routing import Auto, OneModel
@@ -56,7 +55,7 @@ def load(
 
 
 def is_voice(model: StrPath, checkpoint: StrPath | None = None) -> bool:
-    if model == "auto" or find_bundle(Path(model).expanduser()):
+    if model == "auto" or find_bundle(expanded(model)):
         return False
     return bool(find_package(model)) or Source(model, checkpoint).speaks
 
@@ -130,7 +129,7 @@ def load_transcriber(
         return rotary.load_language_model(Checkpoint(name), precision.or_default(mx.bfloat16))
 
     if model == "auto" and checkpoint is None:
-        router = Auto(lambda alias: Source(alias).recognizer(precision), V3_LANGUAGES)
+        router = Auto(lambda alias: Source(alias).recognizer(precision), V3_LANGUAGES, REFUSALS)
         return Transcriber(router, load_lm, f"auto {identity}")
     source = Source(model, checkpoint)
     recognizer = source.recognizer(precision)

@@ -16,7 +16,7 @@ from mlx_speech.errors import OptionError
 MAX_HOTWORDS = 10_000
 MAX_HOTWORD_LENGTH = 200
 _DEFAULT_BEAM = 4
-_BOOST_SUFFIX = re.compile(r"(.*?)(?:\t|\s:|:\s)\s*([-+]?\d+(?:[.,]\d+)?)")
+_BOOST_SUFFIX = re.compile(r"(.*?)(?:\t\s*|(?<!\d):)([-+]?\d+(?:[.,]\d+)?)")
 
 Hotwords = str | os.PathLike[str] | Iterable[str] | Mapping[str, float]
 
@@ -73,7 +73,9 @@ class Options:
         if unknown := sorted(set(arguments) - set(known)):
             raise OptionError(f"Unknown option {unknown[0]!r}. Choose from {', '.join(known)}.")
         given = {name: value for name, value in arguments.items() if value is not None}
-        for name in ("language", "prompt"):
+        if isinstance(given.get("lm"), os.PathLike):
+            given["lm"] = os.fspath(given["lm"])
+        for name in ("language", "prompt", "lm"):
             if not isinstance(given.get(name, ""), str):
                 raise OptionError(f"{name} must be text, not {given[name]!r}.")
         language = given.pop("language", "auto")
@@ -83,15 +85,13 @@ class Options:
         given["hotwords"] = _parse_hotwords(given.get("hotwords", ()))
         ladder = given.get("temperature", ())
         given["temperature"] = tuple(ladder) if isinstance(ladder, Iterable) else (ladder,)
-        if "lm" in given:
-            given["lm"] = os.fspath(given["lm"])
         return cls(**given)
 
     def __post_init__(self) -> None:
         if self.task not in ("transcribe", "translate"):
             raise OptionError(f"Unknown task {self.task!r}. Choose transcribe or translate.")
         for temperature in self.temperature:
-            check_range("temperature", temperature, 0, 10)
+            check_range("temperature", math.nan if temperature is None else temperature, 0, 10)
         check_sampling(self.top_k, self.top_p, self.seed)
         check_range("beam_size", self.beam_size, 1, 64, whole=True)
         check_range("n_best", self.n_best, 1, self.beam_size or 64, whole=True)
@@ -103,13 +103,16 @@ class Options:
         self._check_combinations()
 
     def _check_combinations(self) -> None:
-        searches = self.beams(for_hotwords=True) > 1
-        if not searches and (idle := self.changed() & {"patience", "length_penalty", "lm"}):
-            raise OptionError(f"{min(idle)} needs a beam search. Set beam_size to 2 or more.")
+        if self.beams(for_hotwords=True) == 1:
+            self.refuse_search_options()
         if "lm_weight" in self.changed() and not self.lm:
             raise OptionError("lm_weight needs a language model. Give lm as well.")
         if self.samples_first and self.beams(for_hotwords=False) > 1:
             raise OptionError("Beam search does not sample. Leave temperature at 0.")
+
+    def refuse_search_options(self) -> None:
+        if idle := self.changed() & {"patience", "length_penalty", "lm"}:
+            raise OptionError(f"{min(idle)} needs a beam search. Set beam_size to 2 or more.")
 
     @property
     def samples_first(self) -> bool:
@@ -145,17 +148,20 @@ def check_sampling(top_k: int, top_p: float, seed: int | None) -> None:
 def _parse_hotwords(hotwords: Hotwords) -> tuple[tuple[str, float | None], ...]:
     """(phrase, boost or None) pairs from a mapping, a list, a file or a comma-separated string."""
     entries: Iterable[tuple[str, float | None]]
-    if isinstance(hotwords, str) and _names_a_file(hotwords):
+    if isinstance(hotwords, os.PathLike) or (isinstance(hotwords, str) and _names_a_file(hotwords)):
         entries = _read_hotwords(hotwords)
     elif isinstance(hotwords, str):
         entries = map(_split_boost, re.split("[,，\n]", hotwords))
-    elif isinstance(hotwords, os.PathLike):
-        entries = _read_hotwords(hotwords)
     elif isinstance(hotwords, Mapping):
         entries = hotwords.items()
     else:
-        entries = map(_split_boost, hotwords)
+        entries = (
+            (each, None) for each in (hotwords if isinstance(hotwords, Iterable) else [hotwords])
+        )
 
+    entries = list(entries)
+    if strangers := [text for text, _ in entries if not isinstance(text, str)]:
+        raise OptionError(f"Hotword {strangers[0]!r} is not text. Give a list of phrases.")
     phrases = {" ".join(unicodedata.normalize("NFC", text).split()): b for text, b in entries}
     phrases.pop("", None)
     if len(phrases) > MAX_HOTWORDS:
@@ -172,7 +178,7 @@ def _parse_hotwords(hotwords: Hotwords) -> tuple[tuple[str, float | None], ...]:
 
 def _names_a_file(text: str) -> bool:
     # A mistyped file name must not silently become a hotword.
-    return text.lower().endswith(".txt") or (os.sep in text and os.path.isfile(text))  # noqa: PTH113
+    return text.lower().endswith(".txt") or os.path.isfile(text)  # noqa: PTH113
 
 
 def _read_hotwords(path: StrPath) -> Iterable[tuple[str, float | None]]:
@@ -181,8 +187,7 @@ def _read_hotwords(path: StrPath) -> Iterable[tuple[str, float | None]]:
 
 
 def _split_boost(entry: str) -> tuple[str, float | None]:
-    if not isinstance(entry, str):
-        raise OptionError(f"Hotword {entry!r} is not text. Give a list of phrases.")
+    """`phrase:2.5`, or a tab in place of the colon. "Apollo: 13" and "John 3:16" stay whole."""
     if len(entry) < 2 * MAX_HOTWORD_LENGTH and (match := _BOOST_SUFFIX.fullmatch(entry.strip())):
         return match[1], float(match[2].replace(",", "."))
     return entry, None

@@ -1,4 +1,6 @@
+import ctypes
 import os
+from pathlib import Path
 
 # Parity needs true float32 products on chips with matrix units.
 os.environ.setdefault("MLX_ENABLE_TF32", "0")
@@ -11,6 +13,8 @@ import mlx_speech
 from mlx_speech.cli import main
 from mlx_speech.runtime import cpu, device
 from tests.support import PLAPRE, VOICE_PARTS
+
+NO_FUSE = 2
 
 settings.register_profile(
     "seeded",
@@ -36,9 +40,11 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture
 def gpu_graph(monkeypatch):
-    """Build the graphs that a GPU runs. On a CPU they go unfused, which spares the compiler."""
+    """Build the graphs that a GPU runs. A CPU traces them but does not fuse, which spares g++."""
     if cpu.active():
-        mx.disable_compile()
+        # Python has no name for this mode of mlx::core::set_compile_mode.
+        libmlx = ctypes.CDLL(Path(mx.__file__).with_name("lib") / "libmlx.so")
+        libmlx._ZN3mlx4core16set_compile_modeENS0_11CompileModeE(NO_FUSE)
     monkeypatch.setattr(cpu, "active", lambda: False)
     yield
     mx.enable_compile()

@@ -117,6 +117,13 @@ def test_every_index_is_in_range(family, folders, attention_calls, monkeypatch):
     assert all(checked)
 
 
+@FAMILIES
+def test_the_compiled_steps_give_what_the_plain_ones_do(family, folders, gpu_graph):
+    traced = exercise(family, folders, dtype="float32")
+    mx.disable_compile()
+    assert traced == pytest.approx(exercise(family, folders, dtype="float32"), abs=1e-3)
+
+
 def test_whispers_beams_share_contiguous_cross_attention_keys(folders, attention_calls):
     model = mlx_speech.load(folders["whisper"], dtype="float32")
     model.transcribe(CLIPS[0], beam_size=5, single_pass=True, max_tokens=4)

@@ -89,9 +89,18 @@ def test_every_way_of_giving_hotwords_agrees(phrases):
     entries = [
         phrase if boost is None else f"{phrase} :{boost}" for phrase, boost in phrases.items()
     ]
-    assert (
-        hotwords(entries)
-        == hotwords(", ".join(entries))
-        == hotwords(phrases)
-        == (*phrases.items(),)
-    )
+    assert hotwords(", ".join(entries)) == hotwords(phrases) == (*phrases.items(),)
+    assert hotwords(entries) == tuple((entry, None) for entry in entries)
+
+
+def test_a_colon_in_a_phrase_is_not_a_boost():
+    found = hotwords("Apollo: 13, John 3:16, Kanade:3, " + "Чайковский" * 15)
+    assert found[:3] == (("Apollo: 13", None), ("John 3:16", None), ("Kanade", 3))
+
+
+@pytest.mark.parametrize(
+    "options", [{"hotwords": 5}, {"hotwords": {1: 2}}, {"lm": 5}, {"temperature": [None]}]
+)
+def test_a_value_of_the_wrong_type_is_refused(options):
+    with pytest.raises(OptionError):
+        Options.parse(options)

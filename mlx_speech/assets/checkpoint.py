@@ -12,7 +12,7 @@ from typing import Any
 import mlx.core as mx
 import safetensors
 
-from mlx_speech._files import StrPath
+from mlx_speech._files import StrPath, expanded
 from mlx_speech.assets import hub
 from mlx_speech.assets.torch_file import read_torch_file
 from mlx_speech.errors import ModelError
@@ -27,7 +27,7 @@ _WEIGHT_FILES = ("model.safetensors", _SHARD_INDEX, "weights.safetensors", "weig
 class Checkpoint:
     def __init__(self, source: StrPath) -> None:
         self.name = os.fspath(source)
-        self.folder: Path | None = Path(self.name).expanduser()
+        self.folder: Path | None = expanded(self.name)
         self.used: dict[str, Path] = {}
         """The files found so far, which are those that a converted copy needs."""
         if self.name and self.folder.is_dir():

@@ -4,17 +4,19 @@ import contextlib
 import io
 import itertools
 import logging
+import math
 import os
 import shutil
 import struct
 import tempfile
 from collections.abc import Generator, Iterator
-from pathlib import Path
 from typing import IO, Any
 
 import av
 import numpy as np
 
+from mlx_speech._files import expanded
+from mlx_speech._options import check_range
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.mixing import Mixer
 from mlx_speech.errors import AudioError, OptionError
@@ -23,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 AudioSource = str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray
 _BLOCK_SECONDS = 2
+_SHORTEST_HOLE, _LONGEST_HOLE = 0.1, 3600.0  # Less is jitter, and more a clock that was reset.
 # Playlists and concat scripts name further files and addresses. No protocol may open those.
 _SANDBOX = {"protocol_whitelist": "none"}
 
@@ -44,6 +47,7 @@ class AudioReader:
         ) or hasattr(source, "read")
         if self._is_encoded and sample_rate is not None:
             raise OptionError("sample_rate is for arrays. Leave it out: a file states its own.")
+        check_range("sample_rate", sample_rate, 0, math.inf)
         self.name = name or _describe(source)
         self.expected_seconds: float | None = None
         """What the header promises, once the input is open."""
@@ -79,6 +83,11 @@ class AudioReader:
             raise AudioError(f"Cannot read {source!r}. Give a path, bytes, a file or an array.")
         if array.ndim == 2 and array.shape[0] < array.shape[1]:
             array = array.T
+        if (
+            array.dtype == np.int32
+            and -(2**15) <= array.min(initial=0) <= array.max(initial=0) < 2**15
+        ):
+            array = array.astype(np.int16)  # Widened 16-bit PCM, not 32-bit PCM at -96 dB.
         rate = SAMPLE_RATE if self._sample_rate is None else self._sample_rate
         mixer, size = Mixer(rate, self.name), int(rate * _BLOCK_SECONDS)
         self.expected_seconds = len(array) / rate
@@ -107,7 +116,7 @@ class AudioReader:
         with contextlib.ExitStack() as stack:
             file: Any = self._source
             if isinstance(file, str | os.PathLike):
-                file = stack.enter_context(Path(file).expanduser().open("rb"))
+                file = stack.enter_context(expanded(file).open("rb"))
             elif not hasattr(file, "read"):
                 file = io.BytesIO(file)
             elif isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
@@ -134,6 +143,9 @@ class AudioReader:
         stream = container.streams.best("audio")
         if not isinstance(stream, av.AudioStream):
             raise AudioError(f"{self.name} has no audio track. Give a recording with sound.")
+        if (tracks := len(container.streams.audio)) > 1:
+            number = list(container.streams.audio).index(stream) + 1
+            logger.warning("%s has %d audio tracks; using track %d.", self.name, tracks, number)
         if stream.duration and stream.time_base:
             promised = float(stream.duration * stream.time_base)
         else:
@@ -142,15 +154,11 @@ class AudioReader:
         self._check_length(0.9 * promised)  # Headers can overestimate a little.
 
         # Subtitles follow the picture, so sound that starts late keeps its delay.
-        delay = float((stream.start_time or 0) * (stream.time_base or 0))
-        delay -= (container.start_time or 0) / av.time_base
-        if container.streams.video and 0.1 < delay < 3600:
-            for _ in range(round(delay * 100)):
-                yield np.zeros(SAMPLE_RATE // 100, np.float32)
-
+        start = (container.start_time or 0) / av.time_base if container.streams.video else None
+        timed = _with_holes_filled(self._frames(container, stream), start)
         # A broadcast or a joined file can change rate or layout midway.
         for (rate, _, _), frames in itertools.groupby(
-            self._frames(container, stream), lambda f: (f.rate, f.layout.name, f.format.name)
+            timed, lambda f: (f.rate, f.layout.name, f.format.name)
         ):
             mixer = Mixer(rate, self.name)
             yield from map(mixer.convert, _gather(frames, rate * _BLOCK_SECONDS))
@@ -183,6 +191,23 @@ class AudioReader:
 
 class TooLongError(AudioError):
     """The input passed the reader's `max_seconds`."""
+
+
+def _with_holes_filled(
+    frames: Iterator[av.AudioFrame], due: float | None
+) -> Iterator[av.AudioFrame]:
+    """Silence wherever the timestamps jump: a muted call, lost packets, or a start after `due`."""
+    for frame in frames:
+        time = due if frame.pts is None else frame.time
+        if due is not None and time is not None and _SHORTEST_HOLE < time - due < _LONGEST_HOLE:
+            missing = round((time - due) * SAMPLE_RATE)
+            for first in range(0, missing, SAMPLE_RATE):
+                zeros = np.zeros((1, min(SAMPLE_RATE, missing - first)), np.float32)
+                silence = av.AudioFrame.from_ndarray(zeros, format="flt", layout="mono")
+                silence.rate = SAMPLE_RATE
+                yield silence
+        due = None if time is None else time + frame.samples / frame.rate
+        yield frame
 
 
 def _gather(frames: Iterator[av.AudioFrame], size: int) -> Iterator[Samples]:

@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlx_speech._files import StrPath, atomic
+from mlx_speech._files import StrPath, atomic, expanded
 from mlx_speech.audio import Samples
 from mlx_speech.errors import OptionError
 
@@ -35,7 +35,7 @@ class Speech:
     def save(self, path: StrPath) -> None:
         """Write a .wav, .flac, .ogg, .opus or .mp3 file, according to the path's suffix."""
         data = encode(self, Path(path).suffix)
-        with atomic(Path(path).expanduser()) as scratch:
+        with atomic(expanded(path)) as scratch:
             scratch.write_bytes(data)
 
 

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from mlx_speech._options import TranscribeOptions
 from mlx_speech.errors import OptionError
 
 
@@ -96,11 +97,4 @@ def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def decoding_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    from pathlib import Path
-
-    from mlx_speech._options import TranscribeOptions
-
-    options = given(arguments, *TranscribeOptions.__annotations__)
-    if len(options.get("hotwords", "")) in range(1, 256) and Path(options["hotwords"]).is_file():
-        options["hotwords"] = Path(options["hotwords"])
-    return options
+    return given(arguments, *TranscribeOptions.__annotations__)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlx_speech._files import expanded
 from mlx_speech.errors import AudioError
 
 _MEDIA_SUFFIXES = frozenset(
@@ -45,7 +46,7 @@ def find_inputs(arguments: Sequence[str]) -> tuple[list[Input], list[AudioError]
 
 
 def _expand(argument: str) -> Iterator[Input]:
-    path = Path(argument).expanduser()
+    path = expanded(argument)
     if argument == "-":
         yield Input(None, Path("stdin"))
     elif not path.is_dir():

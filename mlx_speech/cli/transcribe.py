@@ -15,15 +15,13 @@ from mlx_speech._options import Options
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
 from mlx_speech.cli.inputs import Input, find_inputs
-from mlx_speech.errors import OptionError
-from mlx_speech.writers.formats import FORMATS, format_transcript
+from mlx_speech.errors import AudioError, MlxSpeechError, OptionError
+from mlx_speech.writers.formats import FORMATS, SUBTITLES, format_transcript
 
 if TYPE_CHECKING:
     from mlx_speech.pipeline.job import Job
     from mlx_speech.pipeline.transcriber import Transcriber
     from mlx_speech.types import Transcript
-
-_SUBTITLES = {"srt", "vtt"}
 
 
 def describe(parser: shared.Parser) -> None:
@@ -70,19 +68,20 @@ def run(arguments: argparse.Namespace) -> int:
 
     model = load_transcriber(arguments.model, **shared.load_options(arguments))
     model._router.check(options)
-    if _SUBTITLES & set(formats) and model._router.times_words:
-        options = replace(options, word_timestamps=True)  # Cues are cut between words.
+    options = model._for_formats(options, formats)
     failures = _transcribe_all(model, inputs, options, arguments, formats)
     # Journals outlive their files' outputs, so that a stopped batch redoes no finished file.
     for each in inputs if folder else ():
-        _journal_path(each, arguments.output_dir).unlink(missing_ok=True)
+        # What failed for want of a model or a place to write is still worth resuming.
+        if isinstance(failures.get(each), AudioError | None):
+            _journal_path(each, arguments.output_dir).unlink(missing_ok=True)
     return 1 if errors or failures else 0
 
 
 def _check_fits_standard_output(arguments: argparse.Namespace, count: int) -> None:
     if arguments.skip_existing:
         raise OptionError("--skip-existing looks in the output folder. Give --output-dir.")
-    if arguments.output_format == "all" or (count > 1 and arguments.output_format in _SUBTITLES):
+    if arguments.output_format == "all" or (count > 1 and arguments.output_format in SUBTITLES):
         raise OptionError("This would write several files. Give --output-dir.")
 
 
@@ -103,11 +102,11 @@ def _transcribe_all(
     options: Options,
     arguments: argparse.Namespace,
     formats: tuple[str, ...],
-) -> int:
-    """Returns the number of inputs that failed."""
+) -> dict[Input, MlxSpeechError]:
+    """Returns the inputs that failed."""
     from mlx_speech.pipeline import job
 
-    failures = 0
+    failures = {}
     with console.progress() as show:
         position = 0
 
@@ -120,21 +119,29 @@ def _transcribe_all(
         show(str(inputs[0].name), 0, None)
         jobs = (_job(model, each, options, arguments.output_dir) for each in inputs)
         for position, work in enumerate(job.run(jobs, show_job)):
-            if work.error:
-                console.report(work.error)
-                failures += 1
-                continue
-            if not work.segments:
-                console.say(f"No speech found in {work.reader.name}.")
-            elif len(inputs) > 1 and not arguments.output_dir:
-                console.say(f"==> {work.reader.name} <==")
-            for suffix in formats:
-                text = _render(work.transcript, suffix, arguments.word_timestamps)
-                if arguments.output_dir:
-                    write_text(inputs[position].output(arguments.output_dir, suffix), text)
-                else:
-                    console.write(text)
+            try:
+                _deliver(work, inputs[position], arguments, formats, headed=len(inputs) > 1)
+            except MlxSpeechError as error:
+                console.report(error)
+                failures[inputs[position]] = error
     return failures
+
+
+def _deliver(
+    work: Job, each: Input, arguments: argparse.Namespace, formats: tuple[str, ...], *, headed: bool
+) -> None:
+    if work.error:
+        raise work.error
+    if not work.segments:
+        console.say(f"No speech found in {work.reader.name}.")
+    elif headed and not arguments.output_dir:
+        console.say(f"==> {work.reader.name} <==")
+    for suffix in formats:
+        text = _render(work.transcript, suffix, arguments.word_timestamps)
+        if arguments.output_dir:
+            write_text(each.output(arguments.output_dir, suffix), text)
+        else:
+            console.write(text)
 
 
 def _render(transcript: Transcript, suffix: str, words_wanted: bool) -> str:

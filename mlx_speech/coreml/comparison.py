@@ -4,12 +4,11 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mlx_speech._files import StrPath
+from mlx_speech._files import StrPath, expanded
 from mlx_speech._loading import load_decoder
 from mlx_speech._options import check_range
 from mlx_speech.assets.checkpoint import Checkpoint
@@ -57,7 +56,7 @@ def compare(
     check_range("tolerance", tolerance, 0, math.inf)
     check_range("seed", seed, 0, math.inf, whole=True)
     on_apple = _wants_apple(runtime, compute_units)
-    opened = Package(Path(package).expanduser())
+    opened = Package(expanded(package))
     signature = opened.signature
     check_range("steps", steps, 1, signature.context, whole=True)
     graph = None if on_apple and opened.compiled else Graph(opened)

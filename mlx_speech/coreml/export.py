@@ -11,7 +11,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech._files import StrPath, atomic, writing
+from mlx_speech._files import StrPath, atomic, expanded, writing
 from mlx_speech._loading import rotary_decoder
 from mlx_speech._options import check_range
 from mlx_speech.assets.weights import parameters
@@ -38,7 +38,7 @@ def export(
 
     context: the number of cache slots. weights: float16, or int8 with a scale for each row.
     """
-    path = Path(output).expanduser()
+    path = expanded(output)
     check_range("context", context, 2, LONGEST_CONTEXT, whole=True)
     if weights not in ("float16", "int8"):
         raise OptionError(f"Unknown weights {weights!r}. Choose float16 or int8.")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mlx_speech._files import StrPath
+from mlx_speech._files import StrPath, expanded
 from mlx_speech.assets.checkpoint import read_json, reading
 from mlx_speech.errors import ModelError
 from mlx_speech.layers.step import DEFAULT_CONTEXT, DEFAULT_SPEAKER_DIM, input_shapes
@@ -37,7 +37,7 @@ def coremltools() -> Any:
 
 def find_package(model: StrPath) -> Path | None:
     """The path if it names a Core ML model, or the decoder in a Core ML release folder."""
-    path = Path(model).expanduser()
+    path = expanded(model)
     if path.suffix in _SUFFIXES:
         return path
     if not path.is_dir() or any(path.glob("*.safetensors*")):

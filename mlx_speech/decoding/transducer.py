@@ -1,7 +1,7 @@
 """Token-and-duration transducers: their interface, and batched greedy decoding."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import mlx.core as mx
@@ -14,7 +14,7 @@ _LOOKS_PER_LABEL = 2
 _LABELS_PER_READ = 16
 
 
-class Transducer(Hashable, Protocol):
+class Transducer(Protocol):
     blank: int
     """The last token id. The joint's outputs after it score the durations."""
     durations: tuple[int, ...]

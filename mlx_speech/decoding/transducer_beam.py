@@ -29,27 +29,33 @@ class _Trail(NamedTuple):
     emissions: tuple[Emission, ...] = ()
 
 
-def beam_search(
-    model: Transducer,
-    frames: mx.array,
-    lengths: Sequence[int],
-    width: int,
-    hotwords: HotwordTrie | None = None,
-) -> list[Hypotheses]:
-    """frames: (rows, time, width). Returns each row's readings, summed over their alignments."""
-    step = _compiled_step(model, hotwords, min(width, model.blank))
-    searches = [_Search(model, length, width, hotwords) for length in lengths]
-    states = model.predict(mx.array([model.blank]), model.empty_state(1))
-    while live := [(row, h) for row, search in enumerate(searches) for h in search.live]:
-        table = [(row, h.frame, h.trail.parent, h.trail.label, h.trail.node) for row, h in live]
-        table += table[:1] * (round_up(len(table), 16) - len(table))
-        states, *outputs = step(frames, states, mx.array(table))
-        scores = [np.array(output) for output in read(*outputs)]
-        splits = row_splits([search.live for search in searches])
-        for search, (first, stop) in zip(searches, itertools.pairwise(splits), strict=True):
-            if first < stop:
-                search.advance(first, *(array[first:stop] for array in scores))
-    return [Hypotheses(search.finished.top(max(width, 2))) for search in searches]
+class BeamSearch:
+    def __init__(self, model: Transducer) -> None:
+        self._model = model
+        self._steps = functools.lru_cache(8)(functools.partial(_compiled_step, model))
+
+    def __call__(
+        self,
+        frames: mx.array,
+        lengths: Sequence[int],
+        width: int,
+        hotwords: HotwordTrie | None = None,
+    ) -> list[Hypotheses]:
+        """frames: (rows, time, width). Returns each row's readings, summed over alignments."""
+        model = self._model
+        step = self._steps(hotwords, min(width, model.blank))
+        searches = [_Search(model, length, width, hotwords) for length in lengths]
+        states = model.predict(mx.array([model.blank]), model.empty_state(1))
+        while live := [(row, h) for row, search in enumerate(searches) for h in search.live]:
+            table = [(row, h.frame, h.trail.parent, h.trail.label, h.trail.node) for row, h in live]
+            table += table[:1] * (round_up(len(table), 16) - len(table))
+            states, *outputs = step(frames, states, mx.array(table))
+            scores = [np.array(output) for output in read(*outputs)]
+            splits = row_splits([search.live for search in searches])
+            for search, (first, stop) in zip(searches, itertools.pairwise(splits), strict=True):
+                if first < stop:
+                    search.advance(first, *(array[first:stop] for array in scores))
+        return [Hypotheses(search.finished.top(max(width, 2))) for search in searches]
 
 
 class _Search:
@@ -115,7 +121,6 @@ class _Search:
         return _Trail(parent, label, symbols, node, (*trail.emissions, emission))
 
 
-@functools.lru_cache(maxsize=8)
 def _compiled_step(model: Transducer, hotwords: HotwordTrie | None, offers: int) -> Callable:
     @compiled
     def step(frames: mx.array, states: mx.array, table: mx.array) -> tuple[mx.array, ...]:

@@ -40,7 +40,9 @@ class BatchDecoder:
             pairs = zip(tasks, found, strict=True)
             return [[timing.in_recording(s, chunk) for s in each] for (chunk, _), each in pairs]
         parts = [[(part, vote) for part in self._parts(chunk)] for chunk, vote in tasks]
-        return _by_group(parts, lambda flat: self._checked(flat, _REDO_DEPTH if redo else 0))
+        # Text that the caller has cut short is not lost speech.
+        depth = _REDO_DEPTH if redo and not self.options.max_tokens else 0
+        return _by_group(parts, lambda flat: self._checked(flat, depth))
 
     def _parts(self, chunk: Chunk) -> list[Chunk]:
         traits = self.recognizer.traits
@@ -92,7 +94,7 @@ class BatchDecoder:
 
 def _is_better(second: list[Segment], first: list[Segment]) -> bool:
     if not first or checks.repeats_itself(first):
-        return True
+        return bool(second)
     return checks.text_size(second) >= checks.text_size(first) + _WORTHWHILE_BYTES
 
 

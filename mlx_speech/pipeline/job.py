@@ -11,8 +11,8 @@ from mlx_speech._options import Options
 from mlx_speech.audio.chunks import Chunk, cut
 from mlx_speech.audio.reader import AudioReader
 from mlx_speech.decoding.ranking import TextScorer
-from mlx_speech.errors import AudioError, MlxSpeechError, OptionError
-from mlx_speech.pipeline.batch import BatchDecoder
+from mlx_speech.errors import MlxSpeechError, OptionError
+from mlx_speech.pipeline.batch import BatchDecoder, Task
 from mlx_speech.pipeline.journal import Entry, Journal
 from mlx_speech.pipeline.language import LanguageVote
 from mlx_speech.pipeline.routing import Router
@@ -34,14 +34,13 @@ class Job:
     ) -> None:
         self.reader = reader
         self._router, self._options, self._lm, self._journal = router, options, lm, journal
-        self.decoder: BatchDecoder | None = None
         self.vote = LanguageVote(options.language)
         self.segments: list[Segment] = []
         self.seconds_done = 0.0
         self.error: MlxSpeechError | None = None
         self.finished = False
         self._model_name = router.name
-        self._chunks: Generator[Chunk] | None = None
+        self._chunks: Generator[tuple[BatchDecoder, Task]] | None = None
 
     @property
     def transcript(self) -> Transcript:
@@ -53,12 +52,12 @@ class Job:
             model=self._model_name,
         )
 
-    def next_chunk(self) -> Chunk | None:
-        """The next chunk to decode. None at the end, or once `error` is set."""
+    def next_chunk(self) -> tuple[BatchDecoder, Task] | None:
+        """The next chunk and what is to decode it. None at the end, or once `error` is set."""
         self._chunks = self._chunks or self._unheard_chunks()
         try:
             return next(self._chunks, None)
-        except (AudioError, OptionError) as error:
+        except MlxSpeechError as error:
             self.error = error
             return None
 
@@ -96,7 +95,7 @@ class Job:
         self.segments += entry.segments
         self.seconds_done, self.finished = entry.seconds, entry.last
 
-    def _unheard_chunks(self) -> Generator[Chunk]:
+    def _unheard_chunks(self) -> Generator[tuple[BatchDecoder, Task]]:
         heard = sum(entry.chunks for entry in self._journal.entries) if self._journal else 0
         blocks = self.reader.blocks()
         chunks = self._whole(blocks) if self._options.single_pass else cut(blocks, CHUNK_SECONDS)
@@ -107,11 +106,13 @@ class Job:
         recognizer, vote = self._router.route(_remembered(chunks, opening), self._options)
         if self._options.single_pass and opening[0].seconds > recognizer.traits.window_seconds:
             raise self._too_long(recognizer.traits.window_seconds)
-        self.decoder = BatchDecoder(recognizer, self._options, self._lm)
         self._model_name = recognizer.traits.name
         if not heard:
             self.vote = vote
-        yield from itertools.islice(itertools.chain(opening, chunks), heard, None)
+        for chunk in itertools.islice(itertools.chain(opening, chunks), heard, None):
+            own = self._router.reroute(chunk, recognizer, self._options)
+            vote = self.vote if own is recognizer else LanguageVote()
+            yield BatchDecoder(own, self._options, self._lm), (chunk, vote)
 
     def _whole(self, blocks: Iterable[np.ndarray]) -> Iterator[Chunk]:
         kept = []
@@ -138,35 +139,31 @@ def _remembered(chunks: Iterator[Chunk], seen: list[Chunk]) -> Iterator[Chunk]:
 def advance(jobs: Iterable[Job], share: int | None = None) -> None:
     """Decode one batch, filled from `jobs` in order with at most `share` chunks of each."""
     taken: list[tuple[Job, list[Chunk], bool]] = []
+    by_decoder: dict[BatchDecoder, list[Task]] = defaultdict(list)
     count = 0
     for job in jobs:
         if job.finished:
             continue
-        chunks: list[Chunk] = []
+        own: list[tuple[BatchDecoder, Task]] = []
         full = ended = False
-        while not (full or ended or len(chunks) == share):
-            if chunk := job.next_chunk():
-                assert job.decoder
-                chunks.append(chunk)
+        while not (full or ended or len(own) == share):
+            if work := job.next_chunk():
+                own.append(work)
                 count += 1
-                full = count >= job.decoder.batch_size
-            ended = chunk is None
-        taken.append((job, [] if job.error else chunks, ended))
+                full = count >= work[0].batch_size
+            ended = work is None
+        own = [] if job.error else own
+        for decoder, task in own:
+            by_decoder[decoder].append(task)
+        taken.append((job, [chunk for _, (chunk, _) in own], ended))
         if full:
             break
 
-    by_decoder: dict[BatchDecoder, list[tuple[Job, Chunk]]] = defaultdict(list)
-    for job, chunks, _ in taken:
-        for chunk in chunks:
-            assert job.decoder
-            by_decoder[job.decoder].append((job, chunk))
-    found: dict[Job, list[Segment]] = defaultdict(list)
-    for decoder, work in by_decoder.items():
-        results = decoder.run([(chunk, job.vote) for job, chunk in work])
-        for (job, _), segments in zip(work, results, strict=True):
-            found[job] += segments
+    found: dict[Chunk, list[Segment]] = {}
+    for decoder, tasks in by_decoder.items():
+        found |= zip((chunk for chunk, _ in tasks), decoder.run(tasks), strict=True)
     for job, chunks, ended in taken:
-        job.record(chunks, found[job], last=ended)
+        job.record(chunks, [segment for chunk in chunks for segment in found[chunk]], last=ended)
 
 
 def run(jobs: Iterable[Job], on_batch: Callable[[Job], None] = lambda job: None) -> Iterator[Job]:

@@ -11,6 +11,15 @@ _SURE = 0.85
 _ENOUGH_VOICE_SECONDS = 3.0
 
 
+def _voice_seconds(chunk: Chunk) -> float:
+    return int(chunk.activity.voice.sum()) / FRAMES_PER_SECOND
+
+
+def has_enough_voice(chunk: Chunk) -> bool:
+    """Whether a language detected in this chunk alone can be believed."""
+    return _voice_seconds(chunk) >= _ENOUGH_VOICE_SECONDS
+
+
 class LanguageVote:
     """Chunks vote by how much voice they hold, so a musical opening decides nothing."""
 
@@ -41,9 +50,9 @@ class LanguageVote:
         """
         if self.settled or not heard:
             return self.language
-        voice_seconds = int(chunk.activity.voice.sum()) / FRAMES_PER_SECOND
+        voice_seconds = _voice_seconds(chunk)
         for code, probability in heard.items():
             self.weights[code] += probability * (voice_seconds + 0.01)
         own = max(heard, key=heard.__getitem__)
-        plain = heard[own] >= _SURE * sum(heard.values()) and voice_seconds >= _ENOUGH_VOICE_SECONDS
+        plain = heard[own] >= _SURE * sum(heard.values()) and has_enough_voice(chunk)
         return own if plain else self.language

@@ -17,14 +17,13 @@ from mlx_speech.audio.mixing import Mixer
 from mlx_speech.decoding.ranking import TextScorer
 from mlx_speech.errors import OptionError
 from mlx_speech.pipeline.batch import BatchDecoder
-from mlx_speech.pipeline.language import LanguageVote
+from mlx_speech.pipeline.language import LanguageVote, has_enough_voice
 from mlx_speech.pipeline.routing import Router
 from mlx_speech.types import LiveUpdate, Word
 
 _CLOSING_PAUSE_SECONDS = 0.5
 _LONGEST_STRETCH_SECONDS = 20.0
 _SHORTEST_GUESS_SECONDS = 1.0
-_ENOUGH_FOR_LANGUAGE_SECONDS = 3.0
 _UNSTEADY_TAIL_SECONDS = 0.5
 _QUIET_KEPT_SECONDS = 1.0
 
@@ -151,11 +150,16 @@ class LiveSession:
             return []
         decoder, vote = self._decoder, self._vote
         if decoder is None:
-            enough = chunk.activity.voice.sum() >= _ENOUGH_FOR_LANGUAGE_SECONDS * FRAMES_PER_SECOND
             recognizer, vote = self._router.route([chunk], self._options)
             decoder = BatchDecoder(recognizer, self._options, self._lm)
             # Until the language is known, words are shown but committed only at a pause.
-            if enough or vote.settled:
+            if has_enough_voice(chunk) or vote.settled:
+                self._decoder, self._vote = decoder, vote
+        elif last:
+            # A speaker may have left the model's languages.
+            other = self._router.reroute(chunk, decoder.recognizer, self._options)
+            if other is not decoder.recognizer:
+                decoder, vote = replace(decoder, recognizer=other), LanguageVote()
                 self._decoder, self._vote = decoder, vote
         # A guess is heard again later, so only a last decoding may vote on the language.
         (segments,) = decoder.run([(chunk, vote if last else vote.copy())], redo=last)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
@@ -10,7 +11,7 @@ from mlx_speech._options import Options
 from mlx_speech.audio.chunks import Chunk, at_speaking_level
 from mlx_speech.errors import OptionError
 from mlx_speech.models.protocol import Recognizer
-from mlx_speech.pipeline.language import LanguageVote
+from mlx_speech.pipeline.language import LanguageVote, has_enough_voice
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,9 @@ class Router(Protocol):
 
     def route(self, opening: Iterable[Chunk], options: Options) -> tuple[Recognizer, LanguageVote]:
         """The model for a recording that begins so, and what is known of its language."""
+
+    def reroute(self, chunk: Chunk, chosen: Recognizer, options: Options) -> Recognizer:
+        """The model for one chunk of a recording that went to `chosen`."""
 
 
 class OneModel:
@@ -59,6 +63,9 @@ class OneModel:
         language = traits.languages[0] if len(traits.languages) == 1 else options.language
         return self.recognizer, LanguageVote(language, settled=not traits.detects_language)
 
+    def reroute(self, chunk: Chunk, chosen: Recognizer, options: Options) -> Recognizer:
+        return chosen
+
 
 class Auto:
     """Parakeet for its languages, Whisper for the rest. Each model loads when first needed."""
@@ -67,10 +74,15 @@ class Auto:
     times_words = True
 
     def __init__(
-        self, load: Callable[[str], Recognizer], parakeet_languages: Iterable[str]
+        self,
+        load: Callable[[str], Recognizer],
+        parakeet_languages: Iterable[str],
+        parakeet_refusals: Iterable[str],
     ) -> None:
         self._load = load
         self._parakeet_languages = frozenset(parakeet_languages)
+        self._parakeet_refusals = frozenset(parakeet_refusals)
+        self._heard = weakref.WeakKeyDictionary[Chunk, dict[str, float]]()
         self._models: dict[str, OneModel] = {}
         self._announced = ""
 
@@ -84,42 +96,48 @@ class Auto:
             self._model(alias)
 
     def check(self, options: Options) -> None:
-        if options.hotwords and options.samples_first:
-            raise OptionError("Hotwords work inside the beam search. Leave temperature at 0.")
+        pass
 
     def route(self, opening: Iterable[Chunk], options: Options) -> tuple[Recognizer, LanguageVote]:
         vote = LanguageVote(options.language)
-        if needs := options.changed() & {
-            "task",
-            "prompt",
-            "temperature",
-            "top_k",
-            "top_p",
-            "patience",
-        }:
-            alias, reason = (
-                "turbo",
-                "translation" if "task" in needs else f"the {min(needs)} option",
-            )
+        if needs := options.changed() & self._parakeet_refusals:
+            alias = "turbo"
+            reason = "translation" if "task" in needs else f"the {min(needs)} option"
         else:
             if not vote.settled:
                 self._listen(opening, vote)
             fits = self._share_for_parakeet(vote) >= 0.9
             alias, reason = "parakeet" if fits else "turbo", NAMES[vote.language or "en"].title()
+        # Turbo tells languages apart better than the model that chose it.
+        vote = vote if alias == "parakeet" else LanguageVote(options.language)
+        return self._announce(alias, reason, options), vote
+
+    def reroute(self, chunk: Chunk, chosen: Recognizer, options: Options) -> Recognizer:
+        """Parakeet cannot tell when a recording leaves its languages, so Whisper tiny checks."""
+        if options.language or chosen.traits.detects_language:
+            return chosen
+        vote = LanguageVote()
+        self._listen([chunk], vote)
+        if not has_enough_voice(chunk) or self._share_for_parakeet(vote) >= 0.5:
+            return chosen
+        return self._announce("turbo", NAMES[vote.language or "en"].title(), options)
+
+    def _announce(self, alias: str, reason: str, options: Options) -> Recognizer:
         model = self._model(alias)
         model.check(options)
         if (message := f"Using {model.name} for {reason}.") != self._announced:
             logger.info("%s", message)
             self._announced = message
-        # Turbo tells languages apart better than the model that chose it.
-        return model.recognizer, vote if alias == "parakeet" else LanguageVote(options.language)
+        return model.recognizer
 
     def _listen(self, opening: Iterable[Chunk], vote: LanguageVote) -> None:
         """Let Whisper tiny hear chunks until it has had enough speech to go by."""
         detector = self._model("tiny").recognizer
         for chunk in itertools.islice(opening, OPENING_CHUNKS):
-            encoded = detector.encode([at_speaking_level(chunk.samples)])
-            vote.cast(detector.detect_language(encoded)[0], chunk)
+            if chunk not in self._heard:
+                encoded = detector.encode([at_speaking_level(chunk.samples)])
+                (self._heard[chunk],) = detector.detect_language(encoded)
+            vote.cast(self._heard[chunk], chunk)
             if max(vote.weights.values()) >= 8:
                 break
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Literal, Unpack, overload
 
 from mlx_speech._options import Options, TranscribeOptions
@@ -15,6 +16,7 @@ from mlx_speech.pipeline.journal import Journal
 from mlx_speech.pipeline.live import LiveSession
 from mlx_speech.pipeline.routing import Router
 from mlx_speech.types import Segment, Transcript
+from mlx_speech.writers.formats import SUBTITLES
 
 
 class Transcriber:
@@ -128,6 +130,11 @@ class Transcriber:
         options = Options.parse(arguments)
         self._router.check(options)
         return options
+
+    def _for_formats(self, options: Options, formats: Iterable[str]) -> Options:
+        """Cues are cut between words, so subtitles ask for word times where the model has them."""
+        timed = self._router.times_words and not SUBTITLES.isdisjoint(formats)
+        return replace(options, word_timestamps=True) if timed else options
 
     def _lm(self, options: Options) -> TextScorer | None:
         return self._load_lm(options.lm) if options.lm else None

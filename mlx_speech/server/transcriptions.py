@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from starlette.datastructures import FormData, UploadFile
@@ -96,10 +96,10 @@ def _wishes(form: FormData, task: str, model: Transcriber) -> _Wishes:
             "hotwords": dict.fromkeys(listed("keywords")),
             # For OpenAI, 0 means: raise it as needed.
             "temperature": temperature or None,
+            "word_timestamps": "word" in granularities,
         }
     )
-    subtitles = response_format in ("srt", "vtt") and model._router.times_words
-    options = replace(options, word_timestamps=subtitles or "word" in granularities)
+    options = model._for_formats(options, [response_format])
     return _Wishes(options, response_format, granularities or {"segment"}, stream == "true")
 
 

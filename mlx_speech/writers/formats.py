@@ -104,3 +104,4 @@ def rounded(value: Any) -> Any:
 
 _WRITERS = {"txt": _txt, "srt": _srt, "vtt": _vtt, "tsv": _tsv, "json": _json}
 FORMATS = tuple(_WRITERS)
+SUBTITLES = frozenset({"srt", "vtt"})

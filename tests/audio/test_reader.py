@@ -126,3 +126,34 @@ def test_a_damaged_header_gives_audio_or_an_audio_error(format, damage):
         assert np.isfinite(samples_of(bytes(data))).all()
     except AudioError as error:
         assert "\n" not in str(error)
+
+
+def matroska(tracks, hole_seconds=0):
+    """The sample twice on each track, with a jump in the timestamps between."""
+    with av.open(buffer := io.BytesIO(), "w", format="matroska") as container:
+        streams = [container.add_stream("pcm_f32le", 16000, layout="mono") for _ in range(tracks)]
+        for start in (0, len(CLEAN) + 16000 * hole_seconds):
+            frame = av.AudioFrame.from_ndarray(CLEAN[None], format="flt", layout="mono")
+            frame.rate, frame.pts = 16000, start
+            for stream in streams:
+                container.mux(stream.encode(frame))
+    return buffer.getvalue()
+
+
+def test_a_hole_in_the_timestamps_stays_a_pause(caplog):
+    samples = samples_of(matroska(1, hole_seconds=20))
+    assert len(samples) == pytest.approx(2 * len(CLEAN) + 320_000, abs=16)
+    assert np.array_equal(samples[-len(CLEAN) :], CLEAN)
+    assert not caplog.text
+
+
+def test_further_audio_tracks_are_reported(caplog):
+    samples_of(matroska(2))
+    assert "2 audio tracks" in caplog.text
+
+
+def test_widened_pcm_and_a_name_that_starts_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~draft.flac").write_bytes(HELLO.read_bytes())
+    for source in ("~draft.flac", (CLEAN * 32768).astype(np.int32)):
+        assert np.array_equal(samples_of(source), CLEAN)

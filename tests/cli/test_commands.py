@@ -149,3 +149,14 @@ def test_listen_takes_the_microphones_blocks(cli, monkeypatch):
 def test_doctor_describes_the_machine(cli):
     subjects = {line.split()[0] for line in cli("doctor")[1].splitlines()}
     assert {"version", "device", "BLAS", "cache"} <= subjects
+
+
+def test_an_output_that_cannot_be_written_stops_no_other(cli, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.flac").write_bytes(HELLO.read_bytes())
+    (tmp_path / "out" / "a.txt").mkdir(parents=True)
+    status, _, messages = cli(
+        "transcribe", tmp_path, "-m", AUDIO8 / "checkpoint", "-o", tmp_path / "out"
+    )
+    assert (status, messages.count("Cannot write")) == (1, 1)
+    assert (tmp_path / "out" / "b.txt").read_text(encoding="utf-8")

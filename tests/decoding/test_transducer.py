@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mlx_speech.decoding import transducer
 from mlx_speech.decoding.hotwords import HotwordTrie
-from mlx_speech.decoding.transducer_beam import beam_search
+from mlx_speech.decoding.transducer_beam import BeamSearch
 from tests.support import count_calls
 
 
@@ -63,7 +63,7 @@ def all_alignments(model, row, length):
 
 def test_a_wide_beam_equals_the_sum_over_all_alignments():
     model, lengths = Toy(0, max_symbols=1), [4, 2, 0]
-    searches = beam_search(model, model.frames, lengths, width=5000)
+    searches = BeamSearch(model)(model.frames, lengths, width=5000)
     for row, (search, length) in enumerate(zip(searches, lengths, strict=True)):
         found = {reading.tokens: math.exp(reading.logprob) for reading in search}
         assert found == pytest.approx(all_alignments(model, row, length), rel=1e-4)
@@ -71,7 +71,7 @@ def test_a_wide_beam_equals_the_sum_over_all_alignments():
 
 def test_alignments_with_several_tokens_on_a_frame_are_summed_too():
     model = Toy(1, max_symbols=4)
-    (search,) = beam_search(model, model.frames, [2], width=5000)
+    (search,) = BeamSearch(model)(model.frames, [2], width=5000)
     found = {reading.tokens: math.exp(reading.logprob) for reading in search}
     # The key leaves out the tokens spent on a frame, so sums are exact only below that cap.
     expected = {k: v for k, v in all_alignments(model, 0, 2).items() if len(k) < model.max_symbols}
@@ -80,7 +80,7 @@ def test_alignments_with_several_tokens_on_a_frame_are_summed_too():
 
 def test_hotwords_add_their_boost_once_and_leave_the_probability_alone():
     model = Toy(0, 1)
-    (search,) = beam_search(model, model.frames, [3], 5000, HotwordTrie([([0, 1], 2.0)], 2))
+    (search,) = BeamSearch(model)(model.frames, [3], 5000, HotwordTrie([([0, 1], 2.0)], 2))
     exact = all_alignments(model, 0, 3)
     for reading in search:
         assert reading.bonus == pytest.approx(4.0 * bytes(reading.tokens).count(b"\0\1"))

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mlx_speech import AudioError, OptionError, Segment, Transcriber, Word
+from mlx_speech import AudioError, ModelError, OptionError, Segment, Transcriber, Word
 from mlx_speech.audio.chunks import Chunk
+from mlx_speech.models.parakeet import REFUSALS
 from mlx_speech.models.protocol import Traits
 from mlx_speech.pipeline import checks
 from mlx_speech.pipeline.routing import Auto, OneModel
@@ -188,13 +189,36 @@ def test_a_chunk_keeps_the_recordings_language_unless_it_is_plainly_another():
 def test_auto_chooses_by_language_and_says_so(heard, options, loaded, caplog):
     caplog.set_level(logging.INFO, "mlx_speech")
     router = Auto(
-        lambda alias: Scripted(heard=[heard] * (alias == "tiny"), name=alias), ["en", "de"]
+        lambda alias: Scripted(heard=[heard] * (alias == "tiny"), name=alias),
+        ["en", "de"],
+        REFUSALS,
     )
     result = Transcriber(router, None, "").transcribe(SPOKEN, **options)
     assert list(router._models) == loaded
     assert result.model == loaded[-1]
     assert f"Using {loaded[-1]}" in caplog.text
     assert covered_seconds(result) > 55
+
+
+def auto_hearing(*languages, missing=None):
+    def load(alias):
+        if alias == missing:
+            raise ModelError("Offline.")
+        heard = {"tiny": [{code: 1.0} for code in languages], "turbo": [{"ja": 1.0}]}
+        return Scripted(heard=heard.get(alias, ()), name=alias)
+
+    return Transcriber(Auto(load, ["en"], REFUSALS), None, "")
+
+
+def test_auto_hands_whisper_the_chunks_that_leave_parakeets_languages():
+    result = auto_hearing("en", "ja", "en").transcribe(np.tile(SPOKEN, 2)[:1_200_000])
+    assert [segment.language for segment in result.segments] == ["en", "ja", "en"]
+
+
+def test_a_model_that_cannot_be_had_fails_only_the_inputs_that_need_it():
+    model = auto_hearing("en", "ja", "en", missing="turbo")
+    results = model.transcribe_many([SPOKEN[:200_000]] * 3, return_errors=True)
+    assert [isinstance(each, ModelError) for each in results] == [False, True, False]
 
 
 def test_options_are_checked_before_any_work(tiny, monkeypatch):

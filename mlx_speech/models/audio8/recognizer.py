@@ -59,6 +59,8 @@ class Audio8Recognizer:
     def check(self, options: Options) -> None:
         if len(options.temperature) > 1:
             raise OptionError("Audio8 has no temperature fallback. Give one temperature.")
+        if options.beams(for_hotwords=False) == 1:  # Its hotwords need no search.
+            options.refuse_search_options()
         search.check_sampling(options, options.temperature)
 
     def encode(self, clips: Sequence[Samples]) -> Encoded:

@@ -21,9 +21,9 @@ from mlx_speech.decoding import ranking
 from mlx_speech.decoding.hotwords import HotwordTrie
 from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.transducer import GreedySearch
-from mlx_speech.decoding.transducer_beam import beam_search
+from mlx_speech.decoding.transducer_beam import BeamSearch
 from mlx_speech.layers import ops
-from mlx_speech.models.parakeet import V3_LANGUAGES
+from mlx_speech.models.parakeet import REFUSALS, V3_LANGUAGES
 from mlx_speech.models.parakeet.encoder import Features
 from mlx_speech.models.parakeet.network import ParakeetTransducer, load_network
 from mlx_speech.models.parakeet.vocabulary import Vocabulary
@@ -58,21 +58,15 @@ class ParakeetRecognizer:
         self.features = Features(config)
         self._transducer = ParakeetTransducer(self.network)
         self._greedy = GreedySearch(self._transducer)
+        self._beam = BeamSearch(self._transducer)
         self._hotwords = functools.lru_cache(4)(functools.partial(_hotword_trie, self.vocabulary))
-        no_sampling = "it does not sample. Leave the option out, or use Whisper"
         self.traits = Traits(
             name=checkpoint.name,
             languages=("en",) if config.blank == _ENGLISH_VOCABULARY_SIZE else V3_LANGUAGES,
             bytes_per_chunk=2**24,
             # Long stretches of silence skew its normalisation, and it then drops sentences.
             split_at_seconds=0.4,
-            refusals={
-                "task": "it only transcribes. Use Whisper",
-                "prompt": "it takes no prompt. Give hotwords instead",
-                "patience": "its search ends with the audio. Leave the option out",
-                "max_tokens": "its search ends with the audio. Leave the option out",
-                **dict.fromkeys(("temperature", "top_k", "top_p"), no_sampling),
-            },
+            refusals=REFUSALS,
         )
 
     def save(self, folder: Path) -> None:
@@ -125,9 +119,7 @@ class ParakeetRecognizer:
         width = options.beams(for_hotwords=True)
         if width > 1 or options.hotwords:
             hotwords = self._hotwords(options.hotwords) if options.hotwords else None
-            searches = beam_search(
-                self._transducer, encoded.frames, encoded.lengths, width, hotwords
-            )
+            searches = self._beam(encoded.frames, encoded.lengths, width, hotwords)
             choices = ranking.choose(searches, self._text, options, lm)
         else:
             choices = [Choice(best) for best in self._greedy(encoded.frames, encoded.lengths)]

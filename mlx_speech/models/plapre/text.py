@@ -24,6 +24,11 @@ _CLOCK = re.compile(
     r"|(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)\b",
     re.IGNORECASE,
 )
+_CLOCK_RANGE = re.compile(
+    r"(?:(?<=\bkl\. )|(?<=\bkl )|(?<=\bklokken ))"
+    r"(\d\d?)[.:](\d\d) ?(?:[-–]|til) ?(\d\d?)[.:](\d\d)\b",
+    re.IGNORECASE,
+)
 _ORDINAL = re.compile(rf"(?<![\d.,]){_DAY}\.(?= [a-zæøå]| (?i:(?:{_MONTHS})[a-z]*\b))")
 _SENTENCE_END = re.compile(r"""(?:(?<=\w\w)\.|(?<=\b[øåi])\.|(?<=\w)[!?]+)["'”’«»)]* """)
 
@@ -43,8 +48,11 @@ def normalise(text: str) -> str:
     text = re.sub(r"-{2,}", " ", text)
     text = re.sub(r"(?<=\d),-(?!\w)", "", text)
     text = re.sub(r"(?<![^\s(])[-−](?=\d)", "minus ", text)
+    text = _CLOCK_RANGE.sub(r"\1:\2 til \3:\4", text)
+    text = re.sub(rf"(?<![\d.,]){_DAY}\. ?[-–] ?(?=\d\d?\. )", r"\1. til ", text)
     text = _CLOCK.sub(_spaced(_clock), text)
     text = _ORDINAL.sub(lambda match: numbers.ordinal(int(match[1])), text)
+    text = re.sub(r"(?<=\d)\.(?= [a-zæøå])", "", text)  # A higher ordinal ends no sentence.
     text = _NUMBER.sub(_spaced(_number), text)
     text = re.sub(f"[{''.join(_SYMBOLS)}]", _spaced(lambda match: _SYMBOLS[match[0]]), text)
     return " ".join(text.split())
@@ -71,6 +79,8 @@ def _number(match: re.Match[str]) -> str:
         return numbers.number(match["grouped"].replace(".", ""), match["cents"] or "")
     if match["series"]:  # A date or a version.
         return " ".join(map(numbers.number, re.split("[.,]", match["series"])))
+    if re.fullmatch(r"0\d", match[0]):  # As in a telephone number.
+        return numbers.digit_by_digit(match[0])
     return numbers.number(match["whole"], match["fraction"] or "")
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,6 +35,10 @@ from mlx_speech.models.whisper.vocabulary import SECONDS_PER_FRAME, Vocabulary
 from mlx_speech.runtime.device import Precision
 from mlx_speech.types import Segment, Word
 
+logger = logging.getLogger(__name__)
+
+_TURBO = (51866, 4)  # Vocabulary and decoder layers.
+_DISTILLED = (51866, 2)
 _TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _POOR_LOGPROB = -1.0
 _LIKELY_SILENCE = 0.6
@@ -86,8 +91,9 @@ class WhisperRecognizer:
             vocabulary.suppressed(),
         )
         self._hotwords = functools.lru_cache(4)(functools.partial(_hotword_trie, vocabulary))
-        refusals = {}
-        if not vocabulary.multilingual or (config.vocab_size, config.decoder_layers) == (51866, 2):
+        refusals, shape = {}, (config.vocab_size, config.decoder_layers)
+        self._warn_of_translation = shape == _TURBO
+        if not vocabulary.multilingual or shape == _DISTILLED:
             refusals["task"] = "it was trained on English alone. Use large-v3 or small"
         per_slot = 2 * config.decoder_layers * config.d_model * self._dtype.size
         self.traits = Traits(
@@ -111,6 +117,12 @@ class WhisperRecognizer:
         if options.hotwords and options.samples_first:
             raise OptionError("Hotwords work inside the beam search. Leave temperature at 0.")
         search.check_sampling(options, self._temperatures(options))
+        if options.task == "translate" and self._warn_of_translation:
+            self._warn_of_translation = False
+            logger.warning(
+                "Whisper turbo was not trained to translate, and often answers in the spoken "
+                "language. Use the model large-v3 or small."
+            )
 
     def encode(self, clips: Sequence[Samples]) -> Encoded:
         window = round(self.traits.window_seconds * SAMPLE_RATE)
