@@ -1,0 +1,75 @@
+"""The docs' examples run, with small models standing in for the large ones."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import mlx_speech
+from mlx_speech.assets.checkpoint import Checkpoint
+from tests.server.test_server import serving
+from tests.support import AUDIO8, COREML, HELLO, PLAPRE, ROOT, VOICE_PARTS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNS_UNTIL_STOPPED = ("listen", "serve")
+
+
+def examples(page):
+    return re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch, tiny):
+    """A folder wins over an alias of the same name."""
+    monkeypatch.chdir(tmp_path)
+    whisper = Checkpoint("tiny").require("config.json").parent
+    stand_ins = dict.fromkeys(("base", "parakeet"), whisper) | {
+        "audio8": AUDIO8 / "checkpoint",
+        "ASRModels.bundle": AUDIO8 / "bundle",
+        "llama-folder": COREML / "llama",
+        "docs": HELLO.parent,
+    }
+    for name, target in stand_ins.items():
+        Path(name).symlink_to(target)
+    mlx_speech.convert(PLAPRE / "lm", "plapre", **VOICE_PARTS)
+    Path("recordings").mkdir()
+    for name in ("talk.m4a", "talk.flac", "recordings/a.flac"):
+        shutil.copy(HELLO, name)
+    Path("names.txt").write_text("Kanade\n")
+    Path("tekst.txt").write_text("Hej.\n")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.stem)
+def test_the_examples_run(page, readers_folder, cli):
+    if page.stem == "coreml":
+        pytest.importorskip("coremltools")
+    names = {}
+    for language, code in examples(page):
+        if language == "sh":
+            for program, *arguments in map(shlex.split, code.splitlines()):
+                if program in ("mlx-speech", "tools/run") and arguments[0] not in RUNS_UNTIL_STOPPED:
+                    status, _, messages = cli(*arguments)
+                    assert status == 0, messages
+        elif page.stem == "server":
+            with serving("--model", "base", "--model", "plapre") as server:
+                exec(code.replace("8000", str(server.port)), names)
+        else:
+            exec(code, names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_every_public_name_and_option_is_documented():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    options = [*mlx_speech.TranscribeOptions.__annotations__, *mlx_speech.SpeakOptions.__annotations__]
+    assert [name for name in (*mlx_speech.__all__, *options) if name not in text] == []
