@@ -49,7 +49,10 @@ def test_the_examples_run(page, readers_folder, cli):
     for language, code in examples(page):
         if language == "sh":
             for program, *arguments in map(shlex.split, code.splitlines()):
-                if program in ("mlx-speech", "tools/run") and arguments[0] not in RUNS_UNTIL_STOPPED:
+                if (
+                    program in ("mlx-speech", "tools/run")
+                    and arguments[0] not in RUNS_UNTIL_STOPPED
+                ):
                     status, _, messages = cli(*arguments)
                     assert status == 0, messages
         elif page.stem == "server":
@@ -71,5 +74,8 @@ def test_every_link_leads_somewhere(page):
 
 def test_every_public_name_and_option_is_documented():
     text = "".join(page.read_text("utf-8") for page in PAGES)
-    options = [*mlx_speech.TranscribeOptions.__annotations__, *mlx_speech.SpeakOptions.__annotations__]
+    options = [
+        *mlx_speech.TranscribeOptions.__annotations__,
+        *mlx_speech.SpeakOptions.__annotations__,
+    ]
     assert [name for name in (*mlx_speech.__all__, *options) if name not in text] == []
