@@ -27,7 +27,9 @@ AudioSource = str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray
 _BLOCK_SECONDS = 2
 _SHORTEST_HOLE, _LONGEST_HOLE = 0.1, 3600.0  # Less is jitter, and more a clock that was reset.
 # Playlists and concat scripts name further files and addresses. No protocol may open those.
-_SANDBOX = {"protocol_whitelist": "none"}
+_OPENING: dict[str, Any] = {"options": {"protocol_whitelist": "none"}}
+if int(av.__version__.split(".")[0]) < 19:  # Before that, a tag that is not UTF-8 is an error.
+    _OPENING["metadata_errors"] = "ignore"
 
 
 class AudioReader:
@@ -99,7 +101,7 @@ class AudioReader:
         try:
             with self._open() as file:
                 self._inspect(file)
-                with av.open(file, "r", options=_SANDBOX, metadata_errors="ignore") as container:
+                with av.open(file, "r", **_OPENING) as container:
                     yield from self._decode(container)
         except av.FFmpegError as error:
             raise AudioError(

@@ -157,3 +157,10 @@ def test_widened_pcm_and_a_name_that_starts_with_a_tilde(tmp_path, monkeypatch):
     (tmp_path / "~draft.flac").write_bytes(HELLO.read_bytes())
     for source in ("~draft.flac", (CLEAN * 32768).astype(np.int32)):
         assert np.array_equal(samples_of(source), CLEAN)
+
+
+def test_a_tag_that_is_not_utf_8_is_passed_over():
+    with soundfile.SoundFile(buffer := io.BytesIO(), "w", 16000, 1, format="WAV") as file:
+        file.title = "Reunion"
+        file.write(CLEAN)
+    assert likeness(samples_of(buffer.getvalue().replace(b"Reunion", b"R\xe9union"))) > 0.99
