@@ -1,4 +1,4 @@
-# Sourced by tools/run and tools/test. `install EXTRAS` makes .venv and installs the checkout in it.
+# Sourced by the other scripts. `install EXTRAS` makes .venv and installs the checkout in it.
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv=$root/.venv
@@ -25,4 +25,11 @@ install() {
     fi
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable "$root$1" >&2
     touch "$stamp"
+}
+
+# PyTorch goes first and pinned: left to its dependants, pip takes the newest and largest build.
+install_with_references() {
+    install ""
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check torch==2.13.0
+    install "[test,reference,lint]"
 }

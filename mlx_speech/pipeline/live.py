@@ -25,6 +25,8 @@ _CLOSING_PAUSE_SECONDS = 0.5
 _LONGEST_STRETCH_SECONDS = 20.0
 _SHORTEST_GUESS_SECONDS = 1.0
 _UNSTEADY_TAIL_SECONDS = 0.8
+_DOUBTFUL_TAIL_SECONDS = 3.0  # What follows a doubtful word often corrects it.
+_SURE_PROBABILITY = 0.6
 _QUIET_KEPT_SECONDS = 1.0
 
 
@@ -133,16 +135,19 @@ class LiveSession:
         """Commit the words on which two guesses in a row agree, punctuation included."""
         words = self._after_committed(self._decode(self._open, last=False))
         agreed = itertools.takewhile(
-            lambda pair: (
-                pair[0].word == pair[1].word
-                and pair[0].end <= self._seconds - _UNSTEADY_TAIL_SECONDS
-            ),
+            lambda pair: pair[0].word == pair[1].word and self._has_settled(pair[0]),
             zip(words[:-1], self._guess, strict=False),
         )
         steady = [word for word, _ in agreed] if self._decoder else []
         self._committed += steady
         self._guess = words[len(steady) :]
         return steady
+
+    def _has_settled(self, word: Word) -> bool:
+        sure = word.probability >= _SURE_PROBABILITY
+        return self._seconds - word.end >= (
+            _UNSTEADY_TAIL_SECONDS if sure else _DOUBTFUL_TAIL_SECONDS
+        )
 
     def _decode(self, stretch: Chunk, *, last: bool) -> list[Word]:
         chunk = stretch.trimmed()
