@@ -35,7 +35,8 @@ class TimestampRules(Rules):
         at_start = last == _NOTHING
         opened = (last >= first) & ((before_last >= first) | (before_last == _NOTHING))
         closed = (last >= first) & ~opened
-        text, control, times = mx.split(logits + self._penalty, [self._end_of_text, first], axis=1)
+        logits = logits + self._penalty
+        text, control, times = mx.split(logits, [self._end_of_text, first], axis=1)
 
         ids = mx.arange(first, logits.shape[1])
         banned_times = (
@@ -50,5 +51,8 @@ class TimestampRules(Rules):
         # Rule 6. Both sides share the softmax denominator, so there is no need to normalise.
         only_times = at_start | (~opened & (logsumexp(times) > best_other))
 
-        text = text + mx.where(only_times | closed, -mx.inf, 0.0)
-        return mx.concatenate([text, mx.where(only_times, -mx.inf, control), times], axis=1)
+        rest = mx.concatenate([mx.where(only_times, -mx.inf, control), times], axis=1)
+        # Overwriting the short end spares a copy of the text scores, which joining would make.
+        logits = logits + mx.where(only_times | closed, -mx.inf, 0.0)
+        logits[:, self._end_of_text :] = rest
+        return logits

@@ -60,9 +60,8 @@ class BatchDecoder:
             firsts.append(
                 [timing.in_recording(timing.fit_to_sound(s, chunk), chunk) for s in segments]
             )
-            ending = checks.unheard_ending(segments, chunk) if depth else []
-            parts = ending or (checks.parts_to_redo(segments, chunk) if depth else [])
-            kept.append(firsts[-1] if ending else [])
+            count, parts = _second_look(segments, chunk, depth)
+            kept.append(firsts[-1][:count])
             redos.append([(part, LanguageVote(language, settled=True)) for part in parts])
         seconds = _by_group(redos, lambda flat: self._checked(flat, depth - 1))
         return [
@@ -90,6 +89,15 @@ class BatchDecoder:
             languages += chosen
             del encoded
         return found, languages
+
+
+def _second_look(segments: list[Segment], chunk: Chunk, depth: int) -> tuple[int, list[Chunk]]:
+    """How many segments stand, and the audio to decode again in place of the others."""
+    if not depth:
+        return 0, []
+    # Heard from an earlier pause, the text may stop short again, so the last look cuts at the gap.
+    count, rest = checks.unheard_ending(segments, chunk, step_back=depth > 1)
+    return (count, rest) if rest else (0, checks.parts_to_redo(segments, chunk))
 
 
 def _is_better(second: list[Segment], first: list[Segment]) -> bool:

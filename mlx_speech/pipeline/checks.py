@@ -24,6 +24,9 @@ _TIMING_SLACK = 0.3
 _SHORTEST_LOSS = 1.0
 _SHORTEST_TO_HALVE = 5.0
 _PAUSE_DEPTH_DB = 15
+_CLEAR_PAUSE = 0.2
+_SHORTEST_SENTENCE_BYTES = 16
+_SENTENCE_END = re.compile(r"[.!?。！？।]")
 _REPEATS = re.compile(r"(.{1,100}?)\1{3,}", re.DOTALL)
 
 
@@ -67,18 +70,28 @@ def _without_repeats(segment: Segment, sound_seconds: float) -> Segment:
     return replace(segment, text=text, words=words, tokens=(), timed_tokens=())
 
 
-def unheard_ending(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
-    """The rest of the chunk, if its text is whole up to a pause and then stops short of the speech.
+def unheard_ending(
+    segments: list[Segment], chunk: Chunk, *, step_back: bool
+) -> tuple[int, list[Chunk]]:
+    """How many segments to keep and the rest of the chunk, if whole text stops short of the speech.
 
-    Whisper does so by design when a sentence runs past its window. Only the rest needs hearing.
+    Whisper does so by design when a sentence runs past its window. The rest starts at the pause
+    after the last segment or, with `step_back`, after the last one that a silence follows.
     """
     gap = _first_gap(segments, chunk) if segments else None
     if not gap or gap[0] < segments[-1].end * FRAMES_PER_SECOND or _is_garbled(segments, chunk):
-        return []
-    activity, end = chunk.activity, segments[-1].end
-    cut = chunk.quietest(chunk.frames(end - _TIMING_SLACK, end + _TIMING_SLACK))
-    depth = np.median(activity.level[activity.voice]) - activity.level[cut // FRAME]
-    return chunk.part(cut).split([]) if depth >= _PAUSE_DEPTH_DB else []
+        return 0, []
+    activity = chunk.activity
+    deep = np.median(activity.level[activity.voice]) - _PAUSE_DEPTH_DB
+    for count in range(len(segments), 0, -1) if step_back else [len(segments)]:
+        end = segments[count - 1].end
+        near = chunk.frames(end - _TIMING_SLACK, end + _TIMING_SLACK)
+        cut = chunk.quietest(near)
+        # Between two texts a mere dip could be a word away from the timestamp.
+        certain = count == len(segments) or _seconds(~activity.sound[near]) >= _CLEAR_PAUSE
+        if certain and activity.level[cut // FRAME] <= deep:
+            return count, chunk.part(cut).split([])
+    return 0, []
 
 
 def parts_to_redo(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
@@ -121,7 +134,15 @@ def _first_gap(segments: list[Segment], chunk: Chunk) -> tuple[int, int] | None:
 
 
 def _is_garbled(segments: list[Segment], chunk: Chunk) -> bool:
-    return repeats_itself(segments) or any(_is_sparse(segment, chunk) for segment in segments)
+    sparse = any(_is_sparse(segment, chunk) for segment in segments)
+    return sparse or repeats_itself(segments) or _says_a_sentence_twice(segments)
+
+
+def _says_a_sentence_twice(segments: list[Segment]) -> bool:
+    """Models lose count of repeats, and stretch the timestamps over the one that they left out."""
+    sentences = _SENTENCE_END.split("".join(segment.text for segment in segments))
+    long = [each.strip() for each in sentences if len(each.encode()) >= _SHORTEST_SENTENCE_BYTES]
+    return len(set(long)) < len(long)
 
 
 def _is_sparse(segment: Segment, chunk: Chunk) -> bool:

@@ -26,6 +26,8 @@ def openblas() -> ctypes.CDLL | None:
     """Route MLX's float32 products to OpenBLAS. Returns it, or None where that failed."""
     if sys.platform != "linux":
         return None
+    # Idle threads otherwise spin for 2^26 cycles, on the cores that MLX needs between products.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     try:
         import scipy_openblas32
 

@@ -89,8 +89,10 @@ def test_silence_and_music_around_speech_add_nothing(tiny):
     assert late.segments[0].start == pytest.approx(40, abs=0.3)
 
 
-def test_speech_that_is_really_repeated_is_kept(tiny):
-    assert plain(tiny.transcribe(np.tile(samples_of(HELLO), 7)).text).count("wonderful") == 7
+@pytest.mark.parametrize("times", [3, 7])
+def test_speech_that_is_really_repeated_is_kept(tiny, times):
+    result = tiny.transcribe(np.tile(samples_of(HELLO), times))
+    assert plain(result.text) == " ".join([HELLO_TEXT] * times)
 
 
 def test_speech_that_got_no_words_is_decoded_again():
@@ -105,6 +107,19 @@ def test_text_that_stops_at_a_pause_is_kept_and_only_the_rest_is_heard_again():
     assert list(map(len, stops_early.batches)) == [1, 1]
     assert first.end <= rest.start < 10.6
     assert rest.end > 15
+
+
+def test_text_that_stops_in_mid_sound_is_heard_again_from_the_silence_before():
+    speech = SPOKEN[160_000:400_000].copy()
+    speech[144_000:176_000] += 0.2 * np.sin(np.arange(32_000) / 9)  # No dip near 20.5 s.
+    audio = np.concatenate([SPOKEN[:160_000], np.zeros(8000, np.float32), speech])
+    stops_early = Scripted(
+        lambda seconds: [said(0, 10.2), said(10.4, 20.5)] if seconds > 20 else [said(0, seconds)]
+    )
+    first, rest = stops_early.model().transcribe(audio).segments
+    assert list(map(len, stops_early.batches)) == [1, 1]
+    assert first.end <= rest.start < 10.6
+    assert rest.end > 25
 
 
 @pytest.mark.parametrize(
