@@ -1,5 +1,6 @@
 import ctypes
 import os
+import signal
 from pathlib import Path
 
 # Parity needs true float32 products on chips with matrix units.
@@ -64,6 +65,14 @@ def tiny():
 @pytest.fixture(scope="session")
 def voice():
     return mlx_speech.load(PLAPRE / "lm", dtype="float32", **VOICE_PARTS)
+
+
+@pytest.fixture
+def interruptible():
+    """A shell's background jobs ignore Ctrl-C, and their children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ import numpy as np
 
 from mlx_speech._files import expanded
 from mlx_speech._options import check_range
-from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.audio import SAMPLE_RATE, Samples, interrupts
 from mlx_speech.audio.mixing import Mixer
 from mlx_speech.errors import AudioError, OptionError
 
@@ -101,8 +101,7 @@ class AudioReader:
         try:
             with self._open() as file:
                 self._inspect(file)
-                with av.open(file, "r", **_OPENING) as container:
-                    yield from self._decode(container)
+                yield from interrupts.between(self._unpacked(file))
         except av.FFmpegError as error:
             raise AudioError(
                 f"{self.name} is not audio in a known format, or is cut off before its index. "
@@ -140,6 +139,10 @@ class AudioReader:
         if len(header) == 8 and (order := {b"RIFF": "<I", b"FORM": ">I"}.get(header[:4])):
             # Writers that cannot seek leave a length of 2 GiB or more.
             self._damaged = size < struct.unpack(order, header[4:])[0] < 0x7FFF0000
+
+    def _unpacked(self, file: IO[bytes]) -> Generator[Samples]:
+        with av.open(file, "r", **_OPENING) as container:
+            yield from self._decode(container)
 
     def _decode(self, container: av.container.InputContainer) -> Iterator[Samples]:
         stream = container.streams.best("audio")

@@ -60,14 +60,6 @@ def batches(monkeypatch):
     return count_calls(monkeypatch, BatchDecoder, "run")
 
 
-@pytest.fixture
-def interruptible():
-    """A shell's background jobs ignore Ctrl-C, and their children would inherit that."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def test_a_killed_job_goes_on_where_it_stopped(job, tmp_path, cli, batches, interruptible):
     assert cli(*job, tmp_path / "unbroken")[0] == 0
     total = len(batches)

@@ -1,0 +1,75 @@
+import io
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from mlx_speech.audio import interrupts, speech
+from tests.support import HELLO, samples_of
+
+pytestmark = pytest.mark.usefixtures("interruptible")
+
+
+class Interrupting(io.BytesIO):
+    """Presses Ctrl-C during its nth read or write, which a codec library makes from C."""
+
+    def __init__(self, nth, data=b""):
+        super().__init__(data)
+        self.calls_left = nth
+
+    def count(self):
+        self.calls_left -= 1
+        if not self.calls_left:
+            signal.raise_signal(signal.SIGINT)
+
+    def read(self, size):
+        self.count()
+        return super().read(size)
+
+    def write(self, data):
+        self.count()
+        return super().write(data)
+
+
+@pytest.mark.parametrize("nth", [1, 2, 3, 4])
+def test_ctrl_c_while_reading_audio_is_raised(nth):
+    with pytest.raises(KeyboardInterrupt):
+        samples_of(Interrupting(nth, HELLO.read_bytes()))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3"])
+def test_ctrl_c_while_writing_audio_is_raised_and_leaves_no_file(suffix, tmp_path, monkeypatch):
+    monkeypatch.setattr(speech, "io", SimpleNamespace(BytesIO=lambda: Interrupting(3)))
+    with pytest.raises(KeyboardInterrupt):
+        speech.Speech(samples_of(HELLO), 16000).save(tmp_path / f"a.{suffix}")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_programs_own_handler_is_called_once_and_no_audio_is_lost():
+    calls = []
+    signal.signal(signal.SIGINT, lambda number, _: calls.append(number))
+    assert np.array_equal(samples_of(Interrupting(3, HELLO.read_bytes())), samples_of(HELLO))
+    assert calls == [signal.SIGINT]
+
+
+def test_a_second_ctrl_c_is_not_deferred():
+    presses = 0
+    with pytest.raises(KeyboardInterrupt), interrupts.deferred():
+        for _ in range(3):
+            signal.raise_signal(signal.SIGINT)
+            presses += 1
+    assert presses == 1
+
+
+def test_an_ignored_ctrl_c_stays_ignored():
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    assert np.array_equal(samples_of(Interrupting(3, HELLO.read_bytes())), samples_of(HELLO))
+    assert signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+
+
+def test_audio_is_read_off_the_main_thread_too():
+    with ThreadPoolExecutor(1) as pool:
+        assert np.array_equal(pool.submit(samples_of, HELLO).result(), samples_of(HELLO))
