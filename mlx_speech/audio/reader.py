@@ -15,9 +15,10 @@ from typing import IO, Any
 import av
 import numpy as np
 
+from mlx_speech import _interrupts
 from mlx_speech._files import expanded
 from mlx_speech._options import check_range
-from mlx_speech.audio import SAMPLE_RATE, Samples, interrupts
+from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.mixing import Mixer
 from mlx_speech.errors import AudioError, OptionError
 
@@ -101,7 +102,7 @@ class AudioReader:
         try:
             with self._open() as file:
                 self._inspect(file)
-                yield from interrupts.between(self._unpacked(file))
+                yield from _interrupts.between(self._unpacked(file))
         except av.FFmpegError as error:
             raise AudioError(
                 f"{self.name} is not audio in a known format, or is cut off before its index. "

@@ -4,8 +4,9 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlx_speech import _interrupts
 from mlx_speech._files import StrPath, atomic, expanded
-from mlx_speech.audio import Samples, interrupts
+from mlx_speech.audio import Samples
 from mlx_speech.errors import OptionError
 
 _FORMATS = {
@@ -52,7 +53,7 @@ def encode(speech: Speech, suffix: str) -> bytes:
     container, codec = audio_format(suffix)
     buffer = io.BytesIO()
     with (
-        interrupts.deferred(),
+        _interrupts.deferred(),
         soundfile.SoundFile(buffer, "w", speech.sample_rate, 1, codec, format=container) as file,
     ):
         for start in range(0, len(speech.samples), _BLOCK):

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mlx_speech import __version__
+from mlx_speech import __version__, _interrupts
 from mlx_speech.cli import console
 from mlx_speech.cli.arguments import Parser
 from mlx_speech.errors import MlxSpeechError, OptionError
@@ -56,4 +56,7 @@ def _dispatch(argv: list[str]) -> int:
     command = importlib.import_module(f"{__name__}.{name}")
     parser = Parser(f"mlx-speech {name}", _COMMANDS[name][0].upper() + _COMMANDS[name][1:] + ".")
     command.describe(parser)
-    return int(command.run(parser.parse(argv[1:])))
+    arguments = parser.parse(argv[1:])
+    with _interrupts.deferred():  # Interrupted, NumPy would report a broken installation.
+        importlib.import_module("numpy")
+    return int(command.run(arguments))

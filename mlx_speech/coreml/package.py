@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mlx_speech import _interrupts
 from mlx_speech._files import StrPath, expanded
 from mlx_speech.assets.checkpoint import read_json, reading
 from mlx_speech.errors import ModelError
@@ -26,7 +27,7 @@ def coremltools() -> Any:
     # Off a Mac, importing it warns about every native library that it lacks.
     logging.getLogger("coremltools").setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _interrupts.deferred(), warnings.catch_warnings(action="ignore"):
             import coremltools
     except ImportError as error:
         raise ModelError(

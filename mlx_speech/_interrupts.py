@@ -1,7 +1,8 @@
-"""Keeping Ctrl-C from being lost inside the codec libraries.
+"""Keeping Ctrl-C from being lost inside other libraries.
 
 PyAV and soundfile run Python from C, for file access and tracebacks, and discard a
 `KeyboardInterrupt` raised there. The job would run on, perhaps with its audio cut short.
+Importing coremltools discards it too, and importing NumPy turns it into an `ImportError`.
 """
 
 import contextlib
@@ -9,8 +10,9 @@ import signal
 import threading
 from collections.abc import Generator, Iterator
 from types import FrameType
+from typing import TypeVar
 
-from mlx_speech.audio import Samples
+Block = TypeVar("Block")
 
 
 @contextlib.contextmanager
@@ -35,7 +37,7 @@ def deferred() -> Iterator[None]:
             handler(signal.SIGINT, frame)
 
 
-def between(blocks: Generator[Samples]) -> Iterator[Samples]:
+def between(blocks: Generator[Block]) -> Iterator[Block]:
     """The same blocks, with Ctrl-C handled only between them."""
     try:
         while True:

@@ -1,13 +1,16 @@
 import io
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from mlx_speech.audio import interrupts, speech
-from tests.support import HELLO, samples_of
+from mlx_speech import _interrupts
+from mlx_speech.audio import speech
+from tests.support import COREML, HELLO, PLAPRE, samples_of
 
 pytestmark = pytest.mark.usefixtures("interruptible")
 
@@ -48,6 +51,27 @@ def test_ctrl_c_while_writing_audio_is_raised_and_leaves_no_file(suffix, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("library", "during"), [("numpy", "datetime"), ("coremltools", "sklearn")])
+def test_ctrl_c_while_a_library_is_imported_stops_the_command(library, during):
+    pytest.importorskip(library)
+    script = f"""
+import signal, sys
+from mlx_speech.cli import main
+
+class Finder:
+    def find_spec(name, *_):
+        if name == {during!r}:
+            sys.meta_path.remove(Finder)
+            signal.raise_signal(signal.SIGINT)
+
+sys.meta_path.insert(0, Finder)
+sys.exit(main(sys.argv[1:]))
+"""
+    arguments = "compare", PLAPRE / "lm", next(COREML.glob("*.mlpackage"))
+    result = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True)
+    assert (result.returncode, result.stderr) == (130, b"Interrupted.\n")
+
+
 def test_a_programs_own_handler_is_called_once_and_no_audio_is_lost():
     calls = []
     signal.signal(signal.SIGINT, lambda number, _: calls.append(number))
@@ -57,7 +81,7 @@ def test_a_programs_own_handler_is_called_once_and_no_audio_is_lost():
 
 def test_a_second_ctrl_c_is_not_deferred():
     presses = 0
-    with pytest.raises(KeyboardInterrupt), interrupts.deferred():
+    with pytest.raises(KeyboardInterrupt), _interrupts.deferred():
         for _ in range(3):
             signal.raise_signal(signal.SIGINT)
             presses += 1
