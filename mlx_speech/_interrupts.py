@@ -8,7 +8,7 @@ Importing coremltools discards it too, and importing NumPy turns it into an `Imp
 import contextlib
 import signal
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from types import FrameType
 from typing import TypeVar
 
@@ -16,25 +16,56 @@ Block = TypeVar("Block")
 
 
 @contextlib.contextmanager
-def deferred() -> Iterator[None]:
-    """Handle Ctrl-C when the block ends. A second one acts at once, in case the block hangs."""
-    handler = signal.getsignal(signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pending: list[FrameType | None] = []
+def intercepted(instead: Callable[[FrameType | None], object]) -> Iterator[None]:
+    """Call `instead` on the block's first Ctrl-C. A second acts as usual, in case it hangs."""
 
-    def defer(_: int, frame: FrameType | None) -> None:
-        pending.append(frame)
-        signal.signal(signal.SIGINT, handler)
+    def intercept(_: int, frame: FrameType | None) -> None:
+        signal.signal(signal.SIGINT, previous)
+        instead(frame)
 
-    signal.signal(signal.SIGINT, defer)
+    previous = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, intercept)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        signal.signal(signal.SIGINT, previous)
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    """Handle Ctrl-C when the block ends."""
+    if not (handler := _handler()):
+        yield
+        return
+    pending: list[FrameType | None] = []
+    try:
+        with intercepted(pending.append):
+            yield
+    finally:
         for frame in pending:
             handler(signal.SIGINT, frame)
+
+
+@contextlib.contextmanager
+def unmasked() -> Iterator[None]:
+    """Raise Ctrl-C as itself, whatever error a library turns it into."""
+    if not (handler := _handler()):
+        yield
+        return
+    pressed = False
+
+    def interrupt(frame: FrameType | None) -> None:
+        nonlocal pressed
+        pressed = True
+        handler(signal.SIGINT, frame)
+
+    try:
+        with intercepted(interrupt):
+            yield
+    except Exception as error:
+        if pressed:
+            raise KeyboardInterrupt from error
+        raise
 
 
 def between(blocks: Generator[Block]) -> Iterator[Block]:
@@ -49,3 +80,10 @@ def between(blocks: Generator[Block]) -> Iterator[Block]:
     finally:
         with deferred():
             blocks.close()
+
+
+def _handler() -> Callable[[int, FrameType | None], object] | None:
+    """What Ctrl-C would call on this thread, if anything."""
+    handler = signal.getsignal(signal.SIGINT)
+    on_main = threading.current_thread() is threading.main_thread()
+    return handler if on_main and callable(handler) else None

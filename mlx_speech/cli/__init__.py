@@ -27,7 +27,8 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     console.set_up()
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with _interrupts.unmasked():
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except MlxSpeechError as error:
         console.report(error)
         return 2 if isinstance(error, OptionError) else 1
@@ -56,7 +57,4 @@ def _dispatch(argv: list[str]) -> int:
     command = importlib.import_module(f"{__name__}.{name}")
     parser = Parser(f"mlx-speech {name}", _COMMANDS[name][0].upper() + _COMMANDS[name][1:] + ".")
     command.describe(parser)
-    arguments = parser.parse(argv[1:])
-    with _interrupts.deferred():  # Interrupted, NumPy would report a broken installation.
-        importlib.import_module("numpy")
-    return int(command.run(arguments))
+    return int(command.run(parser.parse(argv[1:])))

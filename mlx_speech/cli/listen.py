@@ -9,12 +9,12 @@ import json
 import os
 import queue
 import shutil
-import signal
 import sys
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from mlx_speech import _interrupts
 from mlx_speech._options import Options
 from mlx_speech._words import ends_sentence
 from mlx_speech.cli import arguments as shared
@@ -65,19 +65,10 @@ def run(arguments: argparse.Namespace) -> int:
 
     # Ctrl-C ends the input instead of the program, so that the last words are still committed.
     stop = threading.Event()
-
-    def interrupt(*_: object) -> None:
-        stop.set()
-        signal.signal(signal.SIGINT, previous)
-
-    previous = signal.signal(signal.SIGINT, interrupt)
-    try:
-        with source as blocks:
-            for pcm in _gathered(blocks, stop):
-                if update := session.feed(pcm):
-                    show(update, False)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with _interrupts.intercepted(lambda _: stop.set()), source as blocks:
+        for pcm in _gathered(blocks, stop):
+            if update := session.feed(pcm):
+                show(update, False)
     show(session.finish(), True)
     return 0
 
