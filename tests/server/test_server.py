@@ -80,8 +80,8 @@ def wav(samples):
     return buffer.getvalue()
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 180  # Against hangs only, so long enough for a busy machine.
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -198,16 +198,14 @@ def test_an_upload_without_a_length_is_limited_too(server):
 
 
 def test_a_full_queue_gives_429_and_a_client_that_leaves_frees_its_place():
-    model = AUDIO8 / "checkpoint"
-    expected = mlx_speech.load(model, dtype="float32").transcribe(HELLO).text
-    with serving("-m", model, "--max-queue", 1) as server:
+    with serving("-m", "tiny", "--max-queue", 1) as server:
         # Seven hours of audio: a hundred batches, of which the wait below should see one.
         with server.upload(STORY.read_bytes() * 450):
             wait_until(server.active)
             with pytest.raises(openai.RateLimitError):
                 server.client.audio.transcriptions.create(**UPLOAD)
-        wait_until(lambda: not server.active())
-        assert server.client.audio.transcriptions.create(**UPLOAD).text == expected
+        wait_until(lambda: not server.active(), seconds=180)  # One batch, on a busy machine.
+        assert plain(server.client.audio.transcriptions.create(**UPLOAD).text) == HELLO_TEXT
 
 
 @pytest.mark.parametrize(
