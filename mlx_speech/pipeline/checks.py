@@ -25,6 +25,8 @@ _SHORTEST_LOSS = 1.0
 _SHORTEST_TO_HALVE = 5.0
 _PAUSE_DEPTH_DB = 15
 _CLEAR_PAUSE = 0.2
+_REACHES = (0.8, 2.0, 5.0)  # Seconds to look back for a pause, until one is found.
+_EDGE_FRAMES = 35  # A cut in a chunk's leading quiet would leave it as it was.
 _SHORTEST_SENTENCE_BYTES = 16
 _SENTENCE_END = re.compile(r"[.!?。！？।]")
 _REPEATS = re.compile(r"(.{1,100}?)\1{3,}", re.DOTALL)
@@ -81,15 +83,13 @@ def unheard_ending(
     gap = _first_gap(segments, chunk) if segments else None
     if not gap or gap[0] < segments[-1].end * FRAMES_PER_SECOND or _is_garbled(segments, chunk):
         return 0, []
-    activity = chunk.activity
-    deep = np.median(activity.level[activity.voice]) - _PAUSE_DEPTH_DB
     for count in range(len(segments), 0, -1) if step_back else [len(segments)]:
         end = segments[count - 1].end
         near = chunk.frames(end - _TIMING_SLACK, end + _TIMING_SLACK)
         cut = chunk.quietest(near)
         # Between two texts a mere dip could be a word away from the timestamp.
-        certain = count == len(segments) or _seconds(~activity.sound[near]) >= _CLEAR_PAUSE
-        if certain and activity.level[cut // FRAME] <= deep:
+        certain = count == len(segments) or _seconds(~chunk.activity.sound[near]) >= _CLEAR_PAUSE
+        if certain and _is_pause(cut, chunk):
             return count, chunk.part(cut).split([])
     return 0, []
 
@@ -111,11 +111,23 @@ def parts_to_redo(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
         # A model seldom skips the start of a clip, so the lost speech should begin one.
         edge = gap[0] if gap[0] > FRAMES_PER_SECOND else gap[1]
         if FRAMES_PER_SECOND <= edge < len(voice) - FRAMES_PER_SECOND // 2:
-            return chunk.split([chunk.quietest(slice(edge - 40, edge + 15))])
+            return chunk.split([_pause_before(edge, chunk)])
     elif not _is_garbled(segments, chunk):
         return []
     middle = slice(len(voice) // 3, 2 * len(voice) // 3)
     return chunk.split([chunk.quietest(middle)]) if can_halve else []
+
+
+def _pause_before(frame: int, chunk: Chunk) -> int:
+    """Where to cut for speech lost from this frame on. A cut inside a word would lose that word."""
+    firsts = (max(frame - round(reach * FRAMES_PER_SECOND), _EDGE_FRAMES) for reach in _REACHES)
+    cuts = [chunk.quietest(slice(first, frame + 15)) for first in firsts]
+    return next((cut for cut in cuts if _is_pause(cut, chunk)), cuts[-1])
+
+
+def _is_pause(sample: int, chunk: Chunk) -> bool:
+    level, voice = chunk.activity.level, chunk.activity.voice
+    return bool(level[sample // FRAME] <= np.median(level[voice]) - _PAUSE_DEPTH_DB)
 
 
 def _first_gap(segments: list[Segment], chunk: Chunk) -> tuple[int, int] | None:

@@ -122,6 +122,16 @@ def test_text_that_stops_in_mid_sound_is_heard_again_from_the_silence_before():
     assert rest.end > 25
 
 
+@pytest.mark.parametrize("pause", [10.5, 12.5, 13.5])
+def test_lost_speech_is_cut_at_an_earlier_pause_rather_than_inside_a_word(pause):
+    chunk = Chunk(0, SPOKEN[:400_000])
+    level, voice = chunk.activity.level, chunk.activity.voice
+    level[chunk.frames(8, 17)] = np.median(level[voice])  # Words that run together.
+    level[chunk.frames(pause, pause + 0.2)] -= 30
+    first, rest = checks.parts_to_redo([said(0, 14.5)], chunk)
+    assert pause <= first.start + first.seconds <= rest.start <= pause + 0.2
+
+
 @pytest.mark.parametrize(
     "when_long",
     [
