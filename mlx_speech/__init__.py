@@ -4,31 +4,51 @@ The names in `__all__` are the public interface. Every submodule is private and 
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mlx_speech.core.version import VERSION
 
 if TYPE_CHECKING:
-    from mlx_speech._conversion import convert
-    from mlx_speech._loading import load, load_decoder, transcribe
-    from mlx_speech._options import TranscribeOptions
+    from mlx_speech.api.conversion import convert
+    from mlx_speech.api.coreml import compare, export
+    from mlx_speech.api.loading import (
+        load,
+        load_decoder,
+        load_speaker,
+        load_transcriber,
+        speaks,
+        transcribe,
+    )
+    from mlx_speech.api.speaker import Speaker
+    from mlx_speech.api.transcriber import Transcriber
+    from mlx_speech.audio.reader import load_audio
     from mlx_speech.audio.speech import Speech
-    from mlx_speech.coreml.comparison import compare
-    from mlx_speech.coreml.export import export
-    from mlx_speech.coreml.results import Comparison
-    from mlx_speech.errors import AudioError, MlxSpeechError, ModelError, OptionError, OutputError
+    from mlx_speech.core.errors import (
+        AudioError,
+        CancelledError,
+        MlxSpeechError,
+        ModelError,
+        OptionError,
+        OutputError,
+    )
+    from mlx_speech.core.options import TranscribeOptions
+    from mlx_speech.core.results import Alternative, LiveUpdate, Segment, Token, Transcript, Word
+    from mlx_speech.core.speaking import SpeakOptions
+    from mlx_speech.coreml.comparison import Comparison
+    from mlx_speech.formats.writers import format_transcript
     from mlx_speech.layers.step import DecoderState, DecoderStep
+    from mlx_speech.pipeline.job import Job
     from mlx_speech.pipeline.live import LiveSession
-    from mlx_speech.pipeline.speaker import Speaker, SpeakOptions
-    from mlx_speech.pipeline.transcriber import Transcriber
-    from mlx_speech.types import Alternative, LiveUpdate, Segment, Token, Transcript, Word
-    from mlx_speech.writers.formats import format_transcript
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Alternative",
     "AudioError",
+    "CancelledError",
     "Comparison",
     "DecoderState",
     "DecoderStep",
+    "Job",
     "LiveSession",
     "LiveUpdate",
     "MlxSpeechError",
@@ -49,34 +69,56 @@ __all__ = [
     "export",
     "format_transcript",
     "load",
+    "load_audio",
     "load_decoder",
+    "load_speaker",
+    "load_transcriber",
+    "speaks",
     "transcribe",
 ]
 
 # Names resolve on first use, so that importing the package loads neither MLX nor NumPy.
 _HOMES = {
-    "_conversion": ("convert",),
-    "_loading": ("load", "load_decoder", "transcribe"),
-    "_options": ("TranscribeOptions",),
+    "api.conversion": ("convert",),
+    "api.coreml": ("compare", "export"),
+    "api.loading": (
+        "load",
+        "load_decoder",
+        "load_speaker",
+        "load_transcriber",
+        "speaks",
+        "transcribe",
+    ),
+    "api.speaker": ("Speaker",),
+    "api.transcriber": ("Transcriber",),
+    "audio.reader": ("load_audio",),
     "audio.speech": ("Speech",),
-    "coreml.comparison": ("compare",),
-    "coreml.export": ("export",),
-    "coreml.results": ("Comparison",),
-    "errors": ("AudioError", "MlxSpeechError", "ModelError", "OptionError", "OutputError"),
+    "core.errors": (
+        "AudioError",
+        "CancelledError",
+        "MlxSpeechError",
+        "ModelError",
+        "OptionError",
+        "OutputError",
+    ),
+    "core.options": ("TranscribeOptions",),
+    "core.results": ("Alternative", "LiveUpdate", "Segment", "Token", "Transcript", "Word"),
+    "core.speaking": ("SpeakOptions",),
+    "coreml.comparison": ("Comparison",),
+    "formats.writers": ("format_transcript",),
     "layers.step": ("DecoderState", "DecoderStep"),
+    "pipeline.job": ("Job",),
     "pipeline.live": ("LiveSession",),
-    "pipeline.speaker": ("Speaker", "SpeakOptions"),
-    "pipeline.transcriber": ("Transcriber",),
-    "types": ("Alternative", "LiveUpdate", "Segment", "Token", "Transcript", "Word"),
-    "writers.formats": ("format_transcript",),
 }
 
 
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import mlx_speech
+from mlx_speech.backend import device, ops
 from mlx_speech.cli import main
-from mlx_speech.runtime import cpu, device
 from tests.support import PLAPRE, VOICE_PARTS
 
 NO_FUSE = 2
@@ -42,11 +42,11 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def gpu_graph(monkeypatch):
     """Build the graphs that a GPU runs. A CPU traces them but does not fuse, which spares g++."""
-    if cpu.active():
+    if ops.uses_linux_kernels():
         # Python has no name for this mode of mlx::core::set_compile_mode.
         libmlx = ctypes.CDLL(Path(mx.__file__).with_name("lib") / "libmlx.so")
         libmlx._ZN3mlx4core16set_compile_modeENS0_11CompileModeE(NO_FUSE)
-    monkeypatch.setattr(cpu, "active", lambda: False)
+    monkeypatch.setenv(device.PLAIN_OPS, "1")
     yield
     mx.enable_compile()
 
@@ -54,6 +54,8 @@ def gpu_graph(monkeypatch):
 @pytest.fixture(params=["native", "gpu_graph"])
 def either_graph(request):
     if request.param == "gpu_graph":
+        if not ops.uses_linux_kernels():
+            pytest.skip("the native graph is the plain one here")
         request.getfixturevalue("gpu_graph")
 
 

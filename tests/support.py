@@ -14,7 +14,10 @@ import mlx.core as mx
 import numpy as np
 import pytest
 
-from mlx_speech.audio.reader import AudioReader
+from mlx_speech import Transcriber
+from mlx_speech.api.companions import Companions
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.models.spectral.detector import SpectralDetector
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -35,8 +38,13 @@ def reference(module):
     return pytest.importorskip(module, reason=f"{module} is in the `reference` extra")
 
 
-def samples_of(source):
-    return np.concatenate(list(AudioReader(source).blocks()))
+def transcriber(router):
+    """For stand-in models."""
+    return Transcriber(router, Companions(), "")
+
+
+def marked(samples):
+    return Chunk(0, samples).marked(*SpectralDetector().detect([samples]))
 
 
 def plain(text):

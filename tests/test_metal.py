@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 
 import mlx_speech
+from mlx_speech import load_audio
 from mlx_speech.decoding.stepper import Stepper
 from mlx_speech.layers.cache import KVCache
-from tests.support import AUDIO8, HELLO, PLAPRE, ROOT, VOICE_PARTS, count_calls, samples_of
+from mlx_speech.models.parakeet.network import ParakeetTransducer
+from tests.support import AUDIO8, HELLO, PLAPRE, ROOT, VOICE_PARTS, count_calls
 from tools import random_models
 
-CLIPS = [samples_of(HELLO)[:n] for n in (30_000, 9_000, 21_000)]
+CLIPS = [load_audio(HELLO)[:n] for n in (30_000, 9_000, 21_000)]
 
 
 @pytest.fixture(scope="module")
@@ -69,13 +71,17 @@ def test_half_precision_stays_half_and_attention_is_fusable(
 ):
     writes = count_calls(monkeypatch, KVCache, "update")
     heads = count_calls(monkeypatch, Stepper, "logits")
+    joins = count_calls(monkeypatch, ParakeetTransducer, "joint")
     scores = exercise(family, folders, dtype=dtype, quantize=quantize)
     assert scores
     assert np.isfinite(scores).all()
     half = getattr(mx, dtype)
-    assert {cache.buffers[0][0].dtype for cache, *_ in writes} | {h.dtype for _, h in heads} <= {
-        half
-    }
+    # A transducer has neither a KV cache nor a stepper.
+    expected = set() if family == "parakeet" else {half}
+    assert {cache.buffers[0][0].dtype for cache, *_ in writes} == expected
+    assert {hidden.dtype for _, hidden in heads} == expected
+    states = {array.dtype for _, *arrays in joins for array in arrays}
+    assert states == ({half} if family == "parakeet" else set())
     assert attention_calls
     for queries, keys, values, mask in attention_calls:
         assert queries.dtype == keys.dtype == values.dtype == half

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mlx_speech.assets.checkpoint import read_json, reading
-from mlx_speech.errors import ModelError
+from mlx_speech.core.errors import ModelError
 
 MANIFEST = "asr_manifest.json"
 _FILES = {

@@ -12,10 +12,11 @@ from typing import Any
 import mlx.core as mx
 import safetensors
 
-from mlx_speech._files import StrPath, expanded
 from mlx_speech.assets import hub
 from mlx_speech.assets.torch_file import read_torch_file
-from mlx_speech.errors import ModelError
+from mlx_speech.core.aliases import ALIASES
+from mlx_speech.core.errors import MlxSpeechError, ModelError
+from mlx_speech.core.files import StrPath, expanded
 
 Tensors = dict[str, mx.array]
 
@@ -34,7 +35,7 @@ class Checkpoint:
             return
         if self.folder.is_file():
             raise ModelError(f"{self.name} is a file. Give the folder that holds the model.")
-        repo = hub.ALIASES.get(self.name, self.name)
+        repo = ALIASES.get(self.name, self.name)
         if not (isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo)):
             raise ModelError(
                 f"No model {self.name!r}. Give a folder, a hub id such as openai/whisper-base, "
@@ -79,7 +80,8 @@ class Checkpoint:
     @functools.cached_property
     def converted(self) -> bool:
         """Whether `convert` wrote this model, so that its tensors need no adapting."""
-        version = self.config.get("mlx_speech", {}).get("format_version")
+        with reading(f"the configuration of {self.name}"):
+            version = self.config.get("mlx_speech", {}).get("format_version")
         if version not in (None, FORMAT_VERSION):
             raise ModelError(
                 f"{self.name} has format version {version}, and this release reads version "
@@ -102,7 +104,7 @@ def reading(what: StrPath) -> Iterator[None]:
     """Report whatever a damaged or foreign file makes a parser raise as a `ModelError`."""
     try:
         yield
-    except ModelError:
+    except MlxSpeechError:
         raise
     except Exception as error:  # safetensors and tokenizers raise plain Exception.
         cause = f"no entry {error}" if isinstance(error, KeyError) else " ".join(str(error).split())

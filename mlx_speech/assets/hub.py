@@ -4,26 +4,9 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlx_speech.errors import ModelError
+from mlx_speech.core.errors import ModelError
 
 logger = logging.getLogger(__name__)
-
-_WHISPER_SIZES = (
-    *("tiny", "base", "small", "medium", "tiny.en", "base.en", "small.en", "medium.en"),
-    *("large-v2", "large-v3", "large-v3-turbo"),
-)
-ALIASES = {
-    **{size: f"openai/whisper-{size}" for size in _WHISPER_SIZES},
-    **{f"whisper-{size}": f"openai/whisper-{size}" for size in _WHISPER_SIZES},
-    "large": "openai/whisper-large-v3",
-    "turbo": "openai/whisper-large-v3-turbo",
-    "distil-large-v3": "distil-whisper/distil-large-v3",
-    "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
-    "audio8": "Edge0/Audio8-ASR-0.1B",
-    "plapre": "syvai/plapre-pico",
-    "plapre-pico": "syvai/plapre-pico",
-    "plapre-nano": "syvai/plapre-nano",
-}
 
 
 class Repository:

@@ -13,7 +13,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech.errors import ModelError
+from mlx_speech.core.errors import ModelError
 
 _LARGEST_PICKLE = 2**24
 _LARGEST_TOTAL = 2**32

@@ -1,16 +1,17 @@
 """Putting a checkpoint's tensors into a network: check, cast and quantise, one at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import TypeVar
 
 import mlx.core as mx
 import mlx.nn as nn
 from mlx.utils import tree_flatten, tree_unflatten
 
-from mlx_speech.assets.checkpoint import Tensors
-from mlx_speech.errors import ModelError, OptionError
-from mlx_speech.runtime import cpu
-from mlx_speech.runtime.device import Precision
+from mlx_speech.assets.checkpoint import Tensors, reading
+from mlx_speech.backend import ops
+from mlx_speech.backend.device import Precision
+from mlx_speech.core.errors import ModelError, OptionError
 
 Network = TypeVar("Network", bound=nn.Module)
 _GROUP_SIZE = 64
@@ -43,10 +44,20 @@ def channels_last(tensors: Tensors, transposed: tuple[str, ...] = ()) -> Tensors
     }
 
 
-def fill(network: Network, tensors: Tensors, precision: Precision, source: str) -> Network:
-    """Load `tensors` into `network`, emptying the dict so that no weight is held twice."""
-    layouts = _quantised_layouts(network, tensors, precision, source)
-    _swap_in_quantised_layers(network, layouts)
+def fill(
+    network: Network,
+    tensors: Tensors,
+    precision: Precision,
+    source: str,
+    unused: Sequence[str] = (),
+) -> Network:
+    """Load `tensors` into `network`, emptying the dict so that no weight is held twice.
+
+    A tensor that the network has no place for is an error, unless a glob in `unused` matches it.
+    """
+    with reading(f"the weights of {source}"):
+        if layouts := _quantised_layouts(network, tensors, precision, source):
+            ops.quantize_layers(network, layouts)
     loaded: Tensors = {}
     for name, placeholder in parameters(network).items():
         if name in loaded:
@@ -59,10 +70,11 @@ def fill(network: Network, tensors: Tensors, precision: Precision, source: str) 
             parts = dict(zip((name, f"{layer}.scales", f"{layer}.biases"), packed, strict=True))
         else:
             tensor = _take(tensors, name, placeholder.shape, precision, source)
-            parts = {name: cpu.arrange(mx.contiguous(tensor))}
+            parts = {name: ops.arrange(tensor)}
             del tensor
         mx.eval(parts)
         loaded |= parts
+    _refuse_strangers(tensors, unused, source)
     tensors.clear()
     network.update(tree_unflatten(list(loaded.items())))
     network.eval()
@@ -104,14 +116,11 @@ def _quantised_layouts(
     return stored | wanted
 
 
-def _swap_in_quantised_layers(network: nn.Module, layouts: dict[str, tuple[int, int]]) -> None:
-    swaps = []
-    for name, layer in network.named_modules():
-        if name in layouts:
-            linear = cpu.QuantizedLinear if cpu.active() else nn.QuantizedLinear
-            if isinstance(layer, nn.Linear):
-                swaps.append((name, linear.from_linear(layer, *layouts[name])))
-            else:
-                swaps.append((name, nn.QuantizedEmbedding.from_embedding(layer, *layouts[name])))
-    if swaps:
-        network.update_modules(tree_unflatten(swaps))
+def _refuse_strangers(names: Iterable[str], unused: Sequence[str], source: str) -> None:
+    strangers = sorted(name for name in names if not any(fnmatchcase(name, p) for p in unused))
+    if strangers:
+        others = f" and {len(strangers) - 1} more" if strangers[1:] else ""
+        raise ModelError(
+            f"{source} has the tensor {strangers[0]}{others}, which its configuration has no use "
+            "for. Take the weights and the configuration from the same model."
+        )

@@ -1,4 +1,4 @@
-"""Where a clip has sound, and where that sound is like a voice. No model is involved."""
+"""Where a clip has sound. No model is involved."""
 
 import functools
 
@@ -12,6 +12,9 @@ FRAMES_PER_SECOND = SAMPLE_RATE // FRAME
 _FFT = 512
 _SPEECH_BINS = slice(3, 123)  # 90 to 3800 Hz
 _BANDS = 8
+_SMOOTHING_FRAMES = 2
+_FLOOR_FRAMES = 75  # To either side: any speech pauses within 3 s.
+_ABOVE_FLOOR = 4  # 6 dB
 _FAINTEST_POWER = 1e-9  # 110 dB below full scale
 
 
@@ -19,19 +22,20 @@ class Activity:
     """Measures of one clip, a value every 20 ms. All are relative, so gain does not matter."""
 
     def __init__(self, samples: Samples) -> None:
-        frames = max(1, -(-len(samples) // FRAME))
+        frames = frame_count(samples)
         padded = np.pad(samples, (0, max(_FFT, frames * FRAME) - len(samples)))
         self._recorded: np.ndarray = (padded[: frames * FRAME] != 0).reshape(frames, -1).sum(1) > 0
         # Windows stay inside the clip: where its edge cuts a hum, they would hear a click.
         starts = np.arange(frames) * FRAME - (_FFT - FRAME) // 2
         starts = starts.clip(0, max(0, len(samples) - _FFT))
         windows = sliding_window_view(padded, _FFT)[starts] * np.hanning(_FFT)
-        self._power = np.abs(np.fft.rfft(windows)[:, _SPEECH_BINS]) ** 2 + _FAINTEST_POWER
+        self.power = np.abs(np.fft.rfft(windows)[:, _SPEECH_BINS]) ** 2 + _FAINTEST_POWER
+        """(frames, bins) of the speech band."""
 
     @functools.cached_property
     def level(self) -> np.ndarray:
         """(frames,) loudness of the speech band in dB."""
-        return 10 * np.log10(around(self._power.sum(axis=1), 1).mean(axis=-1))
+        return 10 * np.log10(around(self.power.sum(axis=1), 1).mean(axis=-1))
 
     @functools.cached_property
     def sound(self) -> np.ndarray:
@@ -39,41 +43,27 @@ class Activity:
 
         Silence, hiss and hum fail this test. Speech passes it even under noise as loud as itself.
         """
-        bands = self._power.reshape(len(self._power), _BANDS, -1).sum(axis=-1)
+        bands = self.power.reshape(len(self.power), _BANDS, -1).sum(axis=-1)
         # Digital silence says nothing about the noise floor, so it is left out.
         recorded = self._recorded[:, None]
-        smooth = around(bands * recorded, 2).sum(-1) / np.maximum(around(recorded, 2).sum(-1), 1)
-        floor = around(np.where(recorded, smooth, np.inf), 75).min(axis=-1)
-        return (smooth > 4 * floor).any(axis=1)
+        smooth = mean_around(bands, recorded, _SMOOTHING_FRAMES)
+        floor = around(np.where(recorded, smooth, np.inf), _FLOOR_FRAMES).min(axis=-1)
+        return (smooth > _ABOVE_FLOOR * floor).any(axis=1)
 
-    @functools.cached_property
-    def voice(self) -> np.ndarray:
-        """(frames,) bool: sound that pulses in syllables, with harmonics that keep moving.
 
-        Notes hold their harmonics, and clatter has none. Whispering and speech under loud music
-        fail too, so this alone never discards anything.
-        """
-        spectrum = np.log(self._power[:, :64])
-        harmonics = spectrum - around(spectrum.T, 4).mean(axis=-1).T
-        harmonics /= np.linalg.norm(harmonics, axis=1, keepdims=True) + 1e-9
-        loud = self.sound & (self.level > around(self.level, 25).max(axis=-1) - 15)
-
-        def persistence(lag: int) -> np.ndarray:
-            later = np.pad(harmonics, [(0, lag), (0, 0)])[lag:]
-            alike = (harmonics * later).sum(axis=1) * loud
-            return around(alike, 35).sum(axis=-1) / np.maximum(around(loud, 35).sum(axis=-1), 1)
-
-        brief, held = persistence(1), persistence(4)
-        baseline = around(around(self.level, 12).min(axis=-1), 12).max(axis=-1)
-        pulses = around(self.level - baseline, 25).max(axis=-1) > 6
-        moving = (held < np.maximum(0.25, 0.52 * brief)) & (brief > held + 0.06)
-        return self.sound & pulses & moving
+def frame_count(samples: Samples) -> int:
+    return max(1, -(-len(samples) // FRAME))
 
 
 def around(values: np.ndarray, reach: int) -> np.ndarray:
     """(frames, ...) to a (frames, ..., 2 * reach + 1) view of each frame's neighbours."""
     widths = [(reach, reach)] + [(0, 0)] * (values.ndim - 1)
     return sliding_window_view(np.pad(values, widths, mode="edge"), 2 * reach + 1, axis=0)
+
+
+def mean_around(values: np.ndarray, counted: np.ndarray, reach: int) -> np.ndarray:
+    """(frames, ...) to each frame's mean over those of its neighbours that are `counted`."""
+    return around(values * counted, reach).sum(-1) / np.maximum(around(counted, reach).sum(-1), 1)
 
 
 def runs(mask: np.ndarray) -> list[tuple[int, int]]:

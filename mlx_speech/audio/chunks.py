@@ -4,15 +4,23 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mlx_speech.audio import SAMPLE_RATE, Samples
-from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, Activity, around, runs
+from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, Activity, around, frame_count, runs
 
 _MARGIN_FRAMES = 20  # Quiet kept beside sound, for soft onsets and endings.
 _EARLIEST_CUT = 0.6  # As a share of the window.
 _DB_FOR_A_FULL_WINDOW = 6.0  # How much louder a pause may be for coming late.
+
+
+class Marks(NamedTuple):
+    """A detector's (frames,) probability of speech, from sample `offset` of the recording on."""
+
+    offset: int
+    speech: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +29,7 @@ class Chunk:
 
     offset: int
     samples: Samples
+    marks: Marks | None = None
 
     @property
     def start(self) -> float:
@@ -34,9 +43,26 @@ class Chunk:
     def activity(self) -> Activity:
         return Activity(self.samples)
 
+    @functools.cached_property
+    def speech(self) -> np.ndarray:
+        """(frames,) the probability of speech. Until a detector has heard the chunk, it is 1."""
+        frames = np.arange(frame_count(self.samples))
+        if self.marks is None:
+            return np.ones(len(frames))
+        first = (self.offset - self.marks.offset) // FRAME
+        return self.marks.speech.take(first + frames, mode="clip")
+
+    @functools.cached_property
+    def voice(self) -> np.ndarray:
+        """(frames,) bool: sound that is likely to be speech."""
+        return self.activity.sound & (self.speech >= 0.5)
+
+    def marked(self, speech: np.ndarray) -> "Chunk":
+        return Chunk(self.offset, self.samples, Marks(self.offset, speech))
+
     def part(self, first: int, stop: int | None = None) -> "Chunk":
         """The samples from `first` up to `stop`, counted from this chunk's start."""
-        return Chunk(self.offset + first, self.samples[first:stop])
+        return Chunk(self.offset + first, self.samples[first:stop], self.marks)
 
     def frames(self, start: float, end: float) -> slice:
         """The activity frames between two times, counted from this chunk's start."""
@@ -70,7 +96,7 @@ class Chunk:
         return [part for first, stop in edges if (part := self.part(first, stop).trimmed())]
 
 
-def cut(blocks: Iterable[Samples], window_seconds: float, offset: int = 0) -> Iterator[Chunk]:
+def windows(blocks: Iterable[Samples], window_seconds: float, offset: int = 0) -> Iterator[Chunk]:
     """Chunks of at most `window_seconds`, whatever the sizes of the blocks."""
     window = int(window_seconds * SAMPLE_RATE)
     pending: list[Samples] = []

@@ -4,7 +4,7 @@ import numpy as np
 import soxr
 
 from mlx_speech.audio import SAMPLE_RATE, Samples
-from mlx_speech.errors import AudioError
+from mlx_speech.core.errors import AudioError
 
 _RATES = range(1_000, 768_001)
 _MOST_CHANNELS = 64

@@ -1,6 +1,7 @@
 """Reading any recording as blocks of 16 kHz mono, with the FFmpeg libraries inside PyAV."""
 
 import contextlib
+import hashlib
 import io
 import itertools
 import logging
@@ -15,12 +16,12 @@ from typing import IO, Any
 import av
 import numpy as np
 
-from mlx_speech import _interrupts
-from mlx_speech._files import expanded
-from mlx_speech._options import check_range
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.mixing import Mixer
-from mlx_speech.errors import AudioError, OptionError
+from mlx_speech.core import interrupts
+from mlx_speech.core.errors import AudioError, OptionError, TooLongError
+from mlx_speech.core.files import expanded
+from mlx_speech.core.options import check_range
 
 logger = logging.getLogger(__name__)
 
@@ -72,11 +73,29 @@ class AudioReader:
                 *(self.name, self.seconds_read),
             )
 
+    def digest(self) -> str | None:
+        """Of the input's content. None if it cannot be read; `blocks` will then say why."""
+        source: Any = self._source
+        is_path = isinstance(source, str | os.PathLike)
+        with contextlib.suppress(OSError, AudioError):
+            if not self._is_encoded:
+                array = np.ascontiguousarray(self._array())
+                digest = hashlib.sha256(f"{array.dtype} {array.shape} {self._sample_rate}".encode())
+                digest.update(array.data)
+                return digest.hexdigest()
+            if not (is_path or hasattr(source, "read")):
+                return hashlib.sha256(source).hexdigest()
+            if not is_path or expanded(source).is_fifo() or expanded(source).is_char_device():
+                raise OptionError(f"{self.name} is a stream, which cannot be resumed. Give a path.")
+            with expanded(source).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        return None
+
     def _check_length(self, seconds: float) -> None:
         if self._max_seconds and seconds > self._max_seconds:
             raise TooLongError(f"{self.name} is longer than {self._max_seconds:g} s. Split it.")
 
-    def _sliced(self) -> Iterator[Samples]:
+    def _array(self) -> np.ndarray:
         source: Any = self._source
         try:
             array = np.asarray(source)
@@ -84,6 +103,10 @@ class AudioReader:
             raise AudioError(f"{self.name} is not an array of samples: {error}") from error
         if array.ndim == 0:
             raise AudioError(f"Cannot read {source!r}. Give a path, bytes, a file or an array.")
+        return array
+
+    def _sliced(self) -> Iterator[Samples]:
+        array = self._array()
         if array.ndim == 2 and array.shape[0] < array.shape[1]:
             array = array.T
         if (
@@ -102,7 +125,7 @@ class AudioReader:
         try:
             with self._open() as file:
                 self._inspect(file)
-                yield from _interrupts.between(self._unpacked(file))
+                yield from interrupts.between(self._unpacked(file))
         except av.FFmpegError as error:
             raise AudioError(
                 f"{self.name} is not audio in a known format, or is cut off before its index. "
@@ -195,8 +218,12 @@ class AudioReader:
         self._damaged |= failure is not None
 
 
-class TooLongError(AudioError):
-    """The input passed the reader's `max_seconds`."""
+def load_audio(audio: AudioSource, *, sample_rate: float | None = None) -> Samples:
+    """A whole recording as the models hear it: mono float32 samples at 16 kHz.
+
+    sample_rate: the rate of `audio`, if that is an array.
+    """
+    return np.concatenate(list(AudioReader(audio, sample_rate).blocks()))
 
 
 def _with_holes_filled(

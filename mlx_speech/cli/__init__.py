@@ -5,10 +5,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mlx_speech import __version__, _interrupts
+from mlx_speech import __version__
 from mlx_speech.cli import console
 from mlx_speech.cli.arguments import Parser
-from mlx_speech.errors import MlxSpeechError, OptionError
+from mlx_speech.core import interrupts
+from mlx_speech.core.errors import MlxSpeechError, OptionError
 
 # Each command is a module with `describe(parser)` and `run(arguments) -> exit status`. They import
 # MLX only inside `run`, which keeps `--help` instant.
@@ -27,7 +28,7 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     console.set_up()
     try:
-        with _interrupts.unmasked():
+        with interrupts.unmasked():
             return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except MlxSpeechError as error:
         console.report(error)

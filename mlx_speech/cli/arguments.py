@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from mlx_speech._options import TranscribeOptions
-from mlx_speech.errors import OptionError
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.options import TranscribeOptions
 
 
 class Parser(argparse.ArgumentParser):
@@ -70,6 +70,13 @@ def add_decoding(parser: Parser) -> None:
     add("--temperature", type=_numbers, metavar="T[,T...]", help="several: tried in turn")
     add("--max-tokens", type=int, metavar="N", help="per chunk")
     add_sampling(parser)
+    add_detector(parser)
+
+
+def add_detector(parser: Parser) -> None:
+    parser.add_argument(
+        "--vad", metavar="MODEL", help="the voice detector: a name, hub id or folder"
+    )
 
 
 def add_sampling(parser: Parser) -> None:

@@ -4,9 +4,9 @@ import argparse
 import json
 from pathlib import Path
 
-from mlx_speech._files import write_text
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
+from mlx_speech.core.files import write_text
 
 _OPTIONS = ("text", "steps", "seed", "tolerance", "runtime", "compute_units")
 
@@ -34,15 +34,14 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mlx_speech.coreml.comparison import compare
-    from mlx_speech.coreml.report import table
+    from mlx_speech import compare
 
     options = shared.given(arguments, *_OPTIONS) | shared.load_options(arguments)
     with console.progress() as show:
         show("Comparing", 0, None)
         result = compare(arguments.model, arguments.package, **options)
     console.write(
-        json.dumps(result.to_dict(), indent=2) + "\n" if arguments.json else table(result)
+        json.dumps(result.to_dict(), indent=2) + "\n" if arguments.json else result.to_text()
     )
     if arguments.report:
         write_text(arguments.report, result.to_html())

@@ -1,12 +1,14 @@
 """Results go to standard output; messages and progress go to standard error."""
 
 import contextlib
+import datetime
 import io
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator
 
-from mlx_speech.errors import OutputError
+from mlx_speech.core.errors import OutputError
 
 ShowProgress = Callable[[str, float, float | None], None]
 """Takes a label, the amount done, and the total if it is known."""
@@ -57,14 +59,35 @@ def progress() -> Iterator[ShowProgress]:
     columns = (
         bars.SpinnerColumn(),
         bars.TextColumn("{task.description}", markup=False),
-        *(bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn()),
+        *(bars.BarColumn(), bars.TaskProgressColumn(), bars.TextColumn("{task.fields[left]}")),
     )
     console = Console(stderr=True, soft_wrap=True)
     # Results pass through the bar's console only when they share its terminal.
     with bars.Progress(
         *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda label, done, total: bar.update(
-            task, description=label, completed=done, total=total
-        )
+        task, clock = bar.add_task("", total=None, left=""), _Clock()
+
+        def show(label: str, done: float, total: float | None) -> None:
+            left = clock.left(label, done, total)
+            bar.update(task, description=label, completed=done, total=total, left=left)
+
+        yield show
+
+
+class _Clock:
+    """Rich's own estimate needs several steps in half a minute, and a batch can take longer."""
+
+    def __init__(self) -> None:
+        self._starts: dict[str, tuple[float, float]] = {}
+
+    def left(self, label: str, done: float, total: float | None) -> str:
+        if total is None:
+            return ""
+        # A resumed job starts with some of its work done.
+        now = time.monotonic()
+        began, done_before = self._starts.setdefault(label, (now, done))
+        if done <= done_before:
+            return ""
+        seconds = (now - began) * (total - done) / (done - done_before)
+        return f"{datetime.timedelta(seconds=round(seconds))} left"

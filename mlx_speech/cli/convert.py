@@ -17,7 +17,7 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mlx_speech._conversion import convert
+    from mlx_speech import convert
 
     folder = convert(arguments.source, arguments.output, **shared.load_options(arguments))
     console.write(f"{folder}\n")

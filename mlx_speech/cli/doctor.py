@@ -24,8 +24,10 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from mlx_speech.backend import diagnosis
+
     problems = 0
-    for subject, found, remedy in (*_software(), *_device(), *_model_cache()):
+    for subject, found, remedy in (*_software(), *diagnosis.findings(), *_model_cache()):
         print(f"{subject:10}{found}")
         if remedy:
             print(f"{'':10}problem: {remedy}")
@@ -55,34 +57,6 @@ def _software() -> Iterator[Finding]:
     for extra, module in _EXTRAS.items():
         missing = f"not installed; in the checkout, `pip install '.[{extra}]'`"
         yield extra, "installed" if importlib.util.find_spec(module) else missing, None
-
-
-def _device() -> Iterator[Finding]:
-    import mlx.core as mx
-
-    from mlx_speech.runtime import blas, cpu, device
-
-    kind = "CPU" if device.on_cpu() else "GPU"
-    name = mx.device_info().get("device_name", "")
-    no_metal = sys.platform == "darwin" and device.on_cpu()
-    remedy = "MLX found no Metal GPU. Update macOS, and run outside a virtual machine."
-    yield (
-        "device",
-        f"{kind} {name}, {device.memory_bytes() / 2**30:.0f} GB",
-        remedy if no_metal else None,
-    )
-    if not cpu.active():
-        yield "BLAS", "not used on a GPU" if kind == "GPU" else "Accelerate", None
-    elif device.has_fast_blas():
-        yield "BLAS", "OpenBLAS" if blas.openblas() else "from LD_PRELOAD", None
-    else:
-        yield "BLAS", "reference (slow)", device.SLOW_BLAS
-    if cpu.active():
-        yield (
-            "compiler",
-            shutil.which("g++") or "no g++, so activations run unfused and slower",
-            None,
-        )
 
 
 def _model_cache() -> Iterator[Finding]:

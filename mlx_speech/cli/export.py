@@ -17,7 +17,7 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mlx_speech.coreml.export import export
+    from mlx_speech import export
 
     options = shared.given(arguments, "context", "weights") | shared.load_options(arguments)
     with console.progress() as show:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlx_speech._files import expanded
-from mlx_speech.errors import AudioError
+from mlx_speech.core.errors import AudioError
+from mlx_speech.core.files import expanded
 
 _MEDIA_SUFFIXES = frozenset(
     f".{suffix}"

@@ -14,16 +14,16 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from mlx_speech import _interrupts
-from mlx_speech._options import Options
-from mlx_speech._words import ends_sentence
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
-from mlx_speech.errors import AudioError, OptionError
-from mlx_speech.writers.formats import rounded
+from mlx_speech.core import interrupts
+from mlx_speech.core.errors import AudioError, OptionError
+from mlx_speech.core.options import Options
+from mlx_speech.core.results import rounded
+from mlx_speech.text.sentences import ends_sentence
 
 if TYPE_CHECKING:
-    from mlx_speech.types import LiveUpdate
+    from mlx_speech import LiveUpdate
 
 _CONTAINERS = (b"RIFF", b"fLaC", b"OggS", b"FORM", b"caff")
 _MOST_BYTES_AT_ONCE = 2**20
@@ -52,7 +52,7 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mlx_speech._loading import load_transcriber
+    from mlx_speech import load_transcriber
 
     options = shared.decoding_options(arguments)
     Options.parse(options)
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     # Ctrl-C ends the input instead of the program, so that the last words are still committed.
     stop = threading.Event()
-    with _interrupts.intercepted(lambda _: stop.set()), source as blocks:
+    with interrupts.intercepted(lambda _: stop.set()), source as blocks:
         for pcm in _gathered(blocks, stop):
             if update := session.feed(pcm):
                 show(update, False)

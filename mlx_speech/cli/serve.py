@@ -6,10 +6,10 @@ import math
 import os
 import socket
 
-from mlx_speech._options import check_range
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
-from mlx_speech.errors import MlxSpeechError
+from mlx_speech.core.errors import MlxSpeechError
+from mlx_speech.core.options import check_range
 
 _KEY_VARIABLE = "MLX_SPEECH_API_KEY"
 
@@ -22,6 +22,7 @@ def describe(parser: shared.Parser) -> None:
     shared.add_precision(parser)
     shared.add_checkpoint(parser)
     shared.add_voice_parts(parser)
+    shared.add_detector(parser)
     add("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine only")
     add("--port", type=int, default=8000, help="default: 8000; 0 picks a free one")
     add("--api-key", default=os.environ.get(_KEY_VARIABLE), help=f"default: ${_KEY_VARIABLE}")
@@ -53,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         limits = Limits(
             int(arguments.max_upload_mb * 2**20), arguments.max_duration, arguments.max_queue
         )
-        with Worker(lambda: load_models(names, options)) as worker:
+        with Worker(lambda: load_models(names, options, arguments.vad)) as worker:
             app = create_app(worker, limits, arguments.api_key)
             listener.listen(1024)
             host = f"[{address}]" if ":" in address else address

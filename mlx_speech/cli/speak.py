@@ -1,15 +1,17 @@
 """`mlx-speech speak`."""
 
 import argparse
+import functools
 import sys
 from pathlib import Path
 
-from mlx_speech._files import read_text
+import mlx_speech
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
-from mlx_speech.errors import OptionError
-
-_SPEAK_OPTIONS = ("voice", "temperature", "top_k", "top_p", "seed", "noise_scale", "max_tokens")
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.files import read_text
+from mlx_speech.core.formats import audio_format
+from mlx_speech.core.speaking import SpeakOptions, check_text
 
 
 def describe(parser: shared.Parser) -> None:
@@ -30,17 +32,14 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mlx_speech._loading import load_speaker
-    from mlx_speech.audio.speech import audio_format
-    from mlx_speech.pipeline.speaker import check_text
-
     audio_format(arguments.output.suffix)
     text = _text(arguments)
     check_text(text)
-    model = load_speaker(arguments.model, **shared.load_options(arguments))
+    model = mlx_speech.load_speaker(arguments.model, **shared.load_options(arguments))
+    options = shared.given(arguments, *SpeakOptions.__annotations__)
     with console.progress() as show:
         show("Speaking", 0, None)
-        speech = model._speak(text, shared.given(arguments, *_SPEAK_OPTIONS), show)
+        speech = model.speak(text, progress=functools.partial(show, "Speaking"), **options)
     speech.save(arguments.output)
     return 0
 

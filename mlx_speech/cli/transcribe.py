@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
+import functools
 import hashlib
+import itertools
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from mlx_speech._files import write_text, writing
-from mlx_speech._options import Options
+import mlx_speech
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
 from mlx_speech.cli.inputs import Input, find_inputs
-from mlx_speech.errors import AudioError, MlxSpeechError, OptionError
-from mlx_speech.writers.formats import FORMATS, SUBTITLES, format_transcript
-
-if TYPE_CHECKING:
-    from mlx_speech.pipeline.job import Job
-    from mlx_speech.pipeline.transcriber import Transcriber
-    from mlx_speech.types import Transcript
+from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError
+from mlx_speech.core.files import write_text, writing
+from mlx_speech.core.formats import SUBTITLE_FORMATS, TRANSCRIPT_FORMATS
+from mlx_speech.core.options import Options
 
 
 def describe(parser: shared.Parser) -> None:
@@ -31,7 +28,7 @@ def describe(parser: shared.Parser) -> None:
     )
     shared.add_model(parser, "auto")
     shared.add_checkpoint(parser)
-    add("-f", "--output-format", choices=(*FORMATS, "all"), default="txt")
+    add("-f", "--output-format", choices=(*TRANSCRIPT_FORMATS, "all"), default="txt")
     add(
         "-o",
         "--output-dir",
@@ -49,8 +46,10 @@ def describe(parser: shared.Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     folder: Path | None = arguments.output_dir
-    formats = FORMATS if arguments.output_format == "all" else (arguments.output_format,)
-    options = Options.parse(shared.decoding_options(arguments))
+    formats = TRANSCRIPT_FORMATS if arguments.output_format == "all" else (arguments.output_format,)
+    options = shared.decoding_options(arguments)
+    # A typo should not cost a download, and a file of hotwords is read only once.
+    options["hotwords"] = dict(Options.parse(options).hotwords)
     inputs, errors = find_inputs(arguments.inputs)
     if not folder:
         _check_fits_standard_output(arguments, len(inputs))
@@ -64,11 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
 
-    from mlx_speech._loading import load_transcriber
-
-    model = load_transcriber(arguments.model, **shared.load_options(arguments))
-    model._router.check(options)
-    options = model._for_formats(options, formats)
+    model = mlx_speech.load_transcriber(arguments.model, **shared.load_options(arguments))
+    # Cues are cut between words, so subtitles ask for word times where the model has them.
+    options["word_timestamps"] |= model.times_words and not SUBTITLE_FORMATS.isdisjoint(formats)
     failures = _transcribe_all(model, inputs, options, arguments, formats)
     # Journals outlive their files' outputs, so that a stopped batch redoes no finished file.
     for each in inputs if folder else ():
@@ -81,7 +78,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _check_fits_standard_output(arguments: argparse.Namespace, count: int) -> None:
     if arguments.skip_existing:
         raise OptionError("--skip-existing looks in the output folder. Give --output-dir.")
-    if arguments.output_format == "all" or (count > 1 and arguments.output_format in SUBTITLES):
+    if arguments.output_format == "all" or (
+        count > 1 and arguments.output_format in SUBTITLE_FORMATS
+    ):
         raise OptionError("This would write several files. Give --output-dir.")
 
 
@@ -97,74 +96,67 @@ def _unfinished(inputs: list[Input], folder: Path, formats: tuple[str, ...]) -> 
 
 
 def _transcribe_all(
-    model: Transcriber,
+    model: mlx_speech.Transcriber,
     inputs: list[Input],
-    options: Options,
+    options: dict[str, Any],
     arguments: argparse.Namespace,
     formats: tuple[str, ...],
 ) -> dict[Input, MlxSpeechError]:
     """Returns the inputs that failed."""
-    from mlx_speech.pipeline import job
-
     failures = {}
     with console.progress() as show:
-        position = 0
 
-        def show_job(work: Job) -> None:
-            label = (
-                f"{position + 1}/{len(inputs)} " * (len(inputs) > 1) + Path(work.reader.name).name
-            )
-            show(label, work.seconds_done, work.reader.expected_seconds)
+        def start(number: int, each: Input) -> mlx_speech.Job:
+            label = f"{number}/{len(inputs)} " * (len(inputs) > 1) + (each.path or each.name).name
+            progress = functools.partial(show, label)
+            return _start(model, each, arguments.output_dir, options | {"progress": progress})
 
         show(str(inputs[0].name), 0, None)
-        jobs = (_job(model, each, options, arguments.output_dir) for each in inputs)
-        for position, work in enumerate(job.run(jobs, show_job)):
+        jobs = itertools.starmap(start, enumerate(inputs, 1))
+        for each, work in zip(inputs, model.finish(jobs), strict=True):
             try:
-                _deliver(work, inputs[position], arguments, formats, headed=len(inputs) > 1)
+                _deliver(work, each, arguments, formats, headed=len(inputs) > 1)
             except MlxSpeechError as error:
                 console.report(error)
-                failures[inputs[position]] = error
+                failures[each] = error
     return failures
 
 
 def _deliver(
-    work: Job, each: Input, arguments: argparse.Namespace, formats: tuple[str, ...], *, headed: bool
+    work: mlx_speech.Job,
+    each: Input,
+    arguments: argparse.Namespace,
+    formats: tuple[str, ...],
+    *,
+    headed: bool,
 ) -> None:
-    if work.error:
-        raise work.error
+    transcript = work.result()
     if not work.segments:
-        console.say(f"No speech found in {work.reader.name}.")
+        console.say(f"No speech found in {work.name}.")
     elif headed and not arguments.output_dir:
-        console.say(f"==> {work.reader.name} <==")
+        console.say(f"==> {work.name} <==")
     for suffix in formats:
-        text = _render(work.transcript, suffix, arguments.word_timestamps)
+        text = _render(transcript, suffix, arguments.word_timestamps)
         if arguments.output_dir:
             write_text(each.output(arguments.output_dir, suffix), text)
         else:
             console.write(text)
 
 
-def _render(transcript: Transcript, suffix: str, words_wanted: bool) -> str:
+def _render(transcript: mlx_speech.Transcript, suffix: str, words_wanted: bool) -> str:
     if suffix == "json" and not words_wanted:
         bare = tuple(replace(segment, words=()) for segment in transcript.segments)
         transcript = replace(transcript, segments=bare)
-    return format_transcript(transcript, suffix)
+    return mlx_speech.format_transcript(transcript, suffix)
 
 
-def _job(model: Transcriber, each: Input, options: Options, folder: Path | None) -> Job:
-    from mlx_speech.audio.reader import AudioReader
-    from mlx_speech.pipeline.journal import Journal
-
+def _start(
+    model: mlx_speech.Transcriber, each: Input, folder: Path | None, options: dict[str, Any]
+) -> mlx_speech.Job:
     if each.path is None:
-        return model._job(AudioReader(sys.stdin.buffer, name="standard input"), options)
-    journal = None
-    if folder and each.path.is_file():
-        # An unreadable file gets no journal; the reader will say what is wrong with it.
-        with contextlib.suppress(OSError), each.path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
-            digest.update(ascii((model._identity, replace(options, batch_size=None))).encode())
-            journal = Journal(_journal_path(each, folder), digest.hexdigest())
-    work = model._job(AudioReader(each.path), options, journal)
+        return model.start(sys.stdin.buffer, name="standard input", **options)
+    journal = _journal_path(each, folder) if folder and each.path.is_file() else None
+    work = model.start(each.path, journal=journal, **options)
     if work.seconds_done and not work.finished:
         console.say(f"Resuming {each.path} at {work.seconds_done:.0f} s.")
     return work

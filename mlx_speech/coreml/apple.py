@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mlx_speech.core.errors import ModelError
 from mlx_speech.coreml.package import Package, coremltools
-from mlx_speech.errors import ModelError
 
 COMPUTE_UNITS = ("all", "cpu_only", "cpu_and_gpu", "cpu_and_ne")
 

@@ -1,27 +1,26 @@
-"""`compare`: feed MLX and Core ML the same steps, and find where they part."""
+"""Feed MLX and Core ML the same steps, and find where they part."""
 
 import math
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mlx_speech._files import StrPath, expanded
-from mlx_speech._loading import load_decoder
-from mlx_speech._options import check_range
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.assets.tokenizer import text_encoder
-from mlx_speech.coreml import diagnosis
+from mlx_speech.core.errors import ModelError, OptionError
+from mlx_speech.core.files import StrPath, expanded
+from mlx_speech.core.options import check_range
+from mlx_speech.coreml import diagnosis, report
 from mlx_speech.coreml.apple import COMPUTE_UNITS, AppleRuntime
 from mlx_speech.coreml.graph import Graph
-from mlx_speech.coreml.package import Package, find_package
-from mlx_speech.coreml.results import Comparison, StepResult
+from mlx_speech.coreml.package import Package
+from mlx_speech.coreml.results import Measurements, StepResult
 from mlx_speech.coreml.structure import Structure
-from mlx_speech.errors import ModelError, OptionError
 from mlx_speech.layers.step import DecoderStep
-from mlx_speech.models.registry import Source
 
 REFERENCE = "MIL reference evaluation"
 _DEFAULT_STEPS = 16
@@ -32,27 +31,37 @@ _HALF_TOLERANCE, _QUANTISED_TOLERANCE = 0.03, 0.15
 Inputs = dict[str, np.ndarray]
 
 
-def compare(
-    model: StrPath,
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Measurements):
+    def to_text(self) -> str:
+        """A table of the steps, then the findings."""
+        return report.table(self)
+
+    def to_html(self) -> str:
+        """One self-contained page with plots."""
+        return report.page(self)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The MLX side. It is loaded only once the package has opened."""
+
+    name: str
+    load: Callable[[], DecoderStep]
+    files: Callable[[], Checkpoint]
+
+
+def compare_steps(
+    model: Subject,
     package: StrPath,
     *,
-    text: str | None = None,
-    steps: int | None = None,
-    seed: int = 0,
-    tolerance: float | None = None,
-    runtime: str | None = None,
-    compute_units: str | None = None,
-    dtype: str = "float32",
-    checkpoint: StrPath | None = None,
-    rope_theta: float | None = None,
+    text: str | None,
+    steps: int | None,
+    seed: int,
+    tolerance: float | None,
+    runtime: str | None,
+    compute_units: str | None,
 ) -> Comparison:
-    """Run a checkpoint in MLX and a Core ML package side by side, teacher-forced.
-
-    text: what to feed. Without it, `steps` token ids (16) are drawn with `seed`.
-    tolerance: the largest logit error that passes. By default, 3% of the largest logit.
-    runtime: "coreml", the default on macOS, or "reference".
-    compute_units: for Apple's runtime; all, cpu_only, cpu_and_gpu or cpu_and_ne.
-    """
     check_range("tolerance", tolerance, 0, math.inf)
     check_range("seed", seed, 0, math.inf, whole=True)
     on_apple = _wants_apple(runtime, compute_units)
@@ -60,16 +69,16 @@ def compare(
     signature = opened.signature
     check_range("steps", steps, 1, signature.context, whole=True)
     graph = None if on_apple and opened.compiled else Graph(opened)
-    step = load_decoder(model, dtype=dtype, checkpoint=checkpoint, rope_theta=rope_theta)
+    step = model.load()
     decoder = step._decoder
     structure, notes = _structure(graph)
     if differences := diagnosis.size_differences(decoder, signature, structure):
         raise ModelError(
-            f"{package} has other sizes than {model}: {', '.join(differences)}. "
+            f"{package} has other sizes than {model.name}: {', '.join(differences)}. "
             "Give the checkpoint that it was exported from."
         )
 
-    tokens = _tokens(step, model, checkpoint, text, seed, steps, signature.context)
+    tokens = _tokens(step, model, text, seed, steps, signature.context)
     feeds = _feeds(step, tokens, seed, opened)
     theirs, findings = _with_own_tables(feeds, step, opened)
     side: Any = AppleRuntime(opened, compute_units or "all") if on_apple else graph
@@ -105,7 +114,7 @@ def compare(
     if structure and (damaged := diagnosis.weight_fault(decoder, structure)):
         (findings if findings else notes).append(damaged)
     return Comparison(
-        model=str(model),
+        model=model.name,
         package=str(package),
         runtime=f"Core ML runtime ({compute_units or 'all'})" if on_apple else REFERENCE,
         tolerance=tolerance,
@@ -143,8 +152,7 @@ def _structure(graph: Graph | None) -> tuple[Structure | None, list[str]]:
 
 def _tokens(
     step: DecoderStep,
-    model: StrPath,
-    checkpoint: StrPath | None,
+    model: Subject,
     text: str | None,
     seed: int,
     steps: int | None,
@@ -156,10 +164,8 @@ def _tokens(
     if text is None:
         ids = np.random.default_rng(seed).integers(config.vocab_size, size=context).tolist()
         return [*opening, *ids][: steps or min(_DEFAULT_STEPS, context)]
-    package = find_package(model)
-    files = Checkpoint(package.parent) if package else Source(model, checkpoint).checkpoint
-    if not (path := files.find("tokenizer.json", "tokenizer.model")):
-        raise OptionError(f"{model} has no tokenizer. Leave out the text to feed seeded ids.")
+    if not (path := model.files().find("tokenizer.json", "tokenizer.model")):
+        raise OptionError(f"{model.name} has no tokenizer. Leave out the text to feed seeded ids.")
     encode, added = text_encoder(path)
     if not (ids := encode(text)):
         raise OptionError("The text has no tokens. Give some text, or leave it out.")

@@ -11,58 +11,30 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech._files import StrPath, atomic, expanded, writing
-from mlx_speech._loading import rotary_decoder
-from mlx_speech._options import check_range
 from mlx_speech.assets.weights import parameters
+from mlx_speech.core.files import atomic, writing
 from mlx_speech.coreml.package import coremltools, table_paths
-from mlx_speech.errors import ModelError, OptionError, OutputError
-from mlx_speech.layers.decoder import LONGEST_CONTEXT, RotaryDecoder
-from mlx_speech.layers.step import DEFAULT_CONTEXT, DEFAULT_SPEAKER_DIM, input_shapes
-from mlx_speech.models.registry import Source
-from mlx_speech.runtime.device import Precision
+from mlx_speech.layers.decoder import RotaryDecoder
+from mlx_speech.layers.step import DEFAULT_SPEAKER_DIM, input_shapes
 
 _SMALLEST_SCALE = 2.0**-6
 
 
-def export(
-    model: StrPath,
-    output: StrPath,
-    *,
-    context: int = DEFAULT_CONTEXT,
-    weights: str = "float16",
-    checkpoint: StrPath | None = None,
-    rope_theta: float | None = None,
-) -> Path:
-    """Write `output`, an `.mlpackage`, with its rope tables beside it. Returns its path.
-
-    context: the number of cache slots. weights: float16, or int8 with a scale for each row.
-    """
-    path = expanded(output)
-    check_range("context", context, 2, LONGEST_CONTEXT, whole=True)
-    if weights not in ("float16", "int8"):
-        raise OptionError(f"Unknown weights {weights!r}. Choose float16 or int8.")
-    if path.suffix != ".mlpackage":
-        raise OptionError(f"Cannot export to {path}. End the name in .mlpackage.")
-    if path.exists() and not (path / "Manifest.json").exists():
-        raise OutputError(f"{path} exists and is not a package. Remove it, or choose another name.")
+def write_package(
+    decoder: RotaryDecoder, path: Path, context: int, *, int8: bool, rope_theta: float
+) -> None:
     ct = coremltools()
-    decoder = rotary_decoder(Source(model, checkpoint), Precision(mx.float32), rope_theta)
-    if "scales" in decoder.embed_tokens:
-        raise ModelError(f"{model} is quantised for MLX. Export the original checkpoint.")
-
-    program = _Builder(decoder, context, int8=weights == "int8").program()
+    program = _Builder(decoder, context, int8=int8).program()
     # The converter draws progress bars on standard error.
     with contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
         package = ct.convert(
             program, minimum_deployment_target=ct.target.iOS18, skip_model_load=True
         )
-    package.user_defined_metadata["rope_theta"] = str(rope_theta or decoder.config.rope_theta)
+    package.user_defined_metadata["rope_theta"] = str(rope_theta)
     with atomic(path) as scratch:
         package.save(str(scratch))
         _write_tables(path, [table.astype(np.float16) for table in decoder.rope_tables(context)])
         shutil.rmtree(path, ignore_errors=True)
-    return path
 
 
 def _write_tables(package: Path, tables: list[np.ndarray]) -> None:

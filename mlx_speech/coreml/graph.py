@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from mlx_speech.core.errors import ModelError
 from mlx_speech.coreml.package import Package
-from mlx_speech.errors import ModelError
 
 Values = dict[Any, Any]
 """An array for each MIL variable."""

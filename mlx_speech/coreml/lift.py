@@ -7,14 +7,14 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_speech.assets import weights
+from mlx_speech.backend.device import Precision
+from mlx_speech.core.errors import ModelError
 from mlx_speech.coreml.graph import Graph
 from mlx_speech.coreml.package import Package
 from mlx_speech.coreml.structure import Structure
-from mlx_speech.errors import ModelError
 from mlx_speech.layers import rotary
 from mlx_speech.layers.decoder import DecoderConfig, RotaryDecoder, biased_projections
 from mlx_speech.layers.step import DecoderStep
-from mlx_speech.runtime.device import Precision
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +59,9 @@ def _decoder(structure: Structure, package: Package, precision: Precision) -> Ro
         speaker_dim=package.signature.speaker_dim if "speaker_proj.weight" in found else None,
     )
     tensors = {name: mx.array(np.ascontiguousarray(tensor)) for name, tensor in found.items()}
-    return weights.fill(RotaryDecoder(config), tensors, precision, str(package.path))
+    # A converter gives every product a bias; those that are all zeros are not in `config.biased`.
+    zeros = [name for name, tensor in found.items() if name.endswith(".bias") and not tensor.any()]
+    return weights.fill(RotaryDecoder(config), tensors, precision, str(package.path), zeros)
 
 
 def _verify(step: DecoderStep, graph: Graph) -> None:

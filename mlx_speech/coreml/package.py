@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from mlx_speech import _interrupts
-from mlx_speech._files import StrPath, expanded
 from mlx_speech.assets.checkpoint import read_json, reading
-from mlx_speech.errors import ModelError
+from mlx_speech.core import interrupts
+from mlx_speech.core.errors import ModelError
+from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.layers.step import DEFAULT_CONTEXT, DEFAULT_SPEAKER_DIM, input_shapes
 
 Shapes = dict[str, tuple[int, ...]]
@@ -27,7 +27,7 @@ def coremltools() -> Any:
     # Off a Mac, importing it warns about every native library that it lacks.
     logging.getLogger("coremltools").setLevel(logging.ERROR)
     try:
-        with _interrupts.deferred(), warnings.catch_warnings(action="ignore"):
+        with interrupts.deferred(), warnings.catch_warnings(action="ignore"):
             import coremltools
     except ImportError as error:
         raise ModelError(

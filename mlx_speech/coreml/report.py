@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from mlx_speech.coreml.results import Comparison
+from mlx_speech.coreml.results import Measurements
 
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM, _EDGE = 460, 220, 52, 36, 14
 _COLOURS = ("#1f66c1", "#c2600a")
@@ -23,7 +23,7 @@ tr.failed { background: #fdf0ef }
 """
 
 
-def _rows(comparison: Comparison) -> list[list[str]]:
+def _rows(comparison: Measurements) -> list[list[str]]:
     """The header, then a row for each step."""
     timed = comparison.steps[0].coreml_ms is not None
     header = ["step", "token", "logit error", "KL", "top-1", f"top-{comparison.top_k}"]
@@ -37,14 +37,14 @@ def _rows(comparison: Comparison) -> list[list[str]]:
     return rows
 
 
-def _verdict(comparison: Comparison) -> str:
+def _verdict(comparison: Measurements) -> str:
     if not comparison.passed:
         return "Diverged"
     worst = max(step.max_logit_error for step in comparison.steps)
     return f"Passed: the largest logit error is {worst:.3g}, within {comparison.tolerance:.3g}"
 
 
-def table(comparison: Comparison) -> str:
+def table(comparison: Measurements) -> str:
     rows = _rows(comparison)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
@@ -58,7 +58,7 @@ def table(comparison: Comparison) -> str:
     )
 
 
-def page(comparison: Comparison) -> str:
+def page(comparison: Measurements) -> str:
     steps, layers = comparison.steps, comparison.layers
     errors = [step.max_logit_error for step in steps]
     plots = [

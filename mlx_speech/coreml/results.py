@@ -34,7 +34,7 @@ class LayerResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Measurements:
     model: str
     package: str
     runtime: str
@@ -59,9 +59,3 @@ class Comparison:
         """Plain JSON data, with None for what is not finite."""
         text = json.dumps({"passed": self.passed} | dataclasses.asdict(self))
         return dict(json.loads(text, parse_constant=lambda name: None))
-
-    def to_html(self) -> str:
-        """One self-contained page with plots."""
-        from mlx_speech.coreml.report import page
-
-        return page(self)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mlx_speech.core.errors import ModelError
 from mlx_speech.coreml.graph import Graph, inputs_of
-from mlx_speech.errors import ModelError
 from mlx_speech.layers.step import input_shapes
 
 _PASSIVE = ("cast", "reshape", "squeeze", "expand_dims", "identity")

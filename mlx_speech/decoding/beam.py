@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
+from mlx_speech.backend.ops import by_rows, compiled, logsumexp
 from mlx_speech.decoding.hotwords import ROOT, HotwordTrie
 from mlx_speech.decoding.hypotheses import Hypotheses, Hypothesis
 from mlx_speech.decoding.loop import Stops, read
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import top_k
 from mlx_speech.decoding.stepper import DecodeState, Stepper, rows_to_keep
-from mlx_speech.layers.ops import by_rows, compiled, logsumexp
 
 
 class _Beams(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import mlx.core as mx
 
+from mlx_speech.backend.ops import logsumexp, round_up
 from mlx_speech.decoding.loop import read
 from mlx_speech.decoding.stepper import Stepper
 from mlx_speech.layers.decoder import RotaryDecoder
-from mlx_speech.layers.ops import logsumexp, round_up
 
 _TOKENS_PER_PASS = 512  # Bounds the logits, which are the largest array.
 

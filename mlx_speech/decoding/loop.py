@@ -7,12 +7,12 @@ from typing import cast
 
 import mlx.core as mx
 
+from mlx_speech.backend.ops import compiled, logsumexp
 from mlx_speech.decoding import samplers
 from mlx_speech.decoding.hypotheses import Hypothesis
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import Sampling
 from mlx_speech.decoding.stepper import DecodeState, Stepper, rows_to_keep
-from mlx_speech.layers.ops import compiled, logsumexp
 
 
 @dataclass(frozen=True)

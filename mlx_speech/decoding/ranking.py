@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mlx_speech._options import Options
+from mlx_speech.core.options import Options
+from mlx_speech.core.results import Alternative
 from mlx_speech.decoding.hypotheses import Hypotheses, Hypothesis, row_splits
-from mlx_speech.types import Alternative
 
 TextScorer = Callable[[Sequence[str]], list[float]]
 """Gives the log-probability of each text."""

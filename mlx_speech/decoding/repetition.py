@@ -1,16 +1,12 @@
 """Signs that a decoder is going round in circles."""
 
-import zlib
 from collections.abc import Sequence
+
+from mlx_speech.core.results import compression_ratio
 
 _LONGEST_PERIOD = 32
 _FEWEST_TURNS = 4
 _SHORTEST_LOOP = 48
-
-
-def compression_ratio(text: str) -> float:
-    data = text.encode()
-    return len(data) / len(zlib.compress(data))
 
 
 def is_repetitive(text: str) -> bool:

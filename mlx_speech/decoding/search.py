@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import mlx.core as mx
 
-from mlx_speech._options import Options
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.options import Options
 from mlx_speech.decoding import ranking
 from mlx_speech.decoding.beam import beam_search
 from mlx_speech.decoding.hotwords import HotwordTrie
@@ -15,7 +16,6 @@ from mlx_speech.decoding.repetition import ends_in_loop
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import Sampling
 from mlx_speech.decoding.stepper import DecodeState, Stepper
-from mlx_speech.errors import OptionError
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Protocol
 
 import mlx.core as mx
 
+from mlx_speech.backend.ops import additive_mask, compiled, round_up
 from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
-from mlx_speech.layers.ops import additive_mask, compiled, round_up
 
 _SLOT_BLOCK = 128
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import mlx.core as mx
 
+from mlx_speech.backend.ops import logsumexp
 from mlx_speech.decoding.rules import Rules, ban
-from mlx_speech.layers.ops import logsumexp
 
 _LATEST_FIRST_STEP = 50  # 1.0 s
 _NOTHING = -1

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 
 import mlx.core as mx
 
+from mlx_speech.backend.ops import compiled, logsumexp
 from mlx_speech.decoding.hypotheses import Hypothesis
 from mlx_speech.decoding.loop import read
-from mlx_speech.layers.ops import compiled, logsumexp
 
 _LOOKS_PER_LABEL = 2
 _LABELS_PER_READ = 16

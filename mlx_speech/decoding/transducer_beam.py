@@ -9,12 +9,12 @@ from typing import NamedTuple
 import mlx.core as mx
 import numpy as np
 
+from mlx_speech.backend.ops import compiled, logsumexp, round_up
 from mlx_speech.decoding.hotwords import ROOT, HotwordTrie
 from mlx_speech.decoding.hypotheses import Hypotheses, Hypothesis, row_splits
 from mlx_speech.decoding.loop import read
 from mlx_speech.decoding.samplers import top_k
 from mlx_speech.decoding.transducer import Emission, Transducer
-from mlx_speech.layers.ops import compiled, logsumexp, round_up
 
 _MARGIN = 10.0  # Readings this many nats behind the best are dropped; more, in a wider beam.
 

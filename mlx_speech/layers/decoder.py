@@ -8,13 +8,16 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from mlx_speech._options import check_range
-from mlx_speech.errors import ModelError
-from mlx_speech.layers import ops, rotary
+from mlx_speech.backend import ops
+from mlx_speech.core import sizes
+from mlx_speech.core.errors import ModelError
+from mlx_speech.core.options import check_range
+from mlx_speech.layers import rotary
 from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
 from mlx_speech.layers.rotary import Rotation
 
 LONGEST_CONTEXT = 8192
+UNUSED_TENSORS = ("*rotary_emb.inv_freq",)  # Older transformers stored this table.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,21 +43,23 @@ class DecoderConfig:
         """Sizes come from the configuration; which optional parts exist, from the tensors."""
         if config.get("hidden_act", "silu") != "silu" or config.get("use_sliding_window"):
             raise ModelError("Only SiLU decoders with full attention are supported. Use another.")
-        heads = config["num_attention_heads"]
+        width = sizes.size(config, "hidden_size")
+        heads = sizes.size(config, "num_attention_heads", sizes.HEAD_SIZE)
         rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+        theta = rope.get("rope_theta") or config.get("rope_theta") or 10000.0
         speaker = tensors.get("speaker_proj.weight")
         return cls(
-            vocab_size=config["vocab_size"],
-            hidden_size=config["hidden_size"],
-            intermediate_size=config["intermediate_size"],
-            layers=config["num_hidden_layers"],
+            vocab_size=sizes.size(config, "vocab_size"),
+            hidden_size=width,
+            intermediate_size=sizes.size(config, "intermediate_size"),
+            layers=sizes.size(config, "num_hidden_layers", sizes.LAYERS),
             heads=heads,
-            kv_heads=config.get("num_key_value_heads") or heads,
-            head_dim=config.get("head_dim") or config["hidden_size"] // heads,
-            norm_eps=config.get("rms_norm_eps", 1e-6),
-            rope_theta=rope.get("rope_theta") or config.get("rope_theta") or 10000.0,
+            kv_heads=sizes.heads(config, "num_key_value_heads", heads, default=heads),
+            head_dim=sizes.size(config, "head_dim", sizes.HEAD_SIZE, default=width // heads),
+            norm_eps=sizes.number("rms_norm_eps", config.get("rms_norm_eps", 1e-6), 0, 1),
+            rope_theta=sizes.number("rope_theta", theta, 1, 1e12),
             rope_scaling=rope,
-            trained_context=config.get("max_position_embeddings", LONGEST_CONTEXT),
+            trained_context=sizes.size(config, "max_position_embeddings", 2**31, LONGEST_CONTEXT),
             biased=biased_projections(tensors),
             tied="lm_head.weight" not in tensors,
             speaker_dim=None if speaker is None else speaker.shape[1],

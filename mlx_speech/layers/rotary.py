@@ -7,7 +7,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech.errors import ModelError
+from mlx_speech.core.errors import ModelError
 
 
 def frequencies(head_dim: int, theta: float, scaling: Mapping[str, Any]) -> np.ndarray:
@@ -33,7 +33,10 @@ def tables(frequencies: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray
 
 
 class Rotation:
-    """Turns element j of each head with element j + head_dim / 2."""
+    """Turns element j of each head with element j + head_dim / 2.
+
+    Not `mx.fast.rope`: that takes no tables, and works its angles out again in every layer.
+    """
 
     def __init__(self, cos: mx.array, sin: mx.array) -> None:
         """cos, sin: (rows, n, head_dim), or broadcastable to that."""

@@ -8,10 +8,10 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech.errors import OptionError
+from mlx_speech.backend.ops import compiled
+from mlx_speech.core.errors import OptionError
 from mlx_speech.layers.cache import Buffers, KVCache
 from mlx_speech.layers.decoder import RotaryDecoder
-from mlx_speech.layers.ops import compiled
 from mlx_speech.layers.rotary import Rotation
 
 DEFAULT_CONTEXT = 512

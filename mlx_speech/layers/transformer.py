@@ -5,7 +5,7 @@ import math
 import mlx.core as mx
 import mlx.nn as nn
 
-from mlx_speech.layers import ops
+from mlx_speech.backend import ops
 
 
 class Attention(nn.Module):

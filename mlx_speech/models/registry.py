@@ -1,83 +1,92 @@
-"""Which family a model's files belong to, and the class that runs it."""
+"""The families of each kind of model. A new family is one folder and one line here."""
 
-import importlib
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
-from mlx_speech._files import StrPath
-from mlx_speech.assets.bundle import Bundle, find_bundle
-from mlx_speech.assets.checkpoint import Checkpoint
-from mlx_speech.errors import ModelError, OptionError
-from mlx_speech.models.rotary import SPEAKER_FILES
-from mlx_speech.runtime.device import Precision
+from mlx_speech.backend import device
+from mlx_speech.backend.device import Precision
+from mlx_speech.core.errors import ModelError, OptionError
+from mlx_speech.layers.decoder import RotaryDecoder
+from mlx_speech.models import rotary
+from mlx_speech.models.audio8.recognizer import Audio8Recognizer, load_audio8_decoder
+from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
+from mlx_speech.models.plapre.synthesizer import Plapre
+from mlx_speech.models.protocols import Model, Recognizer, Synthesizer, VoiceDetector
+from mlx_speech.models.source import ROTARY_TYPES, SPEAKING_DECODER, Source
+from mlx_speech.models.spectral.detector import SpectralDetector
+from mlx_speech.models.whisper.recognizer import WhisperRecognizer
 
-# By `model_type`. A family's module is imported only when one of its models loads.
-_RECOGNIZERS = {
-    "whisper": "whisper.recognizer.WhisperRecognizer",
-    "parakeet_tdt": "parakeet.recognizer.ParakeetRecognizer",
-    "arkasr": "audio8.recognizer.Audio8Recognizer",
+Kind = TypeVar("Kind", covariant=True)
+
+
+@dataclass(frozen=True)
+class Family(Generic[Kind]):
+    load: Callable[[Source, Precision], Kind]
+    parts: tuple[str, ...] = ()
+    """The fields of `Parts` that it honours."""
+
+
+# Each family encodes to a type of its own, and keeps its voices in one.
+RECOGNIZERS: dict[str, Family[Recognizer[Any]]] = {
+    "whisper": Family(WhisperRecognizer),
+    "parakeet_tdt": Family(ParakeetRecognizer),
+    "arkasr": Family(Audio8Recognizer),
 }
-ROTARY = ("llama", "qwen2")
+SYNTHESIZERS: dict[str, Family[Synthesizer[Any]]] = {
+    SPEAKING_DECODER: Family(Plapre, ("codec", "vocoder", "rope_theta")),
+}
+DETECTORS: dict[str, Family[VoiceDetector]] = {}
+DECODERS: dict[str, Family[RotaryDecoder]] = {
+    **dict.fromkeys((*ROTARY_TYPES, SPEAKING_DECODER), Family(rotary.load, ("rope_theta",))),
+    "arkasr": Family(load_audio8_decoder, ("rope_theta",)),
+}
+BUILT_IN_DETECTORS: dict[str, Callable[[], VoiceDetector]] = {"spectral": SpectralDetector}
+"""By name. These have no files."""
 
 
-class Source:
-    """A model's files: a checkpoint and, for Audio8, perhaps an asset bundle."""
+def recognizer(source: Source, precision: Precision) -> Recognizer[Any]:
+    return _load(
+        RECOGNIZERS, source, precision, "is no recogniser. Use Whisper, Parakeet or Audio8"
+    )
 
-    def __init__(self, model: StrPath, checkpoint: StrPath | None = None) -> None:
-        self.checkpoint = Checkpoint(model)
-        folder = find_bundle(self.checkpoint.folder)
-        self.bundle = Bundle(folder) if folder else None
-        if checkpoint is not None and not folder:
-            raise OptionError(f"checkpoint goes with an asset bundle, and {model} is not one.")
-        if folder:
-            has_networks = (folder / "model.safetensors").exists()
-            self.checkpoint = Checkpoint(checkpoint or (folder if has_networks else "audio8"))
-        self.family = _family(self.checkpoint)
-        if folder and self.family != "arkasr":
-            raise ModelError(f"{self.checkpoint.name} does not go with a bundle. Use Audio8's.")
 
-    @property
-    def speaks(self) -> bool:
-        if self.family not in ROTARY:
-            return False
-        if self.checkpoint.converted:
-            return bool(self.checkpoint.config["mlx_speech"].get("speaks"))
-        if self.checkpoint.find(*SPEAKER_FILES):
-            return True
+def synthesizer(source: Source, precision: Precision) -> Synthesizer[Any]:
+    return _load(SYNTHESIZERS, source, precision, "cannot speak. Use a Plapre model")
+
+
+def detector(source: Source, precision: Precision) -> VoiceDetector:
+    return _load(DETECTORS, source, precision, "is no voice detector. Leave out vad")
+
+
+def decoder(source: Source, precision: Precision) -> RotaryDecoder:
+    refusal = "has no rotary decoder. Use Llama, Qwen2, Plapre or Audio8"
+    return _load(DECODERS, source, precision, refusal)
+
+
+def any_model(source: Source, precision: Precision) -> Model:
+    text_models = dict.fromkeys(ROTARY_TYPES, Family(rotary.TextModel))
+    families: dict[str, Family[Model]] = {**text_models, **DETECTORS, **SYNTHESIZERS, **RECOGNIZERS}
+    return _load(families, source, precision, "cannot be converted. Use it as it is")
+
+
+def _load(
+    families: Mapping[str, Family[Kind]], source: Source, precision: Precision, refusal: str
+) -> Kind:
+    name = source.checkpoint.name
+    if family := families.get(source.family):
+        if refused := [part for part in source.parts.given() if part not in family.parts]:
+            raise OptionError(f"{name} takes no {refused[0]}: that is for Plapre. Leave it out.")
+        device.prepare()
+        return family.load(source, precision)
+    if source.family in ROTARY_TYPES:
         raise ModelError(
-            f"{self.checkpoint.name} has no speaker_proj.pt, so it is a text model. Use it as lm "
-            "or with load_decoder; if it is Plapre, finish its download."
+            f"{name} has no speaker_proj.pt or no tokenizer.json, so it is a text model. Use it "
+            "as lm or with load_decoder; if it is Plapre, finish its download."
         )
-
-    def recognizer(self, precision: Precision, *, as_stored: bool = False) -> Any:
-        """`as_stored` keeps the files' dtype unless `precision` names one."""
-        if self.family not in _RECOGNIZERS:
-            raise ModelError(
-                f"{self.checkpoint.name} is no recogniser. Use Whisper, Parakeet or Audio8."
-            )
-        module, name = f"mlx_speech.models.{_RECOGNIZERS[self.family]}".rsplit(".", 1)
-        build = getattr(importlib.import_module(module), name)
-        precision = precision if as_stored else precision.or_default(build.GPU_DTYPE)
-        return build(self.checkpoint, precision, *filter(None, [self.bundle]))
-
-    def fingerprint(self) -> str:
-        """Changes when any file that loading has read does."""
-        files = [*self.checkpoint.used.values()]
-        files += self.bundle.folder.glob("*.*") if self.bundle else ()
-        stats = ((file.resolve(), file.stat()) for file in sorted(files))
-        return ascii([(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats])
-
-
-def _family(checkpoint: Checkpoint) -> str:
-    config = checkpoint.config
-    # The MLX layouts of Whisper and Parakeet name no model type.
-    if "n_audio_ctx" in config:
-        return "whisper"
-    if "joint" in config and "preprocessor" in config:
-        return "parakeet_tdt"
-    kind = str(config.get("model_type", "unnamed"))
-    if kind not in (*_RECOGNIZERS, *ROTARY):
-        raise ModelError(
-            f"{checkpoint.name} is a model of type {kind!r}, which is not supported. "
-            "Use a Whisper, Parakeet TDT, Audio8 or Plapre model."
-        )
-    return kind
+    if source.family in {*RECOGNIZERS, *SYNTHESIZERS, *DETECTORS}:
+        raise ModelError(f"{name} {refusal}.")
+    raise ModelError(
+        f"{name} is a model of type {source.family!r}, which is not supported. "
+        "Use a Whisper, Parakeet TDT, Audio8 or Plapre model."
+    )

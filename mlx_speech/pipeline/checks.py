@@ -12,8 +12,9 @@ import numpy as np
 
 from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, around, runs
 from mlx_speech.audio.chunks import Chunk
+from mlx_speech.core.results import Segment
 from mlx_speech.decoding.repetition import is_repetitive
-from mlx_speech.types import Segment
+from mlx_speech.text.sentences import sentences
 
 # Rates are UTF-8 bytes of text a second, which vary less between scripts than words or letters.
 # Read English is about 15, and Russian or Hindi up to 45.
@@ -28,7 +29,6 @@ _CLEAR_PAUSE = 0.2
 _REACHES = (0.8, 2.0, 5.0)  # Seconds to look back for a pause, until one is found.
 _EDGE_FRAMES = 35  # A cut in a chunk's leading quiet would leave it as it was.
 _SHORTEST_SENTENCE_BYTES = 16
-_SENTENCE_END = re.compile(r"[.!?。！？।]")
 _REPEATS = re.compile(r"(.{1,100}?)\1{3,}", re.DOTALL)
 
 
@@ -46,7 +46,7 @@ def repeats_itself(segments: Sequence[Segment]) -> bool:
 
 def believable(segments: list[Segment], chunk: Chunk) -> list[Segment]:
     """Drop text over silence, and text over voiceless sound that the model itself doubts."""
-    sound, voice = chunk.activity.sound, chunk.activity.voice
+    sound, voice = chunk.activity.sound, chunk.voice
     looping = repeats_itself(segments)
     stray = text_size(segments) < _STRAY_RATE * _seconds(sound)
     kept = []
@@ -99,7 +99,7 @@ def parts_to_redo(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
 
     The parts replace the whole chunk, so that no word can be doubled at a seam.
     """
-    voice = chunk.activity.voice
+    voice = chunk.voice
     can_halve = chunk.seconds >= _SHORTEST_TO_HALVE
     if not segments:
         if _seconds(voice) < (_SHORTEST_LOSS if can_halve else 0.2):
@@ -126,13 +126,13 @@ def _pause_before(frame: int, chunk: Chunk) -> int:
 
 
 def _is_pause(sample: int, chunk: Chunk) -> bool:
-    level, voice = chunk.activity.level, chunk.activity.voice
+    level, voice = chunk.activity.level, chunk.voice
     return bool(level[sample // FRAME] <= np.median(level[voice]) - _PAUSE_DEPTH_DB)
 
 
 def _first_gap(segments: list[Segment], chunk: Chunk) -> tuple[int, int] | None:
     """The frames of the first second or more of voice that no text covers."""
-    voice = chunk.activity.voice
+    voice = chunk.voice
     covered = np.zeros(len(voice), bool)
     for segment in segments:
         for span in segment.timed_tokens or (segment,):
@@ -152,12 +152,12 @@ def _is_garbled(segments: list[Segment], chunk: Chunk) -> bool:
 
 def _says_a_sentence_twice(segments: list[Segment]) -> bool:
     """Models lose count of repeats, and stretch the timestamps over the one that they left out."""
-    sentences = _SENTENCE_END.split("".join(segment.text for segment in segments))
-    long = [each.strip() for each in sentences if len(each.encode()) >= _SHORTEST_SENTENCE_BYTES]
+    said = sentences("".join(segment.text for segment in segments))
+    long = [each for each in said if len(each.encode()) >= _SHORTEST_SENTENCE_BYTES]
     return len(set(long)) < len(long)
 
 
 def _is_sparse(segment: Segment, chunk: Chunk) -> bool:
     """Whether a segment spans far more speech than its words take to say."""
-    spoken = _seconds(chunk.activity.voice[chunk.frames(segment.start, segment.end)])
+    spoken = _seconds(chunk.voice[chunk.frames(segment.start, segment.end)])
     return spoken > 3 and text_size([segment]) < _SLOWEST_RATE * spoken

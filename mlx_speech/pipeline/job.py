@@ -1,187 +1,186 @@
 """One input on its way to a transcript, and the step that moves many inputs on together."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from mlx_speech._options import Options
-from mlx_speech.audio.chunks import Chunk, cut
+from mlx_speech.audio import chunks
+from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.reader import AudioReader
-from mlx_speech.decoding.ranking import TextScorer
-from mlx_speech.errors import MlxSpeechError, OptionError
-from mlx_speech.pipeline.batch import BatchDecoder, Task
+from mlx_speech.core.errors import CancelledError, MlxSpeechError, OptionError
+from mlx_speech.core.results import Segment, Transcript
+from mlx_speech.pipeline import stages
 from mlx_speech.pipeline.journal import Entry, Journal
 from mlx_speech.pipeline.language import LanguageVote
-from mlx_speech.pipeline.routing import Router
-from mlx_speech.types import Segment, Transcript
+from mlx_speech.pipeline.route import too_long_for_one_pass
+from mlx_speech.pipeline.work import Recording
 
-CHUNK_SECONDS = 30.0
+WINDOW_SECONDS = 30.0
+
+Progress = Callable[[float, float | None], object]
+"""Takes the amount done, and the total if it is known."""
 
 
 class Job:
-    """Chunks go out through `next_chunk`, and their segments come back through `record`."""
+    """One input being transcribed. Get one from `Transcriber.start`."""
 
     def __init__(
         self,
         reader: AudioReader,
-        router: Router,
-        options: Options,
-        lm: TextScorer | None = None,
+        recording: Recording,
         journal: Journal | None = None,
+        progress: Progress | None = None,
     ) -> None:
-        self.reader = reader
-        self._router, self._options, self._lm, self._journal = router, options, lm, journal
-        self.vote = LanguageVote(options.language)
+        self._reader, self._recording, self._journal = reader, recording, journal
+        self._progress = progress
+        self.name = reader.name
         self.segments: list[Segment] = []
+        """Those found so far. They never change."""
         self.seconds_done = 0.0
-        self.error: MlxSpeechError | None = None
         self.finished = False
-        self._model_name = router.name
-        self._chunks: Generator[tuple[BatchDecoder, Task]] | None = None
+        self._model_name = recording.router.name
+        self._cancelled = False
+        self._earlier = journal.entries if journal else []
+        self._windows = self._unheard_windows()
+        for entry in self._earlier:
+            self._apply(entry)
+            recording.vote = LanguageVote(None if entry.language_weights else entry.language)
+            recording.vote.weights.update(entry.language_weights)
+        if self.finished:
+            self._report()
+
+    def __repr__(self) -> str:
+        state = "failed" if self.error else "finished" if self.finished else "running"
+        return f"<Job {self.name!r}, {state} at {self.seconds_done:.1f} s>"
 
     @property
-    def transcript(self) -> Transcript:
+    def error(self) -> MlxSpeechError | None:
+        """Why the job failed, if it did."""
+        return self._recording.error
+
+    @property
+    def total_seconds(self) -> float | None:
+        """None until the input is open, and for an input that does not state its length."""
+        if self.finished and not self.error:
+            return self.seconds_done
+        expected = self._reader.expected_seconds
+        return expected and max(expected, self.seconds_done)
+
+    def result(self) -> Transcript:
+        """The transcript of a finished job. A job that failed raises its error."""
+        if self.error:
+            raise self.error
+        if not self.finished:
+            raise OptionError(f"{self.name} is not finished. Pass its job to finish first.")
         return Transcript(
             segments=tuple(self.segments),
             duration=self.seconds_done,
-            language=self.vote.language,
-            language_probabilities=self.vote.probabilities,
+            language=self._recording.vote.language,
+            language_probabilities=self._recording.vote.probabilities,
             model=self._model_name,
         )
 
-    def next_chunk(self) -> tuple[BatchDecoder, Task] | None:
-        """The next chunk and what is to decode it. None at the end, or once `error` is set."""
-        self._chunks = self._chunks or self._unheard_chunks()
-        try:
-            return next(self._chunks, None)
-        except MlxSpeechError as error:
-            self.error = error
-            return None
+    def cancel(self) -> None:
+        """End the job with a `CancelledError` before its next batch. Any thread may call this."""
+        self._cancelled = True
 
-    def record(self, chunks: list[Chunk], segments: list[Segment], *, last: bool) -> None:
-        """Take in the result of the chunks handed out since the last call."""
-        seconds = self.reader.seconds_read if last else chunks[-1].start + chunks[-1].seconds
+    def _take(self, count: int) -> tuple[list[Chunk], bool]:
+        """The next windows, and whether they are the last."""
+        recording, opening = self._recording, self._reader.seconds_read == 0
+        try:
+            if self._cancelled:
+                raise CancelledError(f"{self.name} was cancelled at {self.seconds_done:.0f} s.")
+            if opening and self.segments:
+                recording.recognizer = recording.router.recall(self._model_name, recording.options)
+            count = count if recording.recognizer else max(count, recording.router.opening_chunks)
+            windows = list(itertools.islice(self._windows, count))
+        except MlxSpeechError as error:
+            recording.error = error
+            return [], True
+        if opening:
+            self._report()
+        return windows, len(windows) < count
+
+    def _record(self, windows: list[Chunk], segments: list[Segment], *, last: bool) -> None:
+        """Take in the result of the windows last taken."""
+        recording = self._recording
+        if self.error:
+            self.finished = True
+            self._windows.close()
+            return
         entry = Entry(
-            chunks=len(chunks),
+            chunks=len(windows),
             segments=[replace(s, id=i) for i, s in enumerate(segments, len(self.segments))],
-            seconds=seconds,
-            language=self.vote.language,
-            language_weights=dict(self.vote.weights),
-            model=self._model_name,
+            seconds=self._reader.seconds_read if last else windows[-1].start + windows[-1].seconds,
+            language=recording.vote.language,
+            language_weights=dict(recording.vote.weights),
+            model=recording.recognizer.traits.name if recording.recognizer else self._model_name,
             last=last,
         )
-        if self._journal and not self.error:
+        if self._journal:
             self._journal.append(entry)
         self._apply(entry)
-
-    def close(self) -> None:
-        """Stop reading, and release the input."""
-        self.finished = True
-        if self._chunks:
-            self._chunks.close()
-
-    def resume(self) -> None:
-        """Take over what the journal holds from an earlier run."""
-        for entry in self._journal.entries if self._journal else ():
-            self._apply(entry)
-            self._model_name = entry.model
-            self.vote = LanguageVote(None if entry.language_weights else entry.language)
-            self.vote.weights.update(entry.language_weights)
+        self._report()
 
     def _apply(self, entry: Entry) -> None:
         self.segments += entry.segments
-        self.seconds_done, self.finished = entry.seconds, entry.last
+        self.seconds_done, self.finished, self._model_name = entry.seconds, entry.last, entry.model
 
-    def _unheard_chunks(self) -> Generator[tuple[BatchDecoder, Task]]:
-        heard = sum(entry.chunks for entry in self._journal.entries) if self._journal else 0
-        blocks = self.reader.blocks()
-        chunks = self._whole(blocks) if self._options.single_pass else cut(blocks, CHUNK_SECONDS)
-        # Only the chunks that the router looks at are held, and only until they are handed out.
-        opening = list(itertools.islice(chunks, 1))
-        if not opening:
-            return
-        recognizer, vote = self._router.route(_remembered(chunks, opening), self._options)
-        if self._options.single_pass and opening[0].seconds > recognizer.traits.window_seconds:
-            raise self._too_long(recognizer.traits.window_seconds)
-        self._model_name = recognizer.traits.name
-        if not heard:
-            self.vote = vote
-        for chunk in itertools.islice(itertools.chain(opening, chunks), heard, None):
-            own = self._router.reroute(chunk, recognizer, self._options)
-            vote = self.vote if own is recognizer else LanguageVote()
-            yield BatchDecoder(own, self._options, self._lm), (chunk, vote)
+    def _report(self) -> None:
+        if self._progress:
+            self._progress(self.seconds_done, self.total_seconds)
+
+    def _unheard_windows(self) -> Generator[Chunk]:
+        blocks, whole = self._reader.blocks(), self._recording.options.single_pass
+        windows = self._whole(blocks) if whole else chunks.windows(blocks, WINDOW_SECONDS)
+        yield from itertools.islice(windows, sum(entry.chunks for entry in self._earlier), None)
 
     def _whole(self, blocks: Iterable[np.ndarray]) -> Iterator[Chunk]:
         kept = []
         for block in blocks:
             kept.append(block)
-            if self.reader.seconds_read > CHUNK_SECONDS:
-                raise self._too_long(CHUNK_SECONDS)
+            if self._reader.seconds_read > WINDOW_SECONDS:
+                raise too_long_for_one_pass(self.name, WINDOW_SECONDS)
         yield Chunk(0, np.concatenate(kept))
-
-    def _too_long(self, seconds: float) -> OptionError:
-        return OptionError(
-            f"{self.reader.name} is longer than the model's {seconds:g} s window. "
-            "Leave out single_pass, or cut the clip."
-        )
-
-
-def _remembered(chunks: Iterator[Chunk], seen: list[Chunk]) -> Iterator[Chunk]:
-    yield from list(seen)
-    for chunk in chunks:
-        seen.append(chunk)
-        yield chunk
 
 
 def advance(jobs: Iterable[Job], share: int | None = None) -> None:
-    """Decode one batch, filled from `jobs` in order with at most `share` chunks of each."""
-    taken: list[tuple[Job, list[Chunk], bool]] = []
-    by_decoder: dict[BatchDecoder, list[Task]] = defaultdict(list)
+    """Transcribe one batch, filled from `jobs` in order with at most `share` windows of each."""
+    taken: dict[Job, tuple[list[Chunk], bool]] = {}
     count = 0
     for job in jobs:
-        if job.finished:
+        if job.finished or job in taken:
             continue
-        own: list[tuple[BatchDecoder, Task]] = []
-        full = ended = False
-        while not (full or ended or len(own) == share):
-            if work := job.next_chunk():
-                own.append(work)
-                count += 1
-                full = count >= work[0].batch_size
-            ended = work is None
-        own = [] if job.error else own
-        for decoder, task in own:
-            by_decoder[decoder].append(task)
-        taken.append((job, [chunk for _, (chunk, _) in own], ended))
-        if full:
+        size = job._recording.router.batch_size(job._recording.options)
+        taken[job] = job._take(max(1, min(size - count, share or size)))
+        count += len(taken[job][0])
+        if count >= size:
             break
-
-    found: dict[Chunk, list[Segment]] = {}
-    for decoder, tasks in by_decoder.items():
-        found |= zip((chunk for chunk, _ in tasks), decoder.run(tasks), strict=True)
-    for job, chunks, ended in taken:
-        job.record(chunks, [segment for chunk in chunks for segment in found[chunk]], last=ended)
+    found = stages.transcribe({job._recording: windows for job, (windows, _) in taken.items()})
+    for job, (windows, last) in taken.items():
+        job._record(windows, found[job._recording], last=last)
 
 
-def run(jobs: Iterable[Job], on_batch: Callable[[Job], None] = lambda job: None) -> Iterator[Job]:
-    """Yield each job once it is finished, in order. `on_batch` sees each job that moved on."""
+def finish(jobs: Iterable[Job], before_work: Callable[[], None] = lambda: None) -> Iterator[Job]:
+    """Yield each job once it is finished, in order. Jobs are drawn only as batches need them."""
     waiting = iter(jobs)
     started: list[Job] = []
 
+    def drawn(job: Job) -> Job:
+        started.append(job)
+        return job
+
     def queue() -> Iterator[Job]:
-        yield from list(started)
-        for job in waiting:
-            started.append(job)
+        for job in itertools.chain(list(started), map(drawn, waiting)):
+            if not job.finished:
+                before_work()
             yield job
 
     while True:
         advance(queue())
         if not started:
             return
-        for job in started:
-            on_batch(job)
         while started and started[0].finished:
             yield started.pop(0)

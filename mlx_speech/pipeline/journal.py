@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlx_speech._files import writing
-from mlx_speech.errors import OutputError
-from mlx_speech.types import Alternative, Segment, Token, Word
+from mlx_speech.core.errors import OutputError
+from mlx_speech.core.files import writing
+from mlx_speech.core.results import Alternative, Segment, Token, Word
 
 FORMAT_VERSION = 1
+_OPENING = b'{"format_version": '
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +43,18 @@ class Journal:
             if path.is_file():
                 self._read()
 
+    def remove(self) -> None:
+        with writing(self._path):
+            self._path.unlink(missing_ok=True)
+
     def _read(self) -> None:
         with self._path.open("rb") as file:
+            # A crash can leave a file that has its length but only zeros.
+            if not _OPENING.startswith(file.read(len(_OPENING)).rstrip(b"\0")):
+                raise OutputError(
+                    f"{self._path} is not a journal. Name another file, or delete it."
+                )
+            file.seek(0)
             for line in file:
                 # A kill or a full disk leaves half a line. All before it still holds.
                 if not line.endswith(b"\n"):

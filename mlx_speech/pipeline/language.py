@@ -12,7 +12,7 @@ _ENOUGH_VOICE_SECONDS = 3.0
 
 
 def _voice_seconds(chunk: Chunk) -> float:
-    return int(chunk.activity.voice.sum()) / FRAMES_PER_SECOND
+    return int(chunk.voice.sum()) / FRAMES_PER_SECOND
 
 
 def has_enough_voice(chunk: Chunk) -> bool:

@@ -8,18 +8,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlx_speech._options import Options, check_range
-from mlx_speech._words import timed_words
 from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.mixing import Mixer
-from mlx_speech.decoding.ranking import TextScorer
-from mlx_speech.errors import OptionError
-from mlx_speech.pipeline.batch import BatchDecoder
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.options import check_range
+from mlx_speech.core.results import LiveUpdate, Word
+from mlx_speech.pipeline.annotate import annotate
+from mlx_speech.pipeline.cut import cut, fitted
+from mlx_speech.pipeline.decode import decode
+from mlx_speech.pipeline.detect import detect
 from mlx_speech.pipeline.language import LanguageVote, has_enough_voice
-from mlx_speech.pipeline.routing import Router
-from mlx_speech.types import LiveUpdate, Word
+from mlx_speech.pipeline.repair import repair
+from mlx_speech.pipeline.work import Recording, Task
+from mlx_speech.text.words import timed_words
 
 _CLOSING_PAUSE_SECONDS = 0.5
 _LONGEST_STRETCH_SECONDS = 20.0
@@ -35,22 +38,19 @@ class LiveSession:
 
     def __init__(
         self,
-        router: Router,
-        options: Options,
-        lm: TextScorer | None,
+        recording: Recording,
         sample_rate: float,
         update_seconds: float,
         keep_up: bool,
     ) -> None:
+        router, options = recording.router, recording.options
         if refused := options.changed() & {"single_pass", "n_best"}:
             raise OptionError(f"Live transcription does not offer {min(refused)}. Leave it out.")
         check_range("update_seconds", update_seconds, 0.05, 10)
-        self._router, self._lm = router, lm
-        self._options = replace(options, word_timestamps=router.times_words)
+        recording.options = replace(options, word_timestamps=router.times_words)
+        self._recording = recording
         self._mixer = Mixer(sample_rate, "The live audio")
         self._update_seconds, self._keep_up = update_seconds, keep_up
-        self._decoder: BatchDecoder | None = None
-        self._vote = LanguageVote(options.language)
         self._open = Chunk(0, np.zeros(0, np.float32))
         self._fresh: list[np.ndarray] = []
         self._received = 0
@@ -138,7 +138,7 @@ class LiveSession:
             lambda pair: pair[0].word == pair[1].word and self._has_settled(pair[0]),
             zip(words[:-1], self._guess, strict=False),
         )
-        steady = [word for word, _ in agreed] if self._decoder else []
+        steady = [word for word, _ in agreed] if self._recording.recognizer else []
         self._committed += steady
         self._guess = words[len(steady) :]
         return steady
@@ -153,22 +153,27 @@ class LiveSession:
         chunk = stretch.trimmed()
         if chunk is None or (not last and chunk.seconds < _SHORTEST_GUESS_SECONDS):
             return []
-        decoder, vote = self._decoder, self._vote
-        if decoder is None:
-            recognizer, vote = self._router.route([chunk], self._options)
-            decoder = BatchDecoder(recognizer, self._options, self._lm)
+        recording = self._recording
+        chunks = cut(detect({recording: [chunk]}))[recording]
+        tasks = [task for each in chunks for task in self._route(each, last=last)]
+        return timed_words(annotate(repair(decode(tasks), redo=last))[recording])
+
+    def _route(self, chunk: Chunk, *, last: bool) -> list[Task]:
+        recording = self._recording
+        router, options = recording.router, recording.options
+        recognizer, vote = recording.recognizer, recording.vote
+        if recognizer is None:
+            recognizer, vote = router.route([chunk], options)
             # Until the language is known, words are shown but committed only at a pause.
             if has_enough_voice(chunk) or vote.settled:
-                self._decoder, self._vote = decoder, vote
-        elif last:
-            # A speaker may have left the model's languages.
-            other = self._router.reroute(chunk, decoder.recognizer, self._options)
-            if other is not decoder.recognizer:
-                decoder, vote = replace(decoder, recognizer=other), LanguageVote()
-                self._decoder, self._vote = decoder, vote
+                recording.recognizer, recording.vote = recognizer, vote
+        elif last and (other := router.reroute(chunk, recognizer, options)) is not recognizer:
+            # The speaker has left the model's languages.
+            recording.recognizer, recording.vote = recognizer, vote = other, LanguageVote()
         # A guess is heard again later, so only a last decoding may vote on the language.
-        (segments,) = decoder.run([(chunk, vote if last else vote.copy())], redo=last)
-        return timed_words(segments)
+        vote = vote if last else vote.copy()
+        parts = fitted(chunk, recognizer.traits, options)
+        return [Task(recording, part, recognizer, vote) for part in parts]
 
     def _after_committed(self, words: list[Word]) -> list[Word]:
         """The words of a new reading that come after those already committed."""

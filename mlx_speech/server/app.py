@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from mlx_speech.errors import MlxSpeechError
+from mlx_speech.core.errors import MlxSpeechError
 from mlx_speech.server import replies, speech, transcriptions
 from mlx_speech.server.errors import ApiError
 from mlx_speech.server.guard import Guard, Limits

@@ -6,8 +6,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 
-from mlx_speech.audio.reader import TooLongError
-from mlx_speech.errors import AudioError, MlxSpeechError, OptionError
+from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError, TooLongError
 
 _TYPES = {429: "rate_limit_error", 500: "server_error"}
 

@@ -1,14 +1,14 @@
 """What the routes share: naming a model, waiting on the worker, and streaming."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from mlx_speech.assets.hub import ALIASES
+from mlx_speech.core.aliases import ALIASES
 from mlx_speech.server.errors import ApiError
 from mlx_speech.server.worker import Ticket
 
@@ -25,13 +25,6 @@ def check_model(asked: object, served: str | None, aliases: tuple[str, ...]) -> 
     else:
         message = f"The model {str(asked)[:100]!r} is not served. Use {aliases[0]} or {served}."
     raise ApiError(404, message, "model", "model_not_found")
-
-
-def choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
-    if value not in list(allowed):
-        listing = ", ".join(map(str, allowed))
-        raise ApiError(400, f"{name} cannot be {str(value)[:100]!r}. Choose from {listing}.", name)
-    return value
 
 
 async def wait_for(ticket: Ticket, request: Request, wanted: Callable[[Any], bool]) -> list[Any]:

@@ -10,12 +10,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Self
 
-from mlx_speech._loading import is_voice, load_speaker, load_transcriber
-from mlx_speech.errors import MlxSpeechError, OptionError
-from mlx_speech.pipeline import job
-from mlx_speech.pipeline.job import Job
-from mlx_speech.pipeline.speaker import Speaker
-from mlx_speech.pipeline.transcriber import Transcriber
+import mlx_speech
+from mlx_speech import Job, MlxSpeechError, OptionError, Speaker, Transcriber
 
 logger = logging.getLogger(__name__)
 
@@ -27,29 +23,32 @@ class Models:
     transcriber: Transcriber | None = None
     speaker: Speaker | None = None
     voices: tuple[str, ...] = ()
+    vad: str | None = None
 
 
-def load_models(names: Sequence[str], options: Mapping[str, Any]) -> Models:
+def load_models(names: Sequence[str], options: Mapping[str, Any], vad: str | None) -> Models:
     """Everything that a request could need is loaded now, so that none can start a download."""
-    models = Models()
+    models = Models(vad=vad)
     common = {key: options[key] for key in options.keys() & {"dtype", "quantize"}}
     parts = {key: options[key] for key in options.keys() & {"codec", "vocoder"}}
     for name in names:
-        speaks = is_voice(name)
+        speaks = mlx_speech.speaks(name)
         if models.speaker if speaks else models.transcriber:
             raise OptionError(
                 "The server takes one recogniser and one voice. Start another for more."
             )
         if speaks:
-            models.speaker = load_speaker(name, **common, **parts)
+            models.speaker = mlx_speech.load_speaker(name, **common, **parts)
             models.voices = models.speaker.voices
         else:
-            models.transcriber = load_transcriber(
+            models.transcriber = mlx_speech.load_transcriber(
                 name, **common, checkpoint=options.get("checkpoint")
             )
-            models.transcriber._router.preload()
+            models.transcriber.preload(vad=vad)
     if parts and not models.speaker:
         raise OptionError("--codec and --vocoder are for a voice. Add one with --model.")
+    if vad and not models.transcriber:
+        raise OptionError("--vad is for a recogniser. Add one with --model.")
     return models
 
 
@@ -105,18 +104,22 @@ class Worker:
 
     def _run(self, load: Callable[[], Models], loaded: Future[Models]) -> None:
         try:
-            loaded.set_result(load())
+            loaded.set_result(models := load())
         except BaseException as error:
             loaded.set_exception(error)
             return
         while self._admit():
-            self._transcribe()
+            if models.transcriber:
+                self._transcribe(models.transcriber)
             self._speak()
 
     def _admit(self) -> bool:
         """Take in all waiting tickets and drop the abandoned. False at shutdown."""
-        for ticket in [ticket for ticket in self._active if ticket.cancelled]:
-            self._retire(ticket, None)
+        for ticket, work in list(self._active.items()):
+            if ticket.cancelled and isinstance(work, Job):
+                work.cancel()  # Its next round closes it, while the upload is still open.
+            elif ticket.cancelled:
+                self._retire(ticket, None)
         while not self._active or not self._inbox.empty():
             if (new := self._inbox.get()) is None:
                 return False
@@ -127,11 +130,11 @@ class Worker:
                     self._active[new] = new.start()
         return True
 
-    def _transcribe(self) -> None:
+    def _transcribe(self, model: Transcriber) -> None:
         jobs = {ticket: work for ticket, work in self._active.items() if isinstance(work, Job)}
         before = {ticket: (len(work.segments), work.seconds_done) for ticket, work in jobs.items()}
         with self._failing(list(jobs)):
-            job.advance(jobs.values(), share=max(1, _CHUNKS_PER_ROUND // max(1, len(jobs))))
+            model.advance(jobs.values(), share=max(1, _CHUNKS_PER_ROUND // max(1, len(jobs))))
             for ticket, work in jobs.items():
                 known, seconds = before[ticket]
                 if work.error:
@@ -140,7 +143,7 @@ class Worker:
                 if work.segments[known:]:
                     ticket.send(work.segments[known:])
                 if work.finished:
-                    self._retire(ticket, work.transcript)
+                    self._retire(ticket, work.result())
                 elif work.seconds_done > seconds:
                     self._active[ticket] = self._active.pop(ticket)  # To the back of the line.
 
@@ -165,7 +168,6 @@ class Worker:
                 self._retire(ticket, error)
 
     def _retire(self, ticket: Ticket, outcome: Any) -> None:
-        if isinstance(work := self._active.pop(ticket, None), Job):
-            work.close()
+        self._active.pop(ticket, None)
         ticket.release()
         ticket.send(outcome)

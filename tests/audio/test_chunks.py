@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlx_speech.audio.activity import Activity
-from mlx_speech.audio.chunks import Chunk, cut, split_at_pauses
-from tests.support import HELLO, SPEECH, STORY, needs_speech, samples_of
+from mlx_speech import load_audio
+from mlx_speech.audio.chunks import split_at_pauses, windows
+from tests.support import HELLO, SPEECH, STORY, marked, needs_speech
 
-SPOKEN = samples_of(STORY)
+SPOKEN = load_audio(STORY)
 stretch = st.tuples(
     st.integers(0, 40), st.floats(0.5, 15), st.floats(0, 35), st.sampled_from([1, 0.02])
 )
@@ -26,7 +26,7 @@ def test_cutting_keeps_all_speech_whatever_the_blocks(stretches, hiss, block):
     audio = np.concatenate(parts)
     audio = (audio + np.random.default_rng(0).normal(0, hiss, len(audio))).astype(np.float32)
 
-    chunks = list(cut(np.split(audio, range(block, len(audio), block)), 30))
+    chunks = list(windows(np.split(audio, range(block, len(audio), block)), 30))
     times_kept = np.zeros(len(audio), int)
     for chunk in chunks:
         span = slice(chunk.offset, chunk.offset + len(chunk.samples))
@@ -35,11 +35,11 @@ def test_cutting_keeps_all_speech_whatever_the_blocks(stretches, hiss, block):
         times_kept[span] += 1
     assert times_kept.max() <= 1
     assert times_kept[np.concatenate(loud)].all()
-    assert [chunk.offset for chunk in chunks] == [chunk.offset for chunk in cut([audio], 30)]
+    assert [chunk.offset for chunk in chunks] == [chunk.offset for chunk in windows([audio], 30)]
 
 
 def test_cuts_fall_in_pauses():
-    chunks = list(cut([SPOKEN], 12))
+    chunks = list(windows([SPOKEN], 12))
     parts = [part for chunk in chunks for part in split_at_pauses(chunk, 0.25, 2)]
     assert 4 < len(chunks) < len(parts)
     for part in parts[1:]:
@@ -48,10 +48,10 @@ def test_cuts_fall_in_pauses():
 
 @pytest.mark.parametrize(("before", "after"), [(0.5, 0), (0, 0.5), (9.87, 10), (45, 45)])
 def test_padding_with_zeros_changes_nothing_but_the_offset(before, after):
-    clip = samples_of(HELLO)
+    clip = load_audio(HELLO)
     (bare,), (padded,) = (
-        cut([clip], 30),
-        cut([np.pad(clip, (int(before * 16e3), int(after * 16e3)))], 30),
+        windows([clip], 30),
+        windows([np.pad(clip, (int(before * 16e3), int(after * 16e3)))], 30),
     )
     assert np.array_equal(bare.samples, padded.samples)
     assert padded.start - bare.start == pytest.approx(before, abs=1e-3)
@@ -61,8 +61,8 @@ def test_steady_sounds_give_no_chunk_but_speech_inside_them_does():
     noise = np.random.default_rng(0).normal(0, SPOKEN.std(), 16000 * 40).astype(np.float32)
     hum = np.sin(np.arange(len(noise)) * 0.06).astype(np.float32)
     for steady in (noise, hum, np.zeros_like(noise)):
-        assert all(chunk.seconds < 1 for chunk in cut([steady], 30))
-    assert sum(chunk.seconds for chunk in cut([noise + SPOKEN[: len(noise)]], 30)) > 38
+        assert all(chunk.seconds < 1 for chunk in windows([steady], 30))
+    assert sum(chunk.seconds for chunk in windows([noise + SPOKEN[: len(noise)]], 30)) > 38
 
 
 def test_notes_are_sound_but_not_voice():
@@ -70,17 +70,17 @@ def test_notes_are_sound_but_not_voice():
     notes = [
         np.sin(2 * np.pi * hertz * time) * np.exp(-3 * time) for hertz in (220, 330, 262, 392) * 3
     ]
-    music = Activity(np.concatenate(notes).astype(np.float32))
-    assert music.sound.mean() > 0.5
+    music = marked(np.concatenate(notes).astype(np.float32))
+    assert music.activity.sound.mean() > 0.5
     assert music.voice.mean() < 0.05
-    speech = Chunk(0, SPOKEN).activity
-    assert speech.voice.sum() > 0.8 * speech.sound.sum()
+    speech = marked(SPOKEN)
+    assert speech.voice.sum() > 0.8 * speech.activity.sound.sum()
 
 
 @needs_speech
 def test_human_speech_is_voice_and_music_is_not():
     speech, music = (
-        Activity(samples_of(SPEECH / n)) for n in ("long/read.flac", "nonspeech/music.flac")
+        marked(load_audio(SPEECH / n)) for n in ("long/read.flac", "nonspeech/music.flac")
     )
-    assert speech.voice.sum() > 0.9 * speech.sound.sum()
+    assert speech.voice.sum() > 0.9 * speech.activity.sound.sum()
     assert music.voice.mean() < 0.1

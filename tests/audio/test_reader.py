@@ -10,9 +10,9 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlx_speech import AudioError, OptionError
+from mlx_speech import AudioError, OptionError, load_audio
 from mlx_speech.audio.reader import AudioReader, TooLongError
-from tests.support import HELLO, STORY, samples_of
+from tests.support import HELLO, STORY
 
 CLEAN, _ = soundfile.read(HELLO, dtype="float32")
 
@@ -35,14 +35,14 @@ def test_every_kind_of_source_gives_the_same_samples():
     with os.fdopen(reader, "rb") as pipe:
         pcm = (CLEAN * 32768).astype(np.int16)
         for source in (HELLO, str(HELLO), data, io.BytesIO(data), offset, pipe, CLEAN, pcm):
-            assert np.array_equal(samples_of(source), CLEAN)
+            assert np.array_equal(load_audio(source), CLEAN)
 
 
 @pytest.mark.parametrize("rate", [22050, 44100, 96000])
 @pytest.mark.parametrize("gains", [(1, 1), (0, 1), (1, -1), (0, 0, 1, 0, 0, 0), (1,) * 8])
 def test_any_rate_and_channel_layout_keeps_the_speech(rate, gains, caplog):
     channels = soxr.resample(CLEAN, 16000, rate)[:, None] * np.float32(gains) / 2
-    assert likeness(samples_of(encoded(channels, rate))) > 0.99
+    assert likeness(load_audio(encoded(channels, rate))) > 0.99
     assert likeness(np.concatenate(list(AudioReader(channels.T, rate).blocks()))) > 0.99
     assert not caplog.text
 
@@ -50,9 +50,9 @@ def test_any_rate_and_channel_layout_keeps_the_speech(rate, gains, caplog):
 @pytest.mark.parametrize("format", ["WAV", "FLAC", "AIFF", "MP3"])
 def test_a_truncated_file_gives_what_it_holds_and_a_warning(format, caplog):
     data = encoded(np.tile(CLEAN, 3), format=format)
-    assert len(samples_of(data)) == pytest.approx(3 * len(CLEAN), abs=2000)
+    assert len(load_audio(data)) == pytest.approx(3 * len(CLEAN), abs=2000)
     assert not caplog.text
-    assert len(samples_of(data[: len(data) // 2])) == pytest.approx(1.5 * len(CLEAN), rel=0.2)
+    assert len(load_audio(data[: len(data) // 2])) == pytest.approx(1.5 * len(CLEAN), rel=0.2)
     assert "truncated" in caplog.text
 
 
@@ -82,7 +82,7 @@ def silent_film():
 )
 def test_bad_input_names_its_cause(source, cause):
     with pytest.raises(AudioError, match=cause):
-        samples_of(source)
+        load_audio(source)
 
 
 def test_a_file_takes_no_sample_rate():
@@ -111,7 +111,7 @@ def test_a_playlist_opens_no_other_file(playlist, tmp_path, monkeypatch):
         assert next(unguarded.decode(audio=0)).samples
     for source in (path.name, path.read_bytes()):
         with pytest.raises(AudioError):
-            samples_of(source)
+            load_audio(source)
 
 
 @given(
@@ -123,7 +123,7 @@ def test_a_damaged_header_gives_audio_or_an_audio_error(format, damage):
     for index, byte in damage:
         data[index] = byte
     try:
-        assert np.isfinite(samples_of(bytes(data))).all()
+        assert np.isfinite(load_audio(bytes(data))).all()
     except AudioError as error:
         assert "\n" not in str(error)
 
@@ -141,14 +141,14 @@ def matroska(tracks, hole_seconds=0):
 
 
 def test_a_hole_in_the_timestamps_stays_a_pause(caplog):
-    samples = samples_of(matroska(1, hole_seconds=20))
+    samples = load_audio(matroska(1, hole_seconds=20))
     assert len(samples) == pytest.approx(2 * len(CLEAN) + 320_000, abs=16)
     assert np.array_equal(samples[-len(CLEAN) :], CLEAN)
     assert not caplog.text
 
 
 def test_further_audio_tracks_are_reported(caplog):
-    samples_of(matroska(2))
+    load_audio(matroska(2))
     assert "2 audio tracks" in caplog.text
 
 
@@ -156,11 +156,11 @@ def test_widened_pcm_and_a_name_that_starts_with_a_tilde(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "~draft.flac").write_bytes(HELLO.read_bytes())
     for source in ("~draft.flac", (CLEAN * 32768).astype(np.int32)):
-        assert np.array_equal(samples_of(source), CLEAN)
+        assert np.array_equal(load_audio(source), CLEAN)
 
 
 def test_a_tag_that_is_not_utf_8_is_passed_over():
     with soundfile.SoundFile(buffer := io.BytesIO(), "w", 16000, 1, format="WAV") as file:
         file.title = "Reunion"
         file.write(CLEAN)
-    assert likeness(samples_of(buffer.getvalue().replace(b"Reunion", b"R\xe9union"))) > 0.99
+    assert likeness(load_audio(buffer.getvalue().replace(b"Reunion", b"R\xe9union"))) > 0.99

@@ -10,8 +10,9 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mlx_speech import load_audio
 from mlx_speech.cli.inputs import Input, _told_apart
-from tests.support import AUDIO8, HELLO, HELLO_TEXT, PLAPRE, command, plain, samples_of
+from tests.support import AUDIO8, HELLO, HELLO_TEXT, PLAPRE, command, plain
 
 FAST = ("--model", AUDIO8 / "checkpoint", "--max-tokens", 6)
 VOICE = ("-m", PLAPRE / "lm", "--codec", PLAPRE / "kanade", "--vocoder", PLAPRE / "vocoder")
@@ -116,7 +117,7 @@ def test_speak_takes_an_argument_a_file_or_standard_input(cli, tmp_path):
     assert np.array_equal(a, c)
 
 
-PCM = (samples_of(HELLO) * 32767).astype("<i2").tobytes()
+PCM = (load_audio(HELLO) * 32767).astype("<i2").tobytes()
 
 
 def test_listen_writes_one_event_a_line():

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from mlx_speech._options import Options
+from mlx_speech.core.options import Options
 from mlx_speech.decoding import ranking
 from mlx_speech.decoding.hypotheses import Hypotheses, Hypothesis, row_splits
 from mlx_speech.decoding.repetition import ends_in_loop, without_loop

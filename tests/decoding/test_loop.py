@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlx_speech
+from mlx_speech.backend import cpu
 from mlx_speech.decoding import loop
 from mlx_speech.decoding.beam import beam_search
 from mlx_speech.decoding.hotwords import HotwordTrie
@@ -15,7 +16,6 @@ from mlx_speech.decoding.loop import Stops
 from mlx_speech.decoding.rules import Rules, ban
 from mlx_speech.decoding.samplers import Sampling
 from mlx_speech.decoding.stepper import Stepper, rows_to_keep
-from mlx_speech.runtime import cpu
 from tests.support import COREML, count_calls
 
 PROMPTS = [[5, 9, 200], [7], [1, 2, 3, 4, 5, 6, 7], [99, 98], [3, 3, 3]]

@@ -8,9 +8,9 @@ import pytest
 from safetensors.numpy import load_file
 
 import mlx_speech
-from mlx_speech import OptionError
+from mlx_speech import OptionError, load_audio
 from mlx_speech.models.audio8.rules import clean_up, spellings
-from tests.support import AUDIO8, ROOT, STORY, assert_close, samples_of, tokens_of
+from tests.support import AUDIO8, ROOT, STORY, assert_close, tokens_of
 
 GOLD = load_file(AUDIO8 / "expected.safetensors")
 EXPECTED = json.loads((AUDIO8 / "expected.json").read_text())
@@ -19,7 +19,7 @@ EXACT = {"single_pass": True, "max_tokens": EXPECTED["max_new_tokens"]}
 
 
 def audio_of(case):
-    samples = np.tile(samples_of(AUDIO8 / case["wav"]), case.get("repeat", 1))
+    samples = np.tile(load_audio(AUDIO8 / case["wav"]), case.get("repeat", 1))
     return samples[case.get("start", 0) :][: case.get("count")][:480_000]
 
 

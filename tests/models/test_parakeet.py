@@ -12,7 +12,7 @@ from tests import support
 from tests.support import HELLO, SPEECH, STORY, STORY_TEXT, assert_close, needs_speech, tokens_of
 
 VOCAB = 60
-SPOKEN = support.samples_of(STORY)
+SPOKEN = mlx_speech.load_audio(STORY)
 CLIPS = [SPOKEN[:40_000], SPOKEN[50_000:87_001], SPOKEN[100_000:109_000]]
 NEMO_NAMES = {
     "subsampling.layers": "pre_encode.conv", "subsampling.linear": "pre_encode.out",
@@ -153,7 +153,7 @@ class TestRealWeights:
         model = transformers.ParakeetForTDT.from_pretrained(parakeet.name)
         processor = transformers.AutoProcessor.from_pretrained(parakeet.name)
         rows = [row for row in support.table("en.tsv") if float(row["seconds"]) < 7][:10]
-        clips = [support.samples_of(SPEECH / row["file"]) for row in rows]
+        clips = [mlx_speech.load_audio(SPEECH / row["file"]) for row in rows]
         for clip, ours in zip(
             clips, parakeet.transcribe_many(clips, single_pass=True), strict=True
         ):
@@ -167,7 +167,7 @@ class TestRealWeights:
         assert support.plain(half.text) == support.plain(parakeet.transcribe(clip).text) != ""
 
     def test_padding_with_zeros_changes_no_word(self, parakeet):
-        clip = support.samples_of(SPEECH / "en/other-1688-142285-0002.flac")
+        clip = mlx_speech.load_audio(SPEECH / "en/other-1688-142285-0002.flac")
         paddings = [(0, 0), (8000, 0), (0, 8000), (160_000, 160_000), (33_333, 777)]
         results = parakeet.transcribe_many([np.pad(clip, padding) for padding in paddings])
         (text,) = {result.text for result in results}

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import mlx_speech
 from mlx_speech import OptionError
-from mlx_speech._words import group_tokens
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.decoding import search
 from mlx_speech.models.whisper import alignment, network
 from mlx_speech.models.whisper import recognizer as whisper_module
+from mlx_speech.text.words import group_tokens
 from tests import support
 from tests.support import HELLO, HELLO_TEXT, SPEECH, STORY, needs_speech, plain, tokens_of
 
@@ -61,7 +61,7 @@ def openai_model(name):
 
 def openai_mel(name, clip):
     whisper = support.reference("whisper")
-    samples = whisper.pad_or_trim(support.samples_of(clip))
+    samples = whisper.pad_or_trim(mlx_speech.load_audio(clip))
     return whisper.log_mel_spectrogram(samples, openai_model(name).dims.n_mels)
 
 
@@ -161,7 +161,7 @@ def test_a_seed_reproduces_sampling(tiny):
 
 
 def test_a_hotword_changes_the_spelling_and_an_unrelated_one_nothing(tiny):
-    clip = support.samples_of(STORY)[: 16000 * 3]
+    clip = mlx_speech.load_audio(STORY)[: 16000 * 3]
     plain_text = tiny.transcribe(clip, beam_size=4).text
     assert "mourning" in tiny.transcribe(clip, hotwords={"mourning": 6}).text
     assert "mourning" not in plain_text
@@ -180,7 +180,7 @@ def test_a_language_that_the_model_lacks_is_refused(tiny):
 
 def test_token_times_equal_openais(tiny):
     torch, whisper = support.reference("torch"), support.reference("whisper")
-    recognizer, samples = tiny._router.recognizer, support.samples_of(HELLO)
+    recognizer, samples = tiny._router.recognizer, mlx_speech.load_audio(HELLO)
     model, heads = openai_model("tiny"), torch.zeros(4, 6, dtype=torch.bool)
     heads[tuple(np.array(recognizer.network.alignment_heads).T)] = True
     model.register_buffer("alignment_heads", heads.to_sparse(), persistent=False)

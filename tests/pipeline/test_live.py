@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mlx_speech
-from mlx_speech import OptionError, Segment, Transcriber, Word
+from mlx_speech import OptionError, Segment, Word, load_audio
 from mlx_speech.audio.activity import runs
-from mlx_speech.models.protocol import Traits
+from mlx_speech.models.protocols import Traits
 from mlx_speech.pipeline import checks
-from mlx_speech.pipeline.routing import OneModel
-from tests.support import AUDIO8, HELLO, HELLO_TEXT, plain, samples_of
+from mlx_speech.pipeline.routers import OneModel
+from tests.support import AUDIO8, HELLO, HELLO_TEXT, plain, transcriber
 
 PITCHES = range(300, 3300, 100)
 
@@ -73,7 +73,7 @@ beep = st.tuples(st.sampled_from(PITCHES), st.sampled_from([0.12, 0.12, 0.2, 0.9
 @settings(max_examples=15)
 @given(st.lists(beep, min_size=1, max_size=25), st.sampled_from([333, 1600, 50_000, 10**7]))
 def test_every_word_is_committed_once_whatever_the_blocks(beeps, script, block):
-    updates = listen(Transcriber(OneModel(Beeps()), None, ""), beeping(script), block)
+    updates = listen(transcriber(OneModel(Beeps())), beeping(script), block)
     assert "".join(update.text for update in updates).split() == [
         f"p{pitch}" for pitch, _ in script
     ]
@@ -82,7 +82,7 @@ def test_every_word_is_committed_once_whatever_the_blocks(beeps, script, block):
 
 def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly(beeps):
     recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES] * 6
-    updates = listen(Transcriber(OneModel(recognizer), None, ""), beeping(script), 1600)
+    updates = listen(transcriber(OneModel(recognizer)), beeping(script), 1600)
     assert "".join(update.text for update in updates).split() == [
         f"p{pitch}" for pitch, _ in script
     ]
@@ -95,29 +95,27 @@ def test_a_slow_machine_updates_less_often_and_loses_nothing(beeps, monkeypatch)
     clock = itertools.count(step=3)
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES]
-    updates = listen(
-        Transcriber(OneModel(recognizer), None, ""), beeping(script), 1600, keep_up=True
-    )
+    updates = listen(transcriber(OneModel(recognizer)), beeping(script), 1600, keep_up=True)
     assert len("".join(update.text for update in updates).split()) == len(script)
     assert len(recognizer.heard_seconds) <= 4
 
 
 def test_silence_costs_no_decoding_and_no_memory():
     recognizer = Beeps()
-    session = Transcriber(OneModel(recognizer), None, "").listen()
+    session = transcriber(OneModel(recognizer)).listen()
     assert not any(session.feed(bytes(64_000)) for _ in range(100))
     assert not recognizer.heard_seconds
     assert session._open.seconds <= 3
 
 
 def test_whisper_hears_the_sample_live(tiny):
-    updates = listen(tiny, samples_of(HELLO), 1600, update_seconds=1.0)
+    updates = listen(tiny, load_audio(HELLO), 1600, update_seconds=1.0)
     assert plain("".join(update.text for update in updates)) == HELLO_TEXT
 
 
 def test_a_model_without_word_times_works_too():
     model = mlx_speech.load(AUDIO8 / "checkpoint")
-    assert "".join(u.text for u in listen(model, samples_of(HELLO), 8000, max_tokens=10)).strip()
+    assert "".join(u.text for u in listen(model, load_audio(HELLO), 8000, max_tokens=10)).strip()
 
 
 def test_a_finished_session_takes_no_more(tiny):

@@ -10,10 +10,11 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlx_speech import Alternative, OutputError, Segment, Word
+from mlx_speech import Alternative, OutputError, Segment, Word, load_audio
 from mlx_speech.models.audio8.recognizer import Audio8Recognizer
+from mlx_speech.pipeline import stages
 from mlx_speech.pipeline.journal import Entry, Journal
-from tests.support import AUDIO8, COMMAND, HELLO, STORY, count_calls, samples_of
+from tests.support import AUDIO8, COMMAND, HELLO, STORY, count_calls
 
 SEGMENT = Segment(
     start=0.5,
@@ -37,7 +38,7 @@ ENTRY = Entry(
 @pytest.fixture
 def job(tmp_path):
     """The arguments of a job of two files and some twenty batches, less its output folder."""
-    soundfile.write(tmp_path / "long.wav", np.tile(samples_of(STORY), 8), 16000)
+    soundfile.write(tmp_path / "long.wav", np.tile(load_audio(STORY), 8), 16000)
     model = "--model", AUDIO8 / "checkpoint", "--max-tokens", 90, "--batch-size", 1
     return ["transcribe", HELLO, tmp_path / "long.wav", *model, "-f", "all", "-o"]
 
@@ -55,9 +56,15 @@ def journalled(folder):
 
 @pytest.fixture
 def batches(monkeypatch):
-    from mlx_speech.pipeline.batch import BatchDecoder
+    """The windows that go through the stages."""
+    windows, transcribe = [], stages.transcribe
 
-    return count_calls(monkeypatch, BatchDecoder, "run")
+    def counted(batch):
+        windows.extend(window for each in batch.values() for window in each)
+        return transcribe(batch)
+
+    monkeypatch.setattr(stages, "transcribe", counted)
+    return windows
 
 
 def test_a_killed_job_goes_on_where_it_stopped(job, tmp_path, cli, batches, interruptible):
@@ -83,7 +90,7 @@ def test_a_killed_job_goes_on_where_it_stopped(job, tmp_path, cli, batches, inte
 
 @pytest.mark.parametrize("change", [None, "file", "option"])
 def test_after_a_full_disk_only_an_unchanged_job_is_resumed(tmp_path, cli, monkeypatch, change):
-    samples = samples_of(HELLO)
+    samples = load_audio(HELLO)
     soundfile.write(file := tmp_path / "a.wav", samples, 16000)
     arguments = ["transcribe", file, "-m", AUDIO8 / "checkpoint", "-o", tmp_path / "out"]
 
@@ -132,3 +139,9 @@ def test_a_later_releases_journal_is_left_alone(tmp_path):
     (tmp_path / "journal").write_text('{"format_version": 2}\n')
     with pytest.raises(OutputError, match="later release"):
         Journal(tmp_path / "journal", "job")
+
+
+def test_a_file_that_is_no_journal_is_left_alone(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(OutputError, match="not a journal"):
+        Journal(tmp_path / "notes", "job")

@@ -6,24 +6,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mlx_speech import AudioError, ModelError, OptionError, Segment, Transcriber, Word
-from mlx_speech.audio.chunks import Chunk
+from mlx_speech import AudioError, ModelError, OptionError, Segment, Word, load_audio
 from mlx_speech.models.parakeet import REFUSALS
-from mlx_speech.models.protocol import Traits
+from mlx_speech.models.protocols import Traits
 from mlx_speech.pipeline import checks
-from mlx_speech.pipeline.routing import Auto, OneModel
+from mlx_speech.pipeline.routers import Auto, OneModel
 from tests.support import (
     HELLO,
     HELLO_TEXT,
     STORY,
     STORY_TEXT,
     count_calls,
+    marked,
     plain,
     plain_wer,
-    samples_of,
+    transcriber,
 )
 
-SPOKEN = samples_of(STORY)
+SPOKEN = load_audio(STORY)
 TIME = np.arange(8000) / 16000
 MUSIC = np.concatenate(
     [np.sin(1400 * pitch * TIME) * np.exp(-3 * TIME) for pitch in (1, 1.5, 1.2, 2) * 8]
@@ -56,7 +56,7 @@ class Scripted:
         ]
 
     def model(self):
-        return Transcriber(OneModel(self), None, "")
+        return transcriber(OneModel(self))
 
 
 def said(start, end, **fields):
@@ -82,7 +82,7 @@ def test_a_long_recording_is_whole_and_in_order(tiny):
 
 
 def test_silence_and_music_around_speech_add_nothing(tiny):
-    hello = samples_of(HELLO)
+    hello = load_audio(HELLO)
     inputs = [np.concatenate([np.zeros(640_000), hello, np.zeros(640_000)]), MUSIC, hello / 300]
     late, music, quiet = tiny.transcribe_many(inputs)
     assert (plain(late.text), music.text, plain(quiet.text)) == (HELLO_TEXT, "", HELLO_TEXT)
@@ -91,7 +91,7 @@ def test_silence_and_music_around_speech_add_nothing(tiny):
 
 @pytest.mark.parametrize("times", [3, 7])
 def test_speech_that_is_really_repeated_is_kept(tiny, times):
-    result = tiny.transcribe(np.tile(samples_of(HELLO), times))
+    result = tiny.transcribe(np.tile(load_audio(HELLO), times))
     assert plain(result.text) == " ".join([HELLO_TEXT] * times)
 
 
@@ -124,8 +124,8 @@ def test_text_that_stops_in_mid_sound_is_heard_again_from_the_silence_before():
 
 @pytest.mark.parametrize("pause", [10.5, 12.5, 13.5])
 def test_lost_speech_is_cut_at_an_earlier_pause_rather_than_inside_a_word(pause):
-    chunk = Chunk(0, SPOKEN[:400_000])
-    level, voice = chunk.activity.level, chunk.activity.voice
+    chunk = marked(SPOKEN[:400_000])
+    level, voice = chunk.activity.level, chunk.voice
     level[chunk.frames(8, 17)] = np.median(level[voice])  # Words that run together.
     level[chunk.frames(pause, pause + 0.2)] -= 30
     first, rest = checks.parts_to_redo([said(0, 14.5)], chunk)
@@ -152,7 +152,7 @@ def test_a_chunk_with_doubtful_text_is_decoded_again_in_parts(when_long):
 
 
 def test_text_is_dropped_over_silence_and_over_music_unless_the_model_is_sure():
-    chunk = Chunk(0, np.concatenate([SPOKEN[:80_000], np.zeros(80_000, np.float32), MUSIC]))
+    chunk = marked(np.concatenate([SPOKEN[:80_000], np.zeros(80_000, np.float32), MUSIC]))
     doubted = {"avg_logprob": -1.2}
     mumbled, ghost, hummed, sung = (
         said(0, 4, **doubted),
@@ -161,13 +161,13 @@ def test_text_is_dropped_over_silence_and_over_music_unless_the_model_is_sure():
         said(17, 25),
     )
     assert checks.believable([mumbled, ghost, hummed, sung], chunk) == [mumbled, sung]
-    assert checks.believable([said(0, 16, text=" Thank you.")], Chunk(0, MUSIC)) == []
+    assert checks.believable([said(0, 16, text=" Thank you.")], marked(MUSIC)) == []
 
 
 def test_a_phrase_repeated_faster_than_anyone_speaks_is_said_once():
     words = tuple(Word(text, 0, 1, 1) for text in (" Well", *(" you", " know") * 60))
     segment = said(0, 2, text="".join(word.word for word in words), words=words)
-    (kept,) = checks.believable([segment], Chunk(0, SPOKEN[:32_000]))
+    (kept,) = checks.believable([segment], marked(SPOKEN[:32_000]))
     assert kept.text == " Well you know"
 
 
@@ -218,7 +218,7 @@ def test_auto_chooses_by_language_and_says_so(heard, options, loaded, caplog):
         ["en", "de"],
         REFUSALS,
     )
-    result = Transcriber(router, None, "").transcribe(SPOKEN, **options)
+    result = transcriber(router).transcribe(SPOKEN, **options)
     assert list(router._models) == loaded
     assert result.model == loaded[-1]
     assert f"Using {loaded[-1]}" in caplog.text
@@ -232,7 +232,7 @@ def auto_hearing(*languages, missing=None):
         heard = {"tiny": [{code: 1.0} for code in languages], "turbo": [{"ja": 1.0}]}
         return Scripted(heard=heard.get(alias, ()), name=alias)
 
-    return Transcriber(Auto(load, ["en"], REFUSALS), None, "")
+    return transcriber(Auto(load, ["en"], REFUSALS))
 
 
 def test_auto_hands_whisper_the_chunks_that_leave_parakeets_languages():

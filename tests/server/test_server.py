@@ -16,11 +16,12 @@ import soundfile
 from openai.types import Model, audio
 
 import mlx_speech
-from tests.support import AUDIO8, COMMAND, HELLO, HELLO_TEXT, PLAPRE, STORY, plain, samples_of
+from mlx_speech import load_audio
+from tests.support import AUDIO8, COMMAND, HELLO, HELLO_TEXT, PLAPRE, STORY, plain
 
 VOICE = ("-m", PLAPRE / "lm", "--codec", PLAPRE / "kanade", "--vocoder", PLAPRE / "vocoder")
 UPLOAD = {"model": "whisper-1", "file": HELLO.read_bytes()}
-SPOKEN = samples_of(STORY)
+SPOKEN = load_audio(STORY)
 
 
 class Server:
@@ -51,16 +52,11 @@ class Server:
         connection.sendall(head.encode() + body[: int(len(body) * share)])
         return connection
 
-    def megabytes(self):
-        return (
-            int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])) / 1024
-        )
-
 
 @contextlib.contextmanager
-def serving(*arguments):
+def serving(*arguments, program=COMMAND):
     arguments = "serve", "--port", 0, "--api-key", "key", "--dtype", "float32", *arguments
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen([*program, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
     try:
         yield Server(process)
     finally:
@@ -136,7 +132,7 @@ def test_speech_in_every_format(server, voice):
     assert np.abs(np.frombuffer(pcm, "<i2") / 32767 - expected.samples).max() < 1e-3
     for kind in ("mp3", "opus", "aac", "flac", "wav"):
         data = server.client.audio.speech.create(**request, response_format=kind).content
-        assert len(samples_of(data)) / 16000 == pytest.approx(expected.duration, abs=0.15)
+        assert len(load_audio(data)) / 16000 == pytest.approx(expected.duration, abs=0.15)
 
 
 def test_models_and_the_key(server):
@@ -213,7 +209,7 @@ def test_a_full_queue_gives_429_and_a_client_that_leaves_frees_its_place():
     [AUDIO8 / "checkpoint", pytest.param("tiny", marks=pytest.mark.slow)],
     ids=lambda m: Path(m).name,
 )
-def test_200_mixed_requests_each_get_their_own_answer(model, record_property):
+def test_200_mixed_requests_each_get_their_own_answer(model):
     clips = [wav(SPOKEN[i * 90_000 :][:40_000]) for i in range(7)]
     expected = [
         each.text for each in mlx_speech.load(model, dtype="float32").transcribe_many(clips)
@@ -237,10 +233,8 @@ def test_200_mixed_requests_each_get_their_own_answer(model, record_property):
         return False
 
     with serving("-m", model, "--max-queue", 20) as server, ThreadPoolExecutor(16) as pool:
-        answered, memory = 0, []
+        answered = 0
         for first in range(0, 200, 50):
             answered += sum(pool.map(ask, range(first, first + 50)))
             wait_until(lambda: not server.active())
-            memory.append(server.megabytes())
-    record_property("megabytes", memory)  # For the reader of a report: it varies with the batches.
     assert answered > 100

@@ -15,7 +15,7 @@ import numpy as np
 import soundfile
 
 from tools import corpus, random_models
-from tools.bench import report
+from tools.bench import report, server
 from tools.bench.transcribe import cores
 
 US = "mlx-speech"
@@ -157,6 +157,12 @@ class Benchmark:
         header = ["Whisper tiny", "Seconds", "Peak MB"]
         return {"scaling": report.table(header, [*rows, ["Ratio", *ratios]])}
 
+    def serving(self) -> dict[str, str]:
+        memory = server.megabytes_after_each_round(self.arguments.dtype)
+        counts = [str(server.REQUESTS * (i + 1)) for i in range(len(memory))]
+        row = ["Resident MB", *(f"{each:.0f}" for each in memory)]
+        return {"serving": report.table(["After requests", *counts], [row])}
+
     def speaking(self) -> dict[str, str]:
         with tempfile.TemporaryDirectory() as folder:
             random_models.plapre(Path(folder))
@@ -185,7 +191,7 @@ def _stage_row(case: Case, m: dict, operations: float) -> list[str]:
 
 
 def main() -> None:
-    parts = ("speed", "startup", "scaling", "speaking")
+    parts = ("speed", "startup", "scaling", "serving", "speaking")
     parser = argparse.ArgumentParser("tools/benchmark", description=__doc__)
     parser.add_argument("--speech", type=Path, help="the corpus (default: the synthetic samples)")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

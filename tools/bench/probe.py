@@ -1,6 +1,7 @@
 """Times our stages, and counts the work whose cost carries over from any back end to Metal."""
 
 import io
+import os
 import statistics
 import time
 from collections import Counter
@@ -8,8 +9,7 @@ from collections import Counter
 import mlx.core as mx
 from mlx.utils import tree_flatten
 
-from mlx_speech.layers import ops
-from mlx_speech.runtime import cpu
+from mlx_speech.backend import device, ops
 
 
 def time_calls(owner, name: str, totals: Counter, key: str) -> None:
@@ -47,7 +47,7 @@ class Probe:
         from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
         from mlx_speech.models.whisper import alignment
         from mlx_speech.models.whisper.recognizer import WhisperRecognizer
-        from mlx_speech.pipeline.batch import BatchDecoder
+        from mlx_speech.pipeline import stages
 
         def tokens(clips):
             return sum(len(segment.tokens) for segments in clips for segment in segments)
@@ -59,7 +59,7 @@ class Probe:
             count_calls(recognizer, "decode", totals, "encoded", len)
             count_calls(recognizer, "decode", totals, "tokens", tokens)
         time_calls(alignment, "align", totals, "align")
-        count_calls(BatchDecoder, "_parts", totals, "chunks", len)
+        count_calls(stages, "route", totals, "chunks", len)
 
     def reset(self) -> None:
         self.totals.clear()
@@ -86,6 +86,6 @@ class Probe:
             evaluate(*arrays)
 
         mx.disable_compile()
-        cpu.active, mx.async_eval = lambda: False, measured
+        os.environ[device.PLAIN_OPS], mx.async_eval = "1", measured
         run()
         return statistics.median(sizes)

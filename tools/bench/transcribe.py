@@ -16,7 +16,7 @@ def repo(model: str) -> str:
 
 
 def share_blas() -> None:
-    from mlx_speech.runtime import blas
+    from mlx_speech.backend import blas
 
     blas.openblas()
 

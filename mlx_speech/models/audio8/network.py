@@ -7,7 +7,8 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from mlx_speech.layers import ops
+from mlx_speech.backend import ops
+from mlx_speech.core import sizes
 from mlx_speech.layers.transformer import EncoderLayer, sinusoids
 
 _REDUCTION = 8  # Three convolutions of stride 2.
@@ -20,17 +21,24 @@ def _reduced(frames: int) -> int:
 class Encoder(nn.Module):
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
-        width, channels = config["d_model"], config["downsample_hidden_size"]
-        self.chunk_frames = 2 * config["n_window"]
-        self.window_chunks = config["n_window_infer"] // self.chunk_frames
+        width, channels = (
+            sizes.size(config, "d_model"),
+            sizes.size(config, "downsample_hidden_size"),
+        )
+        self.bands = sizes.size(config, "num_mel_bins", sizes.WINDOW)
+        self.chunk_frames = 2 * sizes.size(config, "n_window", sizes.WINDOW)
+        window = config["n_window_infer"]
+        window = sizes.checked("n_window_infer", window, sizes.WINDOW, least=self.chunk_frames)
+        self.window_chunks = window // self.chunk_frames
         self.conv2d1 = nn.Conv2d(1, channels, 3, stride=2, padding=1)
         self.conv2d2 = nn.Conv2d(channels, channels, 3, stride=2, padding=1)
         self.conv2d3 = nn.Conv2d(channels, channels, 3, stride=2, padding=1)
-        self.conv_out = nn.Linear(channels * _reduced(config["num_mel_bins"]), width, bias=False)
-        heads, inner = config["encoder_attention_heads"], config["encoder_ffn_dim"]
+        self.conv_out = nn.Linear(channels * _reduced(self.bands), width, bias=False)
+        heads = sizes.heads(config, "encoder_attention_heads", width)
+        inner = sizes.size(config, "encoder_ffn_dim")
         self.layers = [
             EncoderLayer(width, heads, inner, key_bias=True)
-            for _ in range(config["encoder_layers"])
+            for _ in range(sizes.size(config, "encoder_layers", sizes.LAYERS))
         ]
         self.ln_post = nn.LayerNorm(width)
         self.proj1 = nn.Linear(width, width)
@@ -95,12 +103,16 @@ class Tower(nn.Module):
 class AudioNetwork(nn.Module):
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
-        width = config["qwen3_asr_audio_config"]["output_dim"]
-        self.merge_factor = config["merge_factor"]
+        width = sizes.size(config["qwen3_asr_audio_config"], "output_dim")
+        self.merge_factor = sizes.size(config, "merge_factor", sizes.WINDOW)
         self.audio_encoder = Encoder(config["qwen3_asr_audio_config"])
         inner = config.get("qwen3_asr_mlp_tower_hidden_size") or 4 * width
-        self.audio_mlp_tower = Tower(width, inner, config["qwen3_asr_mlp_tower_layers"])
-        self.audio_projector = [nn.LayerNorm(width), nn.Linear(width, config["hidden_size"])]
+        layers = sizes.size(config, "qwen3_asr_mlp_tower_layers", sizes.LAYERS)
+        self.audio_mlp_tower = Tower(width, sizes.checked("the tower's width", inner), layers)
+        self.audio_projector = [
+            nn.LayerNorm(width),
+            nn.Linear(width, sizes.size(config, "hidden_size")),
+        ]
 
     def __call__(self, mel: mx.array) -> mx.array:
         """One clip's (frames, bands) to the (slots, decoder width) embeddings of its prompt."""

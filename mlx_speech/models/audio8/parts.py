@@ -16,10 +16,11 @@ from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.assets.tokenizer import TextTokenizer
 from mlx_speech.audio.mel import mel_filters, periodic_hann
-from mlx_speech.errors import ModelError
-from mlx_speech.layers.decoder import DecoderConfig, RotaryDecoder
+from mlx_speech.backend.device import Precision
+from mlx_speech.core import sizes
+from mlx_speech.core.errors import ModelError
+from mlx_speech.layers.decoder import UNUSED_TENSORS, DecoderConfig, RotaryDecoder
 from mlx_speech.models.audio8.network import AudioNetwork
-from mlx_speech.runtime.device import Precision
 
 logger = logging.getLogger(__name__)
 
@@ -45,14 +46,14 @@ class Parts:
         front_end = checkpoint.settings("preprocessor_config.json")
         with reading(f"the configuration of {checkpoint.name}"):
             audio = AudioNetwork(checkpoint.config)
-            bands = checkpoint.config["qwen3_asr_audio_config"]["num_mel_bins"]
-        self.hop = front_end.get("hop_length", 160)
-        self.window = periodic_hann(front_end.get("n_fft", 400))
-        self.filters = mel_filters(bands, len(self.window))
+            fft_size = sizes.size(front_end, "n_fft", sizes.WINDOW, default=400)
+            hop = front_end.get("hop_length", 160)
+            self.hop = sizes.checked("hop_length", hop, fft_size, least=-(-fft_size // 16))
+        self.window = periodic_hann(fft_size)
+        self.filters = mel_filters(audio.audio_encoder.bands, fft_size)
         self._transposed = False
         if bundle:
             self._take_tables(bundle, tensors)
-        if bundle:
             checkpoint.find("tokenizer.json")  # Fetched now, so that hotwords download nothing.
         self.ids = bundle.ids if bundle else self._ids_from_tokenizer()
 
@@ -66,7 +67,9 @@ class Parts:
             if bundle:
                 config = replace(config, vocab_size=len(language["embed_tokens.weight"]))
             decoder = RotaryDecoder(config)
-        self.decoder = weights.fill(decoder, language, self._precision, checkpoint.name)
+        self.decoder = weights.fill(
+            decoder, language, self._precision, checkpoint.name, UNUSED_TENSORS
+        )
         self.audio = weights.fill(audio, tensors, self._precision, checkpoint.name)
 
     @functools.cached_property
@@ -131,11 +134,16 @@ class Parts:
 
     def _ids_from_tokenizer(self) -> TokenIds:
         config, added = self._checkpoint.config, self.tokenizer.added
+
+        def token_id(value: object) -> int:
+            return sizes.checked("a token id", value, config["vocab_size"] - 1, least=0)
+
         with reading(f"the tokenizer of {self._checkpoint.name}"):
             roles = ("audio", "user", "begin_of_audio", "end_of_audio", "assistant")
             audio, user, begin, end, assistant = blocked = [added[f"<|{role}|>"] for role in roles]
             generation = self._checkpoint.settings("generation_config.json")
-            ends = np.hstack([config["eos_token_id"], generation.get("eos_token_id") or []])
+            given = config["eos_token_id"], generation.get("eos_token_id") or []
+            ends = [end for each in given for end in (each if isinstance(each, list) else [each])]
             return TokenIds(
                 user=user,
                 bos_audio=begin,
@@ -144,8 +152,8 @@ class Parts:
                 text=tuple(self.tokenizer.encode(_INSTRUCTION)),
                 assistant=assistant,
                 audio_token_id=audio,
-                pad_token_id=config["pad_token_id"],
-                eos_token_ids=tuple(dict.fromkeys(map(int, ends))),
+                pad_token_id=token_id(config["pad_token_id"]),
+                eos_token_ids=tuple(dict.fromkeys(map(token_id, ends))),
                 extra_block_token_ids=tuple(sorted(blocked)),
             )
 

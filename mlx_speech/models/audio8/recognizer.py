@@ -7,22 +7,23 @@ from pathlib import Path
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech._options import Options
-from mlx_speech.assets.bundle import Bundle
-from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.mel import LogMel
+from mlx_speech.backend.device import Precision
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.options import Options
+from mlx_speech.core.results import Segment
 from mlx_speech.decoding import search
 from mlx_speech.decoding.loop import Stops
 from mlx_speech.decoding.ranking import TextScorer
 from mlx_speech.decoding.repetition import without_loop
 from mlx_speech.decoding.stepper import Stepper
-from mlx_speech.errors import OptionError
+from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.models.audio8.parts import Parts
 from mlx_speech.models.audio8.rules import START_BOOST, Audio8Rules, clean_up, spellings
-from mlx_speech.models.protocol import Traits
-from mlx_speech.runtime.device import Precision
-from mlx_speech.types import Segment
+from mlx_speech.models.protocols import Traits
+from mlx_speech.models.source import Source
+from mlx_speech.text.scripts import starts_unspaced
 
 _VENDOR_TOKEN_LIMIT = 128
 _TOKEN_LIMIT = 384  # 30 s of fast speech can pass the vendor's limit.
@@ -32,12 +33,9 @@ Encoded = list[tuple[mx.array, float]]
 
 
 class Audio8Recognizer:
-    GPU_DTYPE = mx.bfloat16
-
-    def __init__(
-        self, checkpoint: Checkpoint, precision: Precision, bundle: Bundle | None = None
-    ) -> None:
-        self.parts = parts = Parts(checkpoint, bundle, precision)
+    def __init__(self, source: Source, precision: Precision) -> None:
+        checkpoint, bundle = source.checkpoint, source.bundle
+        self.parts = parts = Parts(checkpoint, bundle, precision.or_default(mx.bfloat16))
         self.mel = LogMel(parts.window, parts.filters, parts.hop)
         self.stepper = Stepper(parts.decoder)
         self._rules = functools.lru_cache(4)(functools.partial(_rules, parts))
@@ -112,7 +110,7 @@ class Audio8Recognizer:
             segment = Segment(
                 start=0.0,
                 end=seconds,
-                text=text if "\u3000" <= text[:1] <= "\u9fff" else " " + text,
+                text=text if starts_unspaced(text) else " " + text,
                 tokens=tokens,
                 alternatives=alternatives,
                 language=language,
@@ -121,6 +119,11 @@ class Audio8Recognizer:
             )
             results.append([segment] if tokens else [])
         return results
+
+
+def load_audio8_decoder(source: Source, precision: Precision) -> RotaryDecoder:
+    decoder = Parts(source.checkpoint, source.bundle, precision.or_default()).decoder
+    return decoder.with_rope_base(source.parts.rope_theta)
 
 
 def _rules(parts: Parts, hotwords: tuple[tuple[str, float | None], ...]) -> Audio8Rules:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import mlx.core as mx
 
-from mlx_speech._languages import NAMES
+from mlx_speech.core.languages import NAMES
 from mlx_speech.decoding.rules import Rules, ban
 from mlx_speech.decoding.samplers import top_k
 

@@ -1,11 +1,18 @@
 """Parakeet's sizes, from transformers' configuration or from NeMo's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
-from mlx_speech.assets.checkpoint import Checkpoint, reading
+from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.audio import SAMPLE_RATE
-from mlx_speech.errors import ModelError
+from mlx_speech.core import sizes
+from mlx_speech.core.errors import ModelError
+
+_LIMITS = {
+    **dict.fromkeys(("layers", "predictor_layers", "max_symbols"), sizes.LAYERS),
+    **dict.fromkeys(("bands", "fft_size"), sizes.WINDOW),
+}
+_SHORTEST_HOP = SAMPLE_RATE // 200  # Attention grows with the square of the frame rate.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,13 +39,25 @@ class ParakeetConfig:
     durations: tuple[int, ...]
     max_symbols: int
 
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name in (field.name for field in fields(self) if field.type is int):
+            sizes.size(values, name, _LIMITS.get(name, sizes.WIDTH))
+        sizes.heads(values, "heads", self.width)
+        sizes.checked("window_size", self.window_size, self.fft_size)
+        sizes.checked("hop", self.hop, self.fft_size, least=_SHORTEST_HOP)
+        sizes.number("preemphasis", self.preemphasis, 0, 1)
+        for duration in self.durations:
+            sizes.checked("a duration", duration, sizes.WINDOW, least=0)
+        if self.subsampling not in (2, 4, 8, 16):
+            raise ValueError(f"subsampling is {self.subsampling}, not 2, 4, 8 or 16")
+
     @classmethod
     def read(cls, checkpoint: Checkpoint) -> "ParakeetConfig":
-        with reading(f"the configuration of {checkpoint.name}"):
-            if "joint" in checkpoint.config:
-                return cls._from_nemo(checkpoint.config)
-            features = checkpoint.settings("processor_config.json").get("feature_extractor", {})
-            return cls._from_transformers(checkpoint.config, features)
+        if "joint" in checkpoint.config:
+            return cls._from_nemo(checkpoint.config)
+        features = checkpoint.settings("processor_config.json").get("feature_extractor", {})
+        return cls._from_transformers(checkpoint.config, features)
 
     @classmethod
     def _from_transformers(

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlx_speech.audio import Samples
 from mlx_speech.audio.mel import mel_filters, mel_power
-from mlx_speech.layers import ops
+from mlx_speech.backend import ops
 from mlx_speech.models.parakeet.config import ParakeetConfig
 
 

@@ -7,10 +7,10 @@ import mlx.nn as nn
 
 from mlx_speech.assets import weights
 from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
-from mlx_speech.layers import ops
+from mlx_speech.backend import ops
+from mlx_speech.backend.device import Precision
 from mlx_speech.models.parakeet.config import ParakeetConfig
 from mlx_speech.models.parakeet.encoder import Encoder
-from mlx_speech.runtime.device import Precision
 
 _FROM_NEMO = {
     "pre_encode.conv": "subsampling.layers",
@@ -27,6 +27,8 @@ _FROM_NEMO = {
     "joint.joint_net.2": "joint.head",
     "decoder.prediction.embed": "decoder.embedding",
 }
+# Training's counters, tables that are computed here, and the second head of a hybrid model.
+_UNUSED = ("*.num_batches_tracked", "preprocessor.*", "*.inv_freq", "*.pos_enc.pe", "ctc_decoder.*")
 _POINTWISE = re.compile(r"(pointwise_conv\d|subsampling\.layers\.(3|6|9))\.weight")
 
 
@@ -85,12 +87,13 @@ class ParakeetTransducer:
 
 
 def load_network(checkpoint: Checkpoint, precision: Precision) -> Parakeet:
-    network = Parakeet(ParakeetConfig.read(checkpoint))
+    with reading(f"the configuration of {checkpoint.name}"):
+        network = Parakeet(ParakeetConfig.read(checkpoint))
     tensors = checkpoint.tensors()
     if not checkpoint.converted:
         with reading(f"the weights of {checkpoint.name}"):
             tensors = _adapt(tensors, network.config, nemo="joint" in checkpoint.config)
-    return weights.fill(network, tensors, precision, checkpoint.name)
+    return weights.fill(network, tensors, precision, checkpoint.name, _UNUSED)
 
 
 def _adapt(tensors: Tensors, config: ParakeetConfig, *, nemo: bool) -> Tensors:

@@ -11,25 +11,26 @@ from pathlib import Path
 
 import mlx.core as mx
 
-from mlx_speech._options import Options
-from mlx_speech._words import ends_sentence, group_tokens
 from mlx_speech.assets import weights
-from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.backend import ops
+from mlx_speech.backend.device import Precision
+from mlx_speech.core.options import Options
+from mlx_speech.core.results import Segment, Token, Word
 from mlx_speech.decoding import ranking
 from mlx_speech.decoding.hotwords import HotwordTrie
 from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.transducer import GreedySearch
 from mlx_speech.decoding.transducer_beam import BeamSearch
-from mlx_speech.layers import ops
 from mlx_speech.models.parakeet import REFUSALS, V3_LANGUAGES
 from mlx_speech.models.parakeet.encoder import Features
 from mlx_speech.models.parakeet.network import ParakeetTransducer, load_network
 from mlx_speech.models.parakeet.vocabulary import Vocabulary
-from mlx_speech.models.protocol import Traits
-from mlx_speech.runtime.device import Precision
-from mlx_speech.types import Segment, Token, Word
+from mlx_speech.models.protocols import Traits
+from mlx_speech.models.source import Source
+from mlx_speech.text.sentences import ends_sentence
+from mlx_speech.text.words import group_tokens
 
 logger = logging.getLogger(__name__)
 
@@ -48,11 +49,10 @@ class Encoded:
 
 
 class ParakeetRecognizer:
-    GPU_DTYPE = mx.bfloat16  # Its attention scores can overflow float16.
-
-    def __init__(self, checkpoint: Checkpoint, precision: Precision) -> None:
-        self._checkpoint = checkpoint
-        self.network = load_network(checkpoint, precision)
+    def __init__(self, source: Source, precision: Precision) -> None:
+        self._checkpoint = checkpoint = source.checkpoint
+        # Its attention scores can overflow float16.
+        self.network = load_network(checkpoint, precision.or_default(mx.bfloat16))
         self._config = config = self.network.config
         self.vocabulary = Vocabulary(checkpoint, config.blank)
         self.features = Features(config)

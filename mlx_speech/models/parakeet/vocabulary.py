@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from mlx_speech.assets.checkpoint import Checkpoint, reading
 from mlx_speech.assets.tokenizer import TextTokenizer, sentencepiece_model
-from mlx_speech.errors import ModelError
+from mlx_speech.core.errors import ModelError
 
 _CONTROL = re.compile(r"<.*>")
 

@@ -12,8 +12,8 @@ import numpy as np
 from mlx_speech.assets import weights
 from mlx_speech.assets.checkpoint import Checkpoint, Tensors, read_tensors, reading
 from mlx_speech.audio.mel import periodic_hann
-from mlx_speech.layers import ops
-from mlx_speech.runtime.device import Precision
+from mlx_speech.backend import ops
+from mlx_speech.backend.device import Precision
 
 # The release has no configuration: what the tensors' shapes do not show is upstream's default.
 _STRIDES = (8, 5, 3)

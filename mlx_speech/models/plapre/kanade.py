@@ -7,15 +7,17 @@ from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
-import yaml
 
 from mlx_speech.assets import weights
 from mlx_speech.assets.checkpoint import Checkpoint, reading
-from mlx_speech.errors import ModelError
-from mlx_speech.layers import ops
-from mlx_speech.runtime.device import Precision
+from mlx_speech.backend import ops
+from mlx_speech.backend.device import Precision
+from mlx_speech.core import sizes
+from mlx_speech.core.errors import ModelError
 
 Settings = Mapping[str, Any]
+# The half of the codec that turns audio into indices and a voice.
+_UNUSED = ("local_encoder.*", "conv_downsample.*", "local_quantizer.proj_in.*", "global_encoder.*")
 
 
 def fsq_codes(indices: mx.array, levels: list[int]) -> mx.array:
@@ -53,9 +55,11 @@ def _norm(settings: Settings, outputs: int) -> Norm | VoiceNorm:
 class Attention(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        width, self.heads = settings["dim"], settings["n_heads"]
+        width = settings["dim"]
+        self.heads = sizes.heads(settings, "n_heads", width)
         self.wq, self.wk, self.wv, self.wo = (nn.Linear(width, width, False) for _ in range(4))
-        self.rope = nn.RoPE(width // self.heads, True, float(settings.get("rope_theta", 10000)))
+        base = sizes.number("rope_theta", float(settings.get("rope_theta", 10000)), 1)
+        self.rope = nn.RoPE(width // self.heads, True, base)
 
     def __call__(self, x: mx.array, mask: mx.array) -> mx.array:
         q, k, v = (ops.split_heads(w(x), self.heads) for w in (self.wq, self.wk, self.wv))
@@ -89,8 +93,11 @@ class Block(nn.Module):
 class Transformer(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.reach = settings["window_size"] // 2
-        self.layers = [Block(settings) for _ in range(settings["n_layers"])]
+        sizes.size(settings, "dim")
+        self.reach = sizes.size(settings, "window_size") // 2
+        self.layers = [
+            Block(settings) for _ in range(sizes.size(settings, "n_layers", sizes.LAYERS))
+        ]
         self.norm = _norm(settings, 2)
         if settings.get("output_dim"):
             self.output_proj = nn.Linear(settings["dim"], settings["output_dim"])
@@ -109,7 +116,8 @@ class Postnet(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         bands, kernel = settings["input_channels"], settings["kernel_size"]
-        widths = [bands, *[settings["channels"]] * (settings["num_layers"] - 1), bands]
+        layers = sizes.size(settings, "num_layers", sizes.LAYERS)
+        widths = [bands, *[settings["channels"]] * (layers - 1), bands]
         self.convolutions: list[list[Any]] = [
             [nn.Conv1d(before, after, kernel, padding=kernel // 2), {"norm": nn.LayerNorm(after)}]
             for before, after in itertools.pairwise(widths)
@@ -129,8 +137,9 @@ class Kanade(nn.Module):
         prenet, decoder = parts["mel_prenet"]["init_args"], parts["mel_decoder"]["init_args"]
         if config.get("vocoder_name") != "hift":
             raise ModelError("This Kanade model is not made for HiFT. Use kanade-25hz-clean.")
-        self.levels = list(quantizer["levels"])
-        self.sample_rate, self.voice_dim = config["sample_rate"], decoder["adanorm_condition_dim"]
+        self.levels = [sizes.checked("a level", level, least=2) for level in quantizer["levels"]]
+        self.sample_rate = sizes.checked("sample_rate", config["sample_rate"], 192_000, least=8_000)
+        self.voice_dim = decoder["adanorm_condition_dim"]
         self.local_quantizer = {"proj_out": nn.Linear(len(self.levels), quantizer["output_dim"])}
         self.mel_prenet = Transformer(prenet)
         factor, width = config["mel_upsample_factor"], decoder["dim"]
@@ -156,6 +165,8 @@ class Kanade(nn.Module):
 
 
 def load_kanade(checkpoint: Checkpoint, precision: Precision) -> Kanade:
+    import yaml
+
     path = checkpoint.require("config.yaml")
     with reading(path):
         network = Kanade(yaml.safe_load(path.read_bytes())["model"]["init_args"])
@@ -163,4 +174,4 @@ def load_kanade(checkpoint: Checkpoint, precision: Precision) -> Kanade:
     # Only a converted model has a config.json.
     if not (checkpoint.has_locally("config.json") and checkpoint.converted):
         tensors = weights.channels_last(tensors, transposed=("mel_conv_upsample.",))
-    return weights.fill(network, tensors, precision, checkpoint.name)
+    return weights.fill(network, tensors, precision, checkpoint.name, _UNUSED)

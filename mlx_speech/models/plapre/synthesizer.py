@@ -12,22 +12,28 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech._files import StrPath
 from mlx_speech.assets import weights
 from mlx_speech.assets.checkpoint import FORMAT_VERSION, Checkpoint, read_json
 from mlx_speech.assets.converted import write_converted, write_tensors
 from mlx_speech.assets.tokenizer import TextTokenizer
 from mlx_speech.audio import Samples
+from mlx_speech.audio.speech import Speech
+from mlx_speech.backend.device import Precision
+from mlx_speech.core.errors import ModelError
+from mlx_speech.core.files import StrPath
+from mlx_speech.core.speaking import Delivery
 from mlx_speech.decoding.loop import Stops, generate
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import Sampling
 from mlx_speech.decoding.stepper import Stepper
-from mlx_speech.errors import ModelError
-from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.layers.step import DEFAULT_CONTEXT
-from mlx_speech.models.plapre import hift, text, voices
+from mlx_speech.models import rotary
+from mlx_speech.models.plapre import hift
+from mlx_speech.models.plapre import text as danish
 from mlx_speech.models.plapre.kanade import load_kanade
-from mlx_speech.runtime.device import Precision
+from mlx_speech.models.plapre.voices import is_name, named_voice, voice_vector
+from mlx_speech.models.protocols import VoiceTraits
+from mlx_speech.models.source import Source
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +44,10 @@ _LONGEST_SILENT_RUN = 10
 _TOKENS_PER_CHARACTER = 2.5
 _SLOWEST_TOKENS_PER_CHARACTER = 5
 _NO_RULES = Rules()
+_DEFAULTS: dict[str, Any] = {
+    **{"temperature": 0.8, "top_k": 50, "top_p": 0.95},
+    **{"noise_scale": 1.0, "max_tokens": None},
+}
 
 
 class Utterance(NamedTuple):
@@ -46,21 +56,21 @@ class Utterance(NamedTuple):
 
 
 class Plapre:
-    def __init__(
-        self,
-        files: Checkpoint,
-        decoder: RotaryDecoder,
-        codec: Checkpoint,
-        vocoder: Checkpoint,
-        precision: Precision,
-        context: int | None = None,
-    ) -> None:
-        self.name, self.decoder = files.name, decoder
+    def __init__(self, source: Source, precision: Precision) -> None:
+        files = source.checkpoint
+        self.traits = VoiceTraits(name=files.name, language="da", options=frozenset(_DEFAULTS))
+        if source.lifted:
+            decoder, self._context = source.lifted
+        else:
+            decoder = rotary.load(source, precision)
+            self._context = min(DEFAULT_CONTEXT, decoder.config.trained_context)
+        self.decoder = decoder
+        codec = _part(files, source.parts.codec, "codec", _HUB_CODEC)
+        vocoder = _part(files, source.parts.vocoder, "vocoder", _HUB_VOCODER)
         self._files, self._codec_files, self._vocoder_files = files, codec, vocoder
-        self._context = context or min(DEFAULT_CONTEXT, decoder.config.trained_context)
         self._stepper = Stepper(decoder)
         self.tokenizer = TextTokenizer(files.require("tokenizer.json"))
-        self.codec = load_kanade(codec, precision)
+        self.codec = load_kanade(codec, precision.or_default(mx.bfloat16))
         self.sample_rate: int = self.codec.sample_rate
         self.vocoder = hift.load_hift(vocoder, self.sample_rate)
 
@@ -78,21 +88,11 @@ class Plapre:
                 "size of a voice. Give the codec that the model was trained with."
             )
 
-    @staticmethod
-    def open_parts(
-        files: Checkpoint, codec: StrPath | None, vocoder: StrPath | None
-    ) -> tuple[Checkpoint, Checkpoint]:
-        """The codec and the vocoder: as given, else a converted folder's own, else the hub's."""
-
-        def part(given: StrPath | None, name: str, default: str) -> Checkpoint:
-            own = files.folder and (files.folder / name).is_dir() and files.folder / name
-            return Checkpoint(given or own or default)
-
-        return part(codec, "codec", _HUB_CODEC), part(vocoder, "vocoder", _HUB_VOCODER)
-
     def _id(self, token: str) -> int:
         if (found := self.tokenizer.id_of(token)) is None:
-            raise ModelError(f"The tokenizer of {self.name} has no {token}. Use a Plapre model.")
+            raise ModelError(
+                f"The tokenizer of {self.traits.name} has no {token}. Use a Plapre model."
+            )
         return found
 
     @functools.cached_property
@@ -101,14 +101,18 @@ class Plapre:
         path = self._files.find("speakers.json") or Checkpoint("plapre").require("speakers.json")
         return read_json(path)
 
-    def voice(self, voice: Any) -> mx.array:
-        if voices.is_name(voice):
-            voice = voices.named_voice(voice, self.named_voices)
-        return voices.voice_vector(voice, self.codec.voice_dim)
+    @property
+    def voices(self) -> tuple[str, ...]:
+        return tuple(self.named_voices)
 
-    def sentences(self, written: str) -> list[str]:
+    def voice(self, voice: Any) -> mx.array:
+        if is_name(voice):
+            voice = named_voice(voice, self.named_voices)
+        return voice_vector(voice, self.codec.voice_dim)
+
+    def sentences(self, text: str) -> list[str]:
         """Normalised sentences, each short enough to be said within the context."""
-        sentences = text.sentences(written)
+        sentences = danish.sentences(text)
         tokenizer = self.tokenizer
         lost = {c for c in set("".join(sentences)) if tokenizer.decode(tokenizer.encode(c)) != c}
         if lost:
@@ -123,16 +127,16 @@ class Plapre:
     def _fitted(self, sentence: str) -> Iterator[str]:
         needed = _TOKENS_PER_CHARACTER * len(sentence)
         if len(sentence) > 1 and (needed > _TOKEN_LIMIT or needed > self._room(sentence)):
-            for half in text.halves(sentence):
+            for half in danish.halves(sentence):
                 yield from self._fitted(half)
         elif any(character.isalnum() for character in sentence):
             yield sentence
 
-    def shorter(self, sentence: str) -> tuple[str, ...]:
+    def _shorter(self, sentence: str) -> tuple[str, ...]:
         """Halves of a sentence that ran out of room; none if it had plenty, and looped instead."""
         room = min(_TOKEN_LIMIT, self._room(sentence))
         crowded = " " in sentence and _SLOWEST_TOKENS_PER_CHARACTER * len(sentence) > room
-        return text.halves(sentence) if crowded else ()
+        return danish.halves(sentence) if crowded else ()
 
     def prompt_ids(self, sentence: str) -> list[int]:
         return [self._text_id, *self.tokenizer.encode(sentence), self._audio_id]
@@ -140,6 +144,24 @@ class Plapre:
     def _room(self, sentence: str) -> int:
         """Positions left after the speaker and the prompt, as the Core ML port counts them."""
         return self._context - 2 - len(self.prompt_ids(sentence))
+
+    def synthesize(
+        self, batch: Sequence[tuple[str, int]], voice: mx.array, delivery: Delivery
+    ) -> Iterator[Speech]:
+        """A sentence that runs out of room is said again in halves."""
+        chosen = _DEFAULTS | {name: getattr(delivery, name) for name in delivery.changed()}
+        sampling = Sampling(chosen["temperature"], chosen["top_k"], chosen["top_p"])
+        sentences, seeds = [each for each, _ in batch], [seed for _, seed in batch]
+        said = self.utter(sentences, voice, sampling, seeds, delivery.max_tokens)
+        for (sentence, seed), (indices, cut_off) in zip(batch, said, strict=True):
+            if cut_off and not delivery.max_tokens and (halves := self._shorter(sentence)):
+                again = [(half, seed + i) for i, half in enumerate(halves, 1)]
+                yield from self.synthesize(again, voice, delivery)
+                continue
+            if cut_off:
+                logger.warning("%r reached the token limit and may be cut short.", sentence)
+            samples = self.render(indices, voice, chosen["noise_scale"], seed)
+            yield Speech(samples, self.sample_rate, indices, sentence)
 
     def utter(
         self,
@@ -193,3 +215,9 @@ class Plapre:
         (codec / "config.json").write_text(json.dumps(version))
         write_tensors(codec / "model.safetensors", weights.parameters(self.codec))
         shutil.copyfile(self._vocoder_files.require("hift.pt"), vocoder / "hift.pt")
+
+
+def _part(files: Checkpoint, given: StrPath | None, name: str, default: str) -> Checkpoint:
+    """The codec or the vocoder: as given, else a converted folder's own, else the hub's."""
+    own = files.folder and (files.folder / name).is_dir() and files.folder / name
+    return Checkpoint(given or own or default)

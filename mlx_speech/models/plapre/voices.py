@@ -2,18 +2,18 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech._files import read_text
 from mlx_speech.assets.checkpoint import read_tensors
-from mlx_speech.errors import OptionError
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.files import read_text
+from mlx_speech.core.speaking import Voice
 
-Voice = str | os.PathLike[str] | Sequence[float] | np.ndarray
 _FILE_SUFFIXES = (".json", ".npy", ".txt", ".csv", ".pt", ".safetensors")
 
 

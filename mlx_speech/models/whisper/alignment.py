@@ -7,12 +7,12 @@ from dataclasses import replace
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech._words import ends_sentence
-from mlx_speech.layers import ops
+from mlx_speech.backend import ops
+from mlx_speech.core.results import Word
 from mlx_speech.layers.cache import Buffers, KVCache
 from mlx_speech.models.whisper.network import Whisper
 from mlx_speech.models.whisper.vocabulary import Vocabulary
-from mlx_speech.types import Word
+from mlx_speech.text.sentences import ends_sentence
 
 _MEDIAN_WIDTH = 7
 

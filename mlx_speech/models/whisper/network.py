@@ -8,10 +8,11 @@ import mlx.nn as nn
 
 from mlx_speech.assets import weights
 from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
-from mlx_speech.layers import ops
+from mlx_speech.backend import ops
+from mlx_speech.backend.device import Precision
+from mlx_speech.core import sizes
 from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
 from mlx_speech.layers.transformer import Attention, EncoderLayer, sinusoids
-from mlx_speech.runtime.device import Precision
 
 _FROM_MLX_WHISPER = {
     ".blocks.": ".layers.",
@@ -31,6 +32,23 @@ _FROM_MLX_WHISPER = {
     "encoder.ln_post": "encoder.layer_norm",
     "decoder.ln.": "decoder.layer_norm.",
 }
+_MLX_WHISPER_SIZES = {
+    "vocab_size": "n_vocab",
+    "num_mel_bins": "n_mels",
+    "d_model": "n_audio_state",
+    "max_source_positions": "n_audio_ctx",
+    "max_target_positions": "n_text_ctx",
+    "encoder_layers": "n_audio_layer",
+    "encoder_attention_heads": "n_audio_head",
+    "decoder_layers": "n_text_layer",
+    "decoder_attention_heads": "n_text_head",
+}
+_LIMITS = {
+    "encoder_layers": sizes.LAYERS,
+    "decoder_layers": sizes.LAYERS,
+    "max_source_positions": sizes.WINDOW,
+}
+_UNUSED = ("proj_out.*",)  # A copy of the token embedding.
 
 
 @dataclass(frozen=True)
@@ -49,15 +67,15 @@ class WhisperConfig:
 
     @classmethod
     def parse(cls, config: dict[str, Any]) -> "WhisperConfig":
-        if "n_vocab" not in config:
-            return cls(*(int(config[field.name]) for field in fields(cls)))
-        width = config["n_audio_state"]
-        return cls(
-            *(config["n_vocab"], config["n_mels"], width),
-            *(config["n_audio_ctx"], config["n_text_ctx"]),
-            *(config["n_audio_layer"], config["n_audio_head"], 4 * width),
-            *(config["n_text_layer"], config["n_text_head"], 4 * width),
-        )
+        names = _MLX_WHISPER_SIZES if "n_vocab" in config else {f.name: f.name for f in fields(cls)}
+        width = sizes.size(config, names["d_model"])
+        found = {"encoder_ffn_dim": 4 * width, "decoder_ffn_dim": 4 * width}
+        for ours, theirs in names.items():
+            if ours.endswith("heads"):
+                found[ours] = sizes.heads(config, theirs, width)
+            else:
+                found[ours] = sizes.size(config, theirs, _LIMITS.get(ours, sizes.WIDTH))
+        return cls(**found)
 
 
 class Positions(nn.Module):
@@ -174,9 +192,10 @@ def load_network(checkpoint: Checkpoint, precision: Precision) -> Whisper:
         network = Whisper(WhisperConfig.parse(checkpoint.config))
     tensors = checkpoint.tensors()
     if not checkpoint.converted:
-        tensors = _adapt(tensors, checkpoint, network.config)
+        with reading(f"the weights of {checkpoint.name}"):
+            tensors = _adapt(tensors, checkpoint, network.config)
     network.alignment_heads = tensors.get("alignment_heads", network.alignment_heads)
-    return weights.fill(network, tensors, precision, checkpoint.name)
+    return weights.fill(network, tensors, precision, checkpoint.name, _UNUSED)
 
 
 def _adapt(tensors: Tensors, checkpoint: Checkpoint, config: WhisperConfig) -> Tensors:
@@ -191,9 +210,9 @@ def _adapt(tensors: Tensors, checkpoint: Checkpoint, config: WhisperConfig) -> T
     if "alignment_heads" not in tensors:
         listed = checkpoint.settings("generation_config.json").get("alignment_heads", [])
         # Distilled models can inherit a list that names layers they no longer have.
-        if not listed or any(layer >= config.decoder_layers for layer, _ in listed):
-            later_layers = range(config.decoder_layers // 2, config.decoder_layers)
-            listed = [(i, j) for i in later_layers for j in range(config.decoder_attention_heads)]
+        layers, heads = range(config.decoder_layers), range(config.decoder_attention_heads)
+        if not listed or not all(layer in layers and head in heads for layer, head in listed):
+            listed = [(layer, head) for layer in layers[len(layers) // 2 :] for head in heads]
         tensors["alignment_heads"] = mx.array(listed)
     tensors["alignment_heads"] = tensors["alignment_heads"].astype(mx.int32)
     return tensors

@@ -10,14 +10,15 @@ from pathlib import Path
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech._languages import UNSPACED
-from mlx_speech._options import Options
-from mlx_speech._words import group_tokens
 from mlx_speech.assets import weights
-from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.mel import LogMel, mel_filters, periodic_hann
+from mlx_speech.backend.device import Precision
+from mlx_speech.backend.ops import logsumexp
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.options import Options
+from mlx_speech.core.results import Segment, Word
 from mlx_speech.decoding import search
 from mlx_speech.decoding.hotwords import HotwordTrie
 from mlx_speech.decoding.loop import Stops, read
@@ -25,15 +26,14 @@ from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.repetition import is_repetitive, without_loop
 from mlx_speech.decoding.stepper import Stepper, take_rows
 from mlx_speech.decoding.timestamps import TimestampRules
-from mlx_speech.errors import OptionError
 from mlx_speech.layers.cache import Buffers
-from mlx_speech.layers.ops import logsumexp
-from mlx_speech.models.protocol import Traits
+from mlx_speech.models.protocols import Traits
+from mlx_speech.models.source import Source
 from mlx_speech.models.whisper import alignment
 from mlx_speech.models.whisper.network import load_network
 from mlx_speech.models.whisper.vocabulary import SECONDS_PER_FRAME, Vocabulary
-from mlx_speech.runtime.device import Precision
-from mlx_speech.types import Segment, Word
+from mlx_speech.text.scripts import starts_unspaced, uses_spaces
+from mlx_speech.text.words import group_tokens
 
 logger = logging.getLogger(__name__)
 
@@ -75,11 +75,9 @@ class _Attempt:
 
 
 class WhisperRecognizer:
-    GPU_DTYPE = mx.float16
-
-    def __init__(self, checkpoint: Checkpoint, precision: Precision) -> None:
-        self._checkpoint = checkpoint
-        self.network = load_network(checkpoint, precision)
+    def __init__(self, source: Source, precision: Precision) -> None:
+        self._checkpoint = checkpoint = source.checkpoint
+        self.network = load_network(checkpoint, precision.or_default(mx.float16))
         config = self.network.config
         self.vocabulary = vocabulary = Vocabulary.load(checkpoint, config.vocab_size)
         self._mel = LogMel(periodic_hann(400), mel_filters(config.num_mel_bins, 400))
@@ -271,7 +269,7 @@ class WhisperRecognizer:
         found, counts = [], []
         for segment, tokens in zip(segments, texts, strict=True):
             pieces = [vocabulary.tokenizer.bytes_of(token) for token in tokens]
-            groups = group_tokens(pieces, spaced=segment.language not in UNSPACED)
+            groups = group_tokens(pieces, spaced=uses_spaces(segment.language))
             for word, _, spoken in groups:
                 probability = float(probabilities[spoken].mean())
                 found.append(
@@ -292,7 +290,7 @@ def _hotword_trie(
     phrases = []
     for phrase, boost in hotwords:
         # Scripts without spaces have a phrase begin anywhere; the others, only after a space.
-        for spelling in (" " + phrase, phrase) if ord(phrase[0]) >= 0x0E00 else (" " + phrase,):
+        for spelling in (" " + phrase, phrase) if starts_unspaced(phrase) else (" " + phrase,):
             tokens = vocabulary.tokenizer.encode(spelling)
             phrases.append((tokens, _HOTWORD_BOOST if boost is None else boost))
     return HotwordTrie(phrases, vocabulary.size)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from mlx_speech._languages import NAMES
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.assets.tokenizer import TextTokenizer
-from mlx_speech.errors import ModelError
+from mlx_speech.core.errors import ModelError
+from mlx_speech.core.languages import NAMES
 
 SECONDS_PER_FRAME = 0.02
 _TIMESTAMPS = 1501

@@ -1,0 +1,61 @@
+"""`progress`, `resume` and `cancel`, for one call over any number of inputs."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable
+
+from mlx_speech.audio.reader import AudioReader
+from mlx_speech.core.errors import CancelledError, OptionError
+from mlx_speech.core.files import StrPath, expanded
+from mlx_speech.pipeline.job import Progress
+from mlx_speech.pipeline.journal import Journal
+
+
+class Controls:
+    def __init__(
+        self, progress: Progress | None, resume: StrPath | None, cancel: threading.Event | None
+    ) -> None:
+        if not (progress is None or callable(progress)):
+            raise OptionError("progress must be a function of the seconds done and their total.")
+        if not isinstance(resume, str | os.PathLike | None):
+            raise OptionError(f"resume must be a folder for the journal, not {resume!r}.")
+        if not (cancel is None or hasattr(cancel, "is_set")):
+            raise OptionError(f"cancel must be a threading.Event, not {cancel!r}.")
+        self._progress, self._folder, self._cancel = progress, resume, cancel
+        self._journals: list[Journal] = []
+        self._copies: Counter[str] = Counter()
+        self._done: dict[object, float] = {}
+        self._totals: dict[object, float | None] = {}
+
+    def check_cancelled(self) -> None:
+        if self._cancel and self._cancel.is_set():
+            raise CancelledError("The transcription was cancelled.")
+
+    def reporter(self) -> Progress | None:
+        """The callback for one more input."""
+        progress, key = self._progress, object()
+        if progress is None:
+            return None
+
+        def report(done: float, total: float | None) -> None:
+            self._done[key], self._totals[key] = done, total
+            known = [each for each in self._totals.values() if each is not None]
+            progress(
+                sum(self._done.values()), sum(known) if len(known) == len(self._done) else None
+            )
+
+        return report
+
+    def journal(self, reader: AudioReader, key: Callable[[str], str]) -> Journal | None:
+        """Named after the audio, so that a run with other options replaces it."""
+        if self._folder is None or not (digest := reader.digest()):
+            return None
+        self._copies[digest] += 1
+        name = f".mlx-speech-{digest[:16]}-{self._copies[digest]}.journal"
+        self._journals.append(Journal(expanded(self._folder) / name, key(digest)))
+        return self._journals[-1]
+
+    def remove_journals(self) -> None:
+        for journal in self._journals:
+            journal.remove()

@@ -1,0 +1,185 @@
+"""From a model's name to an object that runs it. The family is read from the model's files."""
+
+import threading
+from typing import Unpack, overload
+
+from mlx_speech.api.companions import Companions
+from mlx_speech.api.speaker import Speaker
+from mlx_speech.api.transcriber import Transcriber
+from mlx_speech.assets.bundle import find_bundle
+from mlx_speech.assets.checkpoint import Checkpoint
+from mlx_speech.audio.reader import AudioSource
+from mlx_speech.backend import device
+from mlx_speech.backend.device import Precision
+from mlx_speech.core.aliases import RecognizerAlias, VoiceAlias
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.files import StrPath, expanded
+from mlx_speech.core.options import Options, TranscribeOptions
+from mlx_speech.core.results import Transcript
+from mlx_speech.core.version import VERSION
+from mlx_speech.coreml.package import find_package
+from mlx_speech.layers.step import DecoderStep
+from mlx_speech.models import registry
+from mlx_speech.models.parakeet import REFUSALS, V3_LANGUAGES
+from mlx_speech.models.source import SPEAKING_DECODER, Lifted, Parts, Source
+from mlx_speech.pipeline.job import Progress
+from mlx_speech.pipeline.routers import Auto, OneModel
+
+
+@overload
+def load(
+    model: RecognizerAlias = "auto", *, dtype: str | None = None, quantize: int | None = None
+) -> Transcriber: ...
+
+
+@overload
+def load(
+    model: VoiceAlias,
+    *,
+    dtype: str | None = None,
+    quantize: int | None = None,
+    codec: StrPath | None = None,
+    vocoder: StrPath | None = None,
+    rope_theta: float | None = None,
+) -> Speaker: ...
+
+
+@overload
+def load(
+    model: StrPath = "auto",
+    *,
+    dtype: str | None = None,
+    quantize: int | None = None,
+    checkpoint: StrPath | None = None,
+    codec: StrPath | None = None,
+    vocoder: StrPath | None = None,
+    rope_theta: float | None = None,
+) -> Transcriber | Speaker: ...
+
+
+def load(
+    model: StrPath = "auto",
+    *,
+    dtype: str | None = None,
+    quantize: int | None = None,
+    checkpoint: StrPath | None = None,
+    codec: StrPath | None = None,
+    vocoder: StrPath | None = None,
+    rope_theta: float | None = None,
+) -> Transcriber | Speaker:
+    """Load a recogniser as a `Transcriber`, or a voice as a `Speaker`.
+
+    model: an alias, a hub id, a folder or an asset bundle.
+    dtype: float32, float16 or bfloat16. The default is half precision on a GPU only.
+    quantize: 4 or 8 bits a weight.
+    checkpoint: the Audio8 networks to go with an asset bundle's tables.
+    codec, vocoder, rope_theta: for Plapre; its Kanade and HiFT models, and another rope base.
+    """
+    if checkpoint is None and speaks(model):
+        return load_speaker(
+            model,
+            dtype=dtype,
+            quantize=quantize,
+            codec=codec,
+            vocoder=vocoder,
+            rope_theta=rope_theta,
+        )
+    if given := Parts(codec, vocoder, rope_theta).given():
+        raise OptionError(f"{given[0]} is for Plapre, and {model} is no voice. Leave it out.")
+    return load_transcriber(model, dtype=dtype, quantize=quantize, checkpoint=checkpoint)
+
+
+def speaks(model: StrPath) -> bool:
+    """Whether `load` gives a `Speaker` for this model. No weights are loaded."""
+    if model == "auto" or find_bundle(expanded(model)):
+        return False
+    return bool(find_package(model)) or Source.open(model).family in registry.SYNTHESIZERS
+
+
+def load_transcriber(
+    model: StrPath = "auto",
+    *,
+    dtype: str | None = None,
+    quantize: int | None = None,
+    checkpoint: StrPath | None = None,
+) -> Transcriber:
+    """As `load`, but any model other than a recogniser is refused."""
+    precision = Precision.parse(dtype, quantize)
+    companions, identity = Companions(precision), f"{VERSION} {precision} {device.name()}"
+    if model == "auto" and checkpoint is None:
+        router = Auto(
+            lambda alias: registry.recognizer(Source.open(alias), precision), V3_LANGUAGES, REFUSALS
+        )
+        return Transcriber(router, companions, f"auto {identity}")
+    source = Source.open(model, checkpoint)
+    recognizer = registry.recognizer(source, precision)
+    return Transcriber(OneModel(recognizer), companions, f"{source.fingerprint()} {identity}")
+
+
+def load_speaker(
+    model: StrPath = "plapre",
+    *,
+    dtype: str | None = None,
+    quantize: int | None = None,
+    codec: StrPath | None = None,
+    vocoder: StrPath | None = None,
+    rope_theta: float | None = None,
+) -> Speaker:
+    """As `load`, but any model other than a voice is refused."""
+    precision, parts = Precision.parse(dtype, quantize), Parts(codec, vocoder, rope_theta)
+    if package := find_package(model):
+        step = load_decoder(
+            package, dtype=dtype, quantize=quantize, rope_theta=rope_theta, verify=True
+        )
+        lifted = Lifted(step._decoder, step._context)
+        source = Source(Checkpoint(package.parent), SPEAKING_DECODER, parts, lifted=lifted)
+    else:
+        source = Source.open(model, parts=parts)
+    return Speaker(registry.synthesizer(source, precision))
+
+
+def load_decoder(
+    model: StrPath,
+    *,
+    dtype: str | None = None,
+    quantize: int | None = None,
+    checkpoint: StrPath | None = None,
+    rope_theta: float | None = None,
+    verify: bool = False,
+) -> DecoderStep:
+    """Load a Llama, Qwen2, Plapre or Audio8 decoder, or an `.mlpackage`, as a Core ML-style step.
+
+    rope_theta: the base of the tables that `make_inputs` builds, instead of the model's own.
+    verify: for a package, check the lifted weights against the package's own graph.
+    """
+    precision = Precision.parse(dtype, quantize)
+    if package := find_package(model):
+        from mlx_speech.coreml.lift import lift_step
+
+        device.prepare()
+        return lift_step(package, precision.or_default(), rope_theta, verify=verify)
+    if verify:
+        raise OptionError(f"verify checks a Core ML package, and {model} is not one. Leave it out.")
+    source = Source.open(model, checkpoint, Parts(rope_theta=rope_theta))
+    return DecoderStep(registry.decoder(source, precision))
+
+
+def transcribe(
+    audio: AudioSource,
+    *,
+    model: StrPath = "auto",
+    dtype: str | None = None,
+    quantize: int | None = None,
+    checkpoint: StrPath | None = None,
+    sample_rate: float | None = None,
+    progress: Progress | None = None,
+    resume: StrPath | None = None,
+    cancel: threading.Event | None = None,
+    **options: Unpack[TranscribeOptions],
+) -> Transcript:
+    """Load a model and transcribe one recording. For several, `load` once and keep the model."""
+    Options.parse(options)  # A typo should not cost a download.
+    transcriber = load_transcriber(model, dtype=dtype, quantize=quantize, checkpoint=checkpoint)
+    return transcriber.transcribe(
+        audio, sample_rate=sample_rate, progress=progress, resume=resume, cancel=cancel, **options
+    )

@@ -1,0 +1,233 @@
+"""The object that `load` returns for a speech recogniser."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Literal, Unpack, overload
+
+from mlx_speech.api.companions import Companions
+from mlx_speech.api.controls import Controls
+from mlx_speech.audio import SAMPLE_RATE
+from mlx_speech.audio.reader import AudioReader, AudioSource
+from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError
+from mlx_speech.core.files import StrPath, expanded
+from mlx_speech.core.options import Options, TranscribeOptions, check_range
+from mlx_speech.core.results import Segment, Transcript
+from mlx_speech.pipeline import job
+from mlx_speech.pipeline.job import Job, Progress
+from mlx_speech.pipeline.journal import Journal
+from mlx_speech.pipeline.live import LiveSession
+from mlx_speech.pipeline.work import Recording, Router
+
+
+class Transcriber:
+    """Turns speech into text. Get one from `mlx_speech.load`, and use it from one thread.
+
+    Audio is a path, the bytes of a file, a binary file object, or an array of samples. An array
+    is taken to be at 16 kHz unless `sample_rate` says otherwise.
+    """
+
+    def __init__(self, router: Router, companions: Companions, identity: str) -> None:
+        self._router, self._companions = router, companions
+        self._identity = identity
+        """Changes whenever the model's files or precision do."""
+
+    def __repr__(self) -> str:
+        return f"<Transcriber {self.name}>"
+
+    @property
+    def name(self) -> str:
+        return self._router.name
+
+    @property
+    def times_words(self) -> bool:
+        """Whether the model offers `word_timestamps`."""
+        return self._router.times_words
+
+    def preload(self, **options: Unpack[TranscribeOptions]) -> None:
+        """Load now every model that a later input with these options could need."""
+        self._recording("", self._checked(options))
+        self._router.preload()
+
+    def transcribe(
+        self,
+        audio: AudioSource,
+        *,
+        sample_rate: float | None = None,
+        progress: Progress | None = None,
+        resume: StrPath | None = None,
+        cancel: threading.Event | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Transcript:
+        """Transcribe one recording of any length.
+
+        progress: called after each batch with the seconds done, and their total if it is known.
+        resume: a folder for a journal, from which the same call goes on after a stop.
+        cancel: once it is set, the call raises `CancelledError` before the next batch.
+        """
+        controls = Controls(progress, resume, cancel)
+        (done,) = self._finished([audio], sample_rate, self._checked(options), controls)
+        return done.result()
+
+    @overload
+    def transcribe_many(
+        self,
+        inputs: Iterable[AudioSource],
+        *,
+        sample_rate: float | None = None,
+        return_errors: Literal[False] = False,
+        progress: Progress | None = None,
+        resume: StrPath | None = None,
+        cancel: threading.Event | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Iterator[Transcript]: ...
+
+    @overload
+    def transcribe_many(
+        self,
+        inputs: Iterable[AudioSource],
+        *,
+        sample_rate: float | None = None,
+        return_errors: bool,
+        progress: Progress | None = None,
+        resume: StrPath | None = None,
+        cancel: threading.Event | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Iterator[Transcript | MlxSpeechError]: ...
+
+    def transcribe_many(
+        self,
+        inputs: Iterable[AudioSource],
+        *,
+        sample_rate: float | None = None,
+        return_errors: bool = False,
+        progress: Progress | None = None,
+        resume: StrPath | None = None,
+        cancel: threading.Event | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Iterator[Transcript | MlxSpeechError]:
+        """Yield a transcript for each input, in order, batching across them.
+
+        An unreadable input raises in its turn, or with `return_errors` yields its error instead.
+        `progress` gets the sums over the inputs that have been opened so far.
+        """
+        if isinstance(inputs, str | bytes | os.PathLike):
+            raise OptionError("transcribe_many takes a list. For one input, call transcribe.")
+
+        def outcome(done: Job) -> Transcript | MlxSpeechError:
+            return done.error if done.error and return_errors else done.result()
+
+        controls = Controls(progress, resume, cancel)
+        return map(outcome, self._finished(inputs, sample_rate, self._checked(options), controls))
+
+    def stream(
+        self,
+        audio: AudioSource,
+        *,
+        sample_rate: float | None = None,
+        progress: Progress | None = None,
+        resume: StrPath | None = None,
+        cancel: threading.Event | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Iterator[Segment]:
+        """Yield a recording's segments batch by batch, reading no further than needed."""
+        controls = Controls(progress, resume, cancel)
+        work = self._job(AudioReader(audio, sample_rate), self._checked(options), controls)
+
+        def segments() -> Iterator[Segment]:
+            yield from list(work.segments)
+            while not work.finished:
+                known = len(work.segments)
+                controls.check_cancelled()
+                job.advance([work])
+                yield from work.segments[known:]
+            work.result()
+            controls.remove_journals()
+
+        return segments()
+
+    def listen(
+        self,
+        *,
+        sample_rate: float = SAMPLE_RATE,
+        update_seconds: float = 0.5,
+        keep_up: bool = True,
+        **options: Unpack[TranscribeOptions],
+    ) -> LiveSession:
+        """Start live transcription: feed the session blocks of samples as they arrive.
+
+        It decodes after every `update_seconds` of audio. With `keep_up` it waits longer whenever
+        decoding takes longer than that, so that a slow machine does not fall behind.
+        """
+        recording = self._recording("The live audio", self._checked(options))
+        return LiveSession(recording, sample_rate, update_seconds, keep_up)
+
+    def start(
+        self,
+        audio: AudioSource,
+        *,
+        sample_rate: float | None = None,
+        name: str | None = None,
+        max_seconds: float | None = None,
+        journal: StrPath | None = None,
+        progress: Progress | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Job:
+        """A job, for a program that schedules its own work. `advance` and `finish` run it.
+
+        name: what messages call the input. max_seconds: a longer input is an `AudioError`.
+        journal: a file to resume from and to add to. The caller removes it.
+        """
+        checked = self._checked(options)
+        reader = AudioReader(audio, sample_rate, name=name, max_seconds=max_seconds)
+        digest = reader.digest() if journal else None
+        kept = (
+            Journal(expanded(journal), self._key(digest, checked)) if journal and digest else None
+        )
+        return Job(reader, self._recording(reader.name, checked), kept, progress)
+
+    def advance(self, jobs: Iterable[Job], *, share: int | None = None) -> None:
+        """Run one batch, filled from `jobs` in order with at most `share` chunks of each."""
+        check_range("share", share, 1, 256, whole=True)
+        job.advance(jobs, share)
+
+    def finish(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        """Run the jobs, batching across them, and yield each in order once it has ended."""
+        return job.finish(jobs)
+
+    def _checked(self, arguments: Mapping[str, Any]) -> Options:
+        options = Options.parse(arguments)
+        self._router.check(options)
+        return options
+
+    def _recording(self, name: str, options: Options) -> Recording:
+        detector, lm = self._companions.detector(options), self._companions.lm(options)
+        return Recording(name, self._router, options, detector, lm)
+
+    def _key(self, digest: str, options: Options) -> str:
+        """What a journal must have been written for."""
+        facts = ascii((digest, self._identity, replace(options, batch_size=None)))
+        return hashlib.sha256(facts.encode()).hexdigest()
+
+    def _job(self, reader: AudioReader, options: Options, controls: Controls) -> Job:
+        recording = self._recording(reader.name, options)
+        journal = controls.journal(reader, lambda digest: self._key(digest, options))
+        return Job(reader, recording, journal, controls.reporter())
+
+    def _finished(
+        self,
+        inputs: Iterable[AudioSource],
+        rate: float | None,
+        options: Options,
+        controls: Controls,
+    ) -> Iterator[Job]:
+        jobs = (self._job(AudioReader(audio, rate), options, controls) for audio in inputs)
+        failed = False
+        for done in job.finish(jobs, controls.check_cancelled):
+            # What failed for want of a model is still worth resuming.
+            failed |= not isinstance(done.error, AudioError | None)
+            yield done
+        if not failed:
+            controls.remove_journals()

@@ -1,0 +1,1 @@
+"""Private: device, precision, memory and kernels. Only this package knows the platform."""

@@ -1,0 +1,146 @@
+"""The operations that models call. This module alone chooses between two sets of kernels.
+
+The plain ones are MLX's own, and are what a Mac runs. The others speed up MLX's Linux CPU back end.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar, cast
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from mlx_speech.backend import device, linux
+
+Function = TypeVar("Function", bound=Callable)
+Item = TypeVar("Item")
+
+
+def uses_linux_kernels() -> bool:
+    return device.on_linux_cpu() and not device.plain_ops()
+
+
+def _linux_takes(x: mx.array) -> bool:
+    return x.dtype == mx.float32 and uses_linux_kernels()
+
+
+def compiled(function: Function) -> Function:
+    """`mx.compile`, except on the Linux CPU: there it gains nothing and runs g++ for a minute."""
+    return function if uses_linux_kernels() else cast(Function, mx.compile(function))
+
+
+def each(function: Callable[[Item], mx.array], items: Sequence[Item]) -> list[mx.array]:
+    """Start the evaluation of independent pieces of work."""
+    if uses_linux_kernels():
+        return linux.spread(function, items)
+    results = []
+    for item in items:
+        results.append(function(item))
+        mx.async_eval(results[-1])
+    return results
+
+
+def by_rows(function: Callable[..., Sequence[mx.array]]) -> Callable[..., Sequence[mx.array]]:
+    """Mark a function of arrays that treats each row alone, so that a CPU's cores can share it."""
+    return functools.partial(linux.by_rows, function) if uses_linux_kernels() else function
+
+
+def over_positions(function: Callable[[mx.array], mx.array], x: mx.array) -> mx.array:
+    """Apply a function that treats each position of (rows, n, width) alone."""
+    return linux.over_positions(function, x) if _linux_takes(x) else function(x)
+
+
+def arrange(weight: mx.array) -> mx.array:
+    """The same values, in the order in memory that the products here prefer."""
+    weight = mx.contiguous(weight)
+    return linux.arrange(weight) if _linux_takes(weight) else weight
+
+
+def quantize_layers(network: nn.Module, layouts: Mapping[str, tuple[int, int]]) -> None:
+    """Swap the named layers for quantised ones with this (group size, bits)."""
+    settings = {name: {"group_size": size, "bits": bits} for name, (size, bits) in layouts.items()}
+    nn.quantize(network, class_predicate=lambda name, _: settings.get(name, False))
+    for layer in network.modules() if uses_linux_kernels() else ():
+        if isinstance(layer, nn.QuantizedLinear):
+            object.__setattr__(layer, "__class__", linux.QuantizedLinear)
+
+
+def attention(
+    queries: mx.array, keys: mx.array, values: mx.array, mask: mx.array | None = None
+) -> mx.array:
+    """Scaled dot-product attention, with the heads merged afterwards.
+
+    queries: (rows, heads, n, dim). keys, values: (rows, kv heads, slots, dim). mask: additive, in
+    the queries' dtype, broadcastable to (rows, heads, n, slots). Returns (rows, n, heads * dim).
+    """
+    scale = queries.shape[-1] ** -0.5
+    if _linux_takes(queries):
+        mixed = linux.attention(queries, keys, values, scale, mask)
+    else:
+        mixed = mx.fast.scaled_dot_product_attention(queries, keys, values, scale=scale, mask=mask)
+    return mixed.swapaxes(1, 2).flatten(2)
+
+
+def split_heads(x: mx.array, heads: int) -> mx.array:
+    """(rows, n, heads * dim) to (rows, heads, n, dim)."""
+    return mx.unflatten(x, -1, (heads, -1)).swapaxes(1, 2)
+
+
+def additive_mask(visible: mx.array, dtype: mx.Dtype) -> mx.array:
+    """(rows, n, slots) bool to (rows, 1, n, slots): 0 where visible, minus infinity elsewhere."""
+    return mx.where(visible, 0.0, -mx.inf).astype(dtype)[:, None]
+
+
+def convolution(
+    x: mx.array, weight: mx.array, stride: int, padding: int, dilation: int
+) -> mx.array:
+    """x: (rows, n, in). weight: (out, kernel, in)."""
+    if _linux_takes(x) and stride == 1:
+        return linux.convolution(mx.pad(x, [(0, 0), (padding, padding), (0, 0)]), weight, dilation)
+    return mx.conv1d(x, weight, stride, padding, dilation)
+
+
+def transposed_convolution(x: mx.array, weight: mx.array, stride: int, padding: int) -> mx.array:
+    """One product and an overlap-add, which skips the zeros that upsampling would insert.
+
+    `mx.conv_transpose1d` multiplies them, and takes 6 to 50 times as long on a CPU.
+    x: (rows, n, in). weight: (out, kernel, in). Returns (rows, about n * stride, out).
+    """
+    outputs, kernel, _ = weight.shape
+    overlaps = -(-kernel // stride)
+    taps = mx.pad(weight.swapaxes(0, 1), [(0, overlaps * stride - kernel), (0, 0), (0, 0)])
+    pieces = mx.split(x @ taps.flatten(0, 1).T, overlaps, axis=-1)
+    shifted = (mx.pad(p, [(0, 0), (i, overlaps - 1 - i), (0, 0)]) for i, p in enumerate(pieces))
+    summed = functools.reduce(mx.add, shifted).reshape(len(x), -1, outputs)
+    return summed[:, padding : (x.shape[1] - 1) * stride + kernel - padding]
+
+
+def depthwise(x: mx.array, weight: mx.array, stride: int) -> mx.array:
+    """x: (rows, one or two axes, channels). weight: (channels, kernel axes, 1). Zero-padded."""
+    # Metal's depthwise kernel is only used when the convolution itself does not pad.
+    x = mx.pad(x, [(0, 0), *[(size // 2, size // 2) for size in weight.shape[1:-1]], (0, 0)])
+    if _linux_takes(x):
+        return linux.depthwise(x, weight, stride)
+    return (mx.conv1d if x.ndim == 3 else mx.conv2d)(x, weight, stride, groups=len(weight))
+
+
+def gelu(x: mx.array) -> mx.array:
+    return linux.gelu(x) if _linux_takes(x) else nn.gelu(x)
+
+
+def sigmoid(x: mx.array) -> mx.array:
+    return linux.sigmoid(x) if _linux_takes(x) else mx.sigmoid(x)
+
+
+def silu(x: mx.array) -> mx.array:
+    return x * linux.sigmoid(x) if _linux_takes(x) else nn.silu(x)
+
+
+def logsumexp(x: mx.array) -> mx.array:
+    """(..., n) to (..., 1)."""
+    return linux.logsumexp(x) if _linux_takes(x) else mx.logsumexp(x, axis=-1, keepdims=True)
+
+
+def round_up(length: int, multiple: int) -> int:
+    """Bucket a length, so that compiled graphs and cached buffers are reused."""
+    return -(-length // multiple) * multiple

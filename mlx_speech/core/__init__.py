@@ -1,0 +1,1 @@
+"""Private: results, options, errors, languages and files. Imports neither MLX nor NumPy."""

@@ -1,0 +1,30 @@
+"""Short names for models on the Hugging Face hub."""
+
+from typing import Literal
+
+RecognizerAlias = Literal[
+    "auto", "parakeet", "audio8", "turbo", "large", "distil-large-v3",
+    "tiny", "base", "small", "medium", "tiny.en", "base.en", "small.en", "medium.en",
+    "large-v2", "large-v3", "large-v3-turbo",
+    "whisper-tiny", "whisper-base", "whisper-small", "whisper-medium",
+    "whisper-tiny.en", "whisper-base.en", "whisper-small.en", "whisper-medium.en",
+    "whisper-large-v2", "whisper-large-v3", "whisper-large-v3-turbo",
+]  # fmt: skip
+VoiceAlias = Literal["plapre", "plapre-pico", "plapre-nano"]
+
+_WHISPER_SIZES = (
+    *("tiny", "base", "small", "medium", "tiny.en", "base.en", "small.en", "medium.en"),
+    *("large-v2", "large-v3", "large-v3-turbo"),
+)
+ALIASES = {
+    **{size: f"openai/whisper-{size}" for size in _WHISPER_SIZES},
+    **{f"whisper-{size}": f"openai/whisper-{size}" for size in _WHISPER_SIZES},
+    "large": "openai/whisper-large-v3",
+    "turbo": "openai/whisper-large-v3-turbo",
+    "distil-large-v3": "distil-whisper/distil-large-v3",
+    "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
+    "audio8": "Edge0/Audio8-ASR-0.1B",
+    "plapre": "syvai/plapre-pico",
+    "plapre-pico": "syvai/plapre-pico",
+    "plapre-nano": "syvai/plapre-nano",
+}

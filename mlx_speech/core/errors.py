@@ -1,0 +1,29 @@
+"""The one error family. Every message is a single line that names the cause and the remedy."""
+
+
+class MlxSpeechError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+
+class AudioError(MlxSpeechError):
+    """The input cannot be read as audio."""
+
+
+class ModelError(MlxSpeechError):
+    """A model cannot be found, downloaded or loaded."""
+
+
+class OptionError(MlxSpeechError, ValueError):
+    """An argument is invalid, or the model cannot honour it."""
+
+
+class OutputError(MlxSpeechError):
+    """A result cannot be written."""
+
+
+class CancelledError(MlxSpeechError):
+    """The caller stopped the work."""
+
+
+class TooLongError(AudioError):
+    """The input passed the caller's `max_seconds`."""

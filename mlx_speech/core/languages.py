@@ -1,0 +1,39 @@
+"""Language codes and names."""
+
+from mlx_speech.core.errors import OptionError
+
+# In the order of Whisper's language tokens.
+_TABLE = """
+    en:english zh:chinese de:german es:spanish ru:russian ko:korean fr:french ja:japanese
+    pt:portuguese tr:turkish pl:polish ca:catalan nl:dutch ar:arabic sv:swedish it:italian
+    id:indonesian hi:hindi fi:finnish vi:vietnamese he:hebrew uk:ukrainian el:greek ms:malay
+    cs:czech ro:romanian da:danish hu:hungarian ta:tamil no:norwegian th:thai ur:urdu
+    hr:croatian bg:bulgarian lt:lithuanian la:latin mi:maori ml:malayalam cy:welsh sk:slovak
+    te:telugu fa:persian lv:latvian bn:bengali sr:serbian az:azerbaijani sl:slovenian kn:kannada
+    et:estonian mk:macedonian br:breton eu:basque is:icelandic hy:armenian ne:nepali
+    mn:mongolian bs:bosnian kk:kazakh sq:albanian sw:swahili gl:galician mr:marathi pa:punjabi
+    si:sinhala km:khmer sn:shona yo:yoruba so:somali af:afrikaans oc:occitan ka:georgian
+    be:belarusian tg:tajik sd:sindhi gu:gujarati am:amharic yi:yiddish lo:lao uz:uzbek
+    fo:faroese ht:haitian_creole ps:pashto tk:turkmen nn:nynorsk mt:maltese sa:sanskrit
+    lb:luxembourgish my:myanmar bo:tibetan tl:tagalog mg:malagasy as:assamese tt:tatar
+    haw:hawaiian ln:lingala ha:hausa ba:bashkir jw:javanese su:sundanese yue:cantonese
+"""
+NAMES = {
+    code: name.replace("_", " ") for code, name in (entry.split(":") for entry in _TABLE.split())
+}
+_CODES = {name: code for code, name in NAMES.items()} | {
+    "burmese": "my", "castilian": "es", "fil": "tl", "filipino": "tl", "flemish": "nl", "jv": "jw",
+    "mandarin": "zh", "nb": "no",
+}  # fmt: skip
+
+
+def language_code(language: str) -> str:
+    """The code for a language given as `en`, `en-GB` or `English`."""
+    name = language.strip().lower().replace("_", "-").partition("-")[0]
+    code = _CODES.get(name, name)
+    if code not in NAMES:
+        raise OptionError(
+            f"Unknown language {language!r}. Give a code or English name, such as en, de or "
+            "Japanese, or leave it out to detect it."
+        )
+    return code

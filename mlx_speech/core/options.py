@@ -1,0 +1,202 @@
+"""Transcription options: what callers may pass, and the checked form that the pipeline uses."""
+
+import math
+import numbers
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypedDict
+
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.files import StrPath, read_text
+from mlx_speech.core.languages import language_code
+
+MAX_HOTWORDS = 10_000
+MAX_HOTWORD_LENGTH = 200
+_DEFAULT_BEAM = 4
+_BOOST_SUFFIX = re.compile(r"(.*?)(?:\t\s*|(?<!\d):)([-+]?\d+(?:[.,]\d+)?)")
+
+Hotwords = str | os.PathLike[str] | Iterable[str] | Mapping[str, float]
+
+
+class TranscribeOptions(TypedDict, total=False):
+    """The keyword arguments of `transcribe` and its kin. See docs/python.md."""
+
+    language: str | None
+    task: str
+    prompt: str | None
+    hotwords: Hotwords | None
+    beam_size: int | None
+    patience: float
+    length_penalty: float | None
+    n_best: int
+    lm: StrPath | None
+    lm_weight: float
+    temperature: float | Sequence[float] | None
+    top_k: int
+    top_p: float
+    seed: int
+    max_tokens: int | None
+    word_timestamps: bool
+    single_pass: bool
+    vad: StrPath | None
+    batch_size: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Checked and hashable: inputs with equal options can share a batch."""
+
+    language: str | None = None
+    task: str = "transcribe"
+    prompt: str | None = None
+    hotwords: tuple[tuple[str, float | None], ...] = ()
+    beam_size: int | None = None
+    patience: float = 1.0
+    length_penalty: float | None = None
+    n_best: int = 1
+    lm: str | None = None
+    lm_weight: float = 0.1
+    temperature: tuple[float, ...] = ()
+    top_k: int = 0
+    top_p: float = 1.0
+    seed: int = 0
+    max_tokens: int | None = None
+    word_timestamps: bool = False
+    single_pass: bool = False
+    vad: str | None = None
+    batch_size: int | None = None
+
+    @classmethod
+    def parse(cls, arguments: Mapping[str, Any]) -> "Options":
+        given = given_options(arguments, [option.name for option in fields(cls)])
+        for name in ("lm", "vad"):
+            if isinstance(given.get(name), os.PathLike):
+                given[name] = os.fspath(given[name])
+        for name in ("language", "prompt", "lm", "vad"):
+            if not isinstance(given.get(name, ""), str):
+                raise OptionError(f"{name} must be text, not {given[name]!r}.")
+        language = given.pop("language", "auto")
+        if language != "auto":
+            given["language"] = language_code(language)
+        given["prompt"] = given.get("prompt", "").strip() or None
+        given["hotwords"] = _parse_hotwords(given.get("hotwords", ()))
+        ladder = given.get("temperature", ())
+        given["temperature"] = tuple(ladder) if isinstance(ladder, Iterable) else (ladder,)
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        if self.task not in ("transcribe", "translate"):
+            raise OptionError(f"Unknown task {self.task!r}. Choose transcribe or translate.")
+        for temperature in self.temperature:
+            check_range("temperature", math.nan if temperature is None else temperature, 0, 10)
+        check_sampling(self.top_k, self.top_p, self.seed)
+        check_range("beam_size", self.beam_size, 1, 64, whole=True)
+        check_range("n_best", self.n_best, 1, self.beam_size or 64, whole=True)
+        check_range("patience", self.patience, 0.1, 10)
+        check_range("length_penalty", self.length_penalty, 0, 2)
+        check_range("lm_weight", self.lm_weight, 0, 10)
+        check_range("max_tokens", self.max_tokens, 1, 2048, whole=True)
+        check_range("batch_size", self.batch_size, 1, 256, whole=True)
+        self._check_combinations()
+
+    def _check_combinations(self) -> None:
+        if self.beams(for_hotwords=True) == 1:
+            self.refuse_search_options()
+        if "lm_weight" in self.changed() and not self.lm:
+            raise OptionError("lm_weight needs a language model. Give lm as well.")
+        if self.single_pass and self.vad:
+            raise OptionError("single_pass uses no voice detector. Leave out vad.")
+        if self.samples_first and self.beams(for_hotwords=False) > 1:
+            raise OptionError("Beam search does not sample. Leave temperature at 0.")
+
+    def refuse_search_options(self) -> None:
+        if idle := self.changed() & {"patience", "length_penalty", "lm"}:
+            raise OptionError(f"{min(idle)} needs a beam search. Set beam_size to 2 or more.")
+
+    @property
+    def samples_first(self) -> bool:
+        """Whether the first attempt at a chunk samples."""
+        return bool(self.temperature) and self.temperature[0] > 0
+
+    def beams(self, *, for_hotwords: bool) -> int:
+        """The beam width. `for_hotwords`: whether the model's hotwords need a search."""
+        wanted = self.lm or self.n_best > 1 or (self.hotwords and for_hotwords)
+        return self.beam_size or (max(_DEFAULT_BEAM, self.n_best) if wanted else 1)
+
+    def changed(self) -> set[str]:
+        """Names of the options that ask for something other than the default."""
+        names = {f.name for f in fields(self) if getattr(self, f.name) != f.default}
+        return names if any(self.temperature) else names - {"temperature"}
+
+
+def given_options(arguments: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:
+    """The arguments that are not None. An unknown name is refused."""
+    if unknown := sorted(set(arguments) - set(known)):
+        raise OptionError(f"Unknown option {unknown[0]!r}. Choose from {', '.join(known)}.")
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def check_range(name: str, value: Any, low: float, high: float, *, whole: bool = False) -> None:
+    """Refuse anything but None or a number from `low` to `high`."""
+    kind = numbers.Integral if whole else numbers.Real
+    if value is not None and not (isinstance(value, kind) and low <= float(value) <= high):
+        limits = f"from {low} to {high}" if math.isfinite(high) else f"of at least {low}"
+        noun = "whole number" if whole else "number"
+        raise OptionError(f"{name} must be a {noun} {limits}, not {value!r}.")
+
+
+def check_sampling(top_k: int | None, top_p: float | None, seed: int | None) -> None:
+    check_range("top_k", top_k, 0, math.inf, whole=True)
+    check_range("top_p", top_p, 0.001, 1)
+    check_range("seed", seed, 0, 2**63, whole=True)
+
+
+def _parse_hotwords(hotwords: Hotwords) -> tuple[tuple[str, float | None], ...]:
+    """(phrase, boost or None) pairs from a mapping, a list, a file or a comma-separated string."""
+    entries: Iterable[tuple[str, float | None]]
+    if isinstance(hotwords, os.PathLike) or (isinstance(hotwords, str) and _names_a_file(hotwords)):
+        entries = _read_hotwords(hotwords)
+    elif isinstance(hotwords, str):
+        entries = map(_split_boost, re.split("[,，\n]", hotwords))
+    elif isinstance(hotwords, Mapping):
+        entries = hotwords.items()
+    else:
+        entries = (
+            (each, None) for each in (hotwords if isinstance(hotwords, Iterable) else [hotwords])
+        )
+
+    entries = list(entries)
+    if strangers := [text for text, _ in entries if not isinstance(text, str)]:
+        raise OptionError(f"Hotword {strangers[0]!r} is not text. Give a list of phrases.")
+    phrases = {" ".join(unicodedata.normalize("NFC", text).split()): b for text, b in entries}
+    phrases.pop("", None)
+    if len(phrases) > MAX_HOTWORDS:
+        raise OptionError(f"Got {len(phrases)} hotwords. Keep at most {MAX_HOTWORDS}.")
+    for phrase, boost in phrases.items():
+        if len(phrase) > MAX_HOTWORD_LENGTH or "\0" in phrase:
+            raise OptionError(
+                f"Hotword {phrase[:30]!r} is not a phrase of at most {MAX_HOTWORD_LENGTH} "
+                "characters. Put one phrase on each line of a UTF-8 file."
+            )
+        check_range(f"The boost of {phrase!r}", boost, 0, 20)
+    return tuple(phrases.items())
+
+
+def _names_a_file(text: str) -> bool:
+    # A mistyped file name must not silently become a hotword.
+    return text.lower().endswith(".txt") or os.path.isfile(text)  # noqa: PTH113
+
+
+def _read_hotwords(path: StrPath) -> Iterable[tuple[str, float | None]]:
+    lines = read_text(path).splitlines()
+    return (_split_boost(line) for line in lines if not line.lstrip().startswith("# "))
+
+
+def _split_boost(entry: str) -> tuple[str, float | None]:
+    """`phrase:2.5`, or a tab in place of the colon. "Apollo: 13" and "John 3:16" stay whole."""
+    if len(entry) < 2 * MAX_HOTWORD_LENGTH and (match := _BOOST_SUFFIX.fullmatch(entry.strip())):
+        return match[1], float(match[2].replace(",", "."))
+    return entry, None

@@ -1,0 +1,139 @@
+"""Results. All are frozen, and all times are seconds from the start of the input."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+_MOST_LANGUAGES = 5
+_SHOWN_CHARACTERS = 60
+
+
+@dataclass(frozen=True)
+class Word:
+    """`word` keeps its leading space, so that a segment's words join to its text."""
+
+    word: str
+    start: float
+    end: float
+    probability: float
+
+
+@dataclass(frozen=True)
+class Token:
+    """One token of a transducer's output, with its own time."""
+
+    id: int
+    text: str
+    start: float
+    end: float
+    probability: float
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """One of the n best readings of a segment. A higher `score` ranks first."""
+
+    text: str
+    tokens: tuple[int, ...]
+    score: float
+    logprob: float
+    lm_logprob: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment:
+    """A phrase or sentence. `text` keeps its leading space, so that segments join to a text."""
+
+    id: int = 0
+    start: float
+    end: float
+    text: str
+    tokens: tuple[int, ...] = ()
+    words: tuple[Word, ...] = ()
+    timed_tokens: tuple[Token, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
+    language: str | None = None
+    temperature: float = 0.0
+    avg_logprob: float = 0.0
+    no_speech_prob: float = 0.0
+
+    def __repr__(self) -> str:
+        return f"<Segment {self.start:.2f}-{self.end:.2f} s: {_shortened(self.text)!r}>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transcript:
+    """`language` is None where it was neither given nor detected."""
+
+    segments: tuple[Segment, ...]
+    duration: float
+    language: str | None = None
+    language_probabilities: Mapping[str, float] = field(default_factory=dict)
+    model: str = ""
+
+    @property
+    def text(self) -> str:
+        return "".join(segment.text for segment in self.segments).strip()
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        return tuple(word for segment in self.segments for word in segment.words)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as in a JSON file: a superset of OpenAI's verbose JSON."""
+        likeliest = list(self.language_probabilities.items())[:_MOST_LANGUAGES]
+        return {
+            "text": self.text,
+            "language": self.language,
+            "duration": round(self.duration, 3),
+            "model": self.model,
+            "language_probabilities": rounded(dict(likeliest)),
+            "segments": [_segment_as_json(segment) for segment in self.segments],
+        }
+
+    def __repr__(self) -> str:
+        count = f"{len(self.segments)} segment{'s' * (len(self.segments) != 1)}"
+        facts = filter(None, (f"{self.duration:.1f} s", self.language, count))
+        return f"<Transcript {', '.join(facts)}: {_shortened(self.text)!r}>"
+
+
+@dataclass(frozen=True)
+class LiveUpdate:
+    """`committed` words are new and final; `tentative` text replaces the last update's."""
+
+    committed: tuple[Word, ...]
+    tentative: str
+    audio_seconds: float
+
+    @property
+    def text(self) -> str:
+        """The newly committed text."""
+        return "".join(word.word for word in self.committed)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"
+
+
+def compression_ratio(text: str) -> float:
+    data = text.encode()
+    return len(data) / len(zlib.compress(data))
+
+
+def _segment_as_json(segment: Segment) -> dict[str, Any]:
+    record = asdict(segment)
+    for optional in ("words", "timed_tokens", "alternatives"):
+        if not record[optional]:
+            del record[optional]
+    seek, ratio = round(segment.start * 100), compression_ratio(segment.text)
+    return rounded(record | {"seek": seek, "compression_ratio": ratio})
+
+
+def rounded(value: Any) -> Any:
+    """With three decimals throughout: further digits vary with the batch and mean nothing."""
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [rounded(item) for item in value]
+    return round(value, 3) if isinstance(value, float) else value

@@ -1,0 +1,108 @@
+"""What the pipeline needs from each kind of model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from mlx_speech.audio import Samples
+from mlx_speech.audio.speech import Speech
+from mlx_speech.core.options import Options
+from mlx_speech.core.results import Segment
+from mlx_speech.core.speaking import Delivery, Voice
+from mlx_speech.decoding.ranking import TextScorer
+
+Encoded = TypeVar("Encoded")
+"""What a recogniser's encoder hands to its decoder."""
+LoadedVoice = TypeVar("LoadedVoice")
+
+
+class Model(Protocol):
+    def save(self, folder: Path) -> None:
+        """For `convert`: fill an empty folder, so that the model loads from it with no network."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    name: str
+    languages: tuple[str, ...]
+    bytes_per_chunk: int
+    """Working memory for each chunk of a batch."""
+    detects_language: bool = False
+    window_seconds: float = 30.0
+    """The longest clip that the model takes."""
+    split_at_seconds: float | None = None
+    """Cut at every pause this long, for a model whose cost follows the clip's length."""
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """The options that the model cannot honour, each with the reason and remedy."""
+
+    @property
+    def times_words(self) -> bool:
+        return "word_timestamps" not in self.refusals
+
+
+class Recognizer(Model, Protocol[Encoded]):
+    """Clips in, timed tokens out. A clip's result never depends on the rest of its batch."""
+
+    @property
+    def traits(self) -> Traits: ...
+
+    def check(self, options: Options) -> None:
+        """Refuse combinations of options that `Traits.refusals` cannot express."""
+
+    def encode(self, clips: Sequence[Samples]) -> Encoded:
+        """The one encoder pass over clips of any length up to the window."""
+
+    def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
+        """Per clip: P(speech, in this language). Empty for a model that cannot tell."""
+
+    def decode(
+        self,
+        encoded: Encoded,
+        languages: Sequence[str | None],
+        options: Options,
+        lm: TextScorer | None,
+    ) -> list[list[Segment]]:
+        """Per clip: its segments, timed from the clip's start."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class VoiceTraits:
+    name: str
+    language: str
+    options: frozenset[str] = frozenset()
+    """Those of `Delivery`'s options that the model honours, beside `voice` and `seed`."""
+
+
+class Synthesizer(Model, Protocol[LoadedVoice]):
+    """Sentences in, audio out. A sentence's audio never depends on the rest of its batch."""
+
+    @property
+    def traits(self) -> VoiceTraits: ...
+
+    @property
+    def voices(self) -> tuple[str, ...]:
+        """The named voices. The first is the default."""
+
+    def voice(self, voice: Voice | None) -> LoadedVoice:
+        """Find or read a voice, or refuse it."""
+
+    def sentences(self, text: str) -> list[str]:
+        """The text as it will be read, in parts that each fit the model."""
+
+    def synthesize(
+        self, batch: Sequence[tuple[str, int]], voice: LoadedVoice, delivery: Delivery
+    ) -> Iterator[Speech]:
+        """Each (sentence, seed) in order, in one piece or several. A piece may have no samples."""
+
+
+class VoiceDetector(Model, Protocol):
+    """Clips in, marks out. A clip's marks never depend on the rest of its batch."""
+
+    def detect(self, clips: Sequence[Samples]) -> list[np.ndarray]:
+        """Per clip: the (frames,) probability of speech, a frame every 20 ms.
+
+        From one half up a frame counts as a voice. Zero rules speech out.
+        """

@@ -1,0 +1,1 @@
+"""Voice detection from the spectrum alone, with no weights."""

@@ -1,0 +1,55 @@
+"""The fields that the routes take. Any other field, or value, gets a 400 that names it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from mlx_speech.server.errors import ApiError
+
+_LONGEST_INPUT = 20_000
+_LONGEST_QUOTE = 100
+
+
+class Fields(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = str(next(iter(fault["loc"]), "The request"))[:_LONGEST_QUOTE]
+            if fault["type"] == "extra_forbidden":
+                raise ApiError(400, f"{name} is not supported. Leave it out.", name) from None
+            raise ApiError(400, f"{name} is not valid. {fault['msg']}.", name) from None
+
+
+class TranscriptionFields(Fields):
+    """Beside `file` and `model`."""
+
+    language: str = ""
+    prompt: str | None = None
+    response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
+    temperature: Annotated[float, BeforeValidator(lambda text: text or 0)] = 0
+    stream: bool = False
+    timestamp_granularities: frozenset[Literal["word", "segment"]] = frozenset()
+    keywords: tuple[str, ...] = ()
+    chunking_strategy: Literal["auto"] = "auto"
+
+
+def _voice_name(voice: Any) -> Any:
+    return voice.get("id") if isinstance(voice, dict) else voice
+
+
+class SpeechFields(Fields):
+    """Beside `model`."""
+
+    input: Annotated[str, Field(max_length=_LONGEST_INPUT)]
+    voice: Annotated[str | None, BeforeValidator(_voice_name)] = None
+    response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] = "mp3"
+    seed: int | None = None
+    speed: Annotated[float, Field(ge=1, le=1)] = 1
+    stream_format: Literal["audio"] = "audio"
+    instructions: Literal[""] = ""

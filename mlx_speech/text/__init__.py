@@ -1,0 +1,1 @@
+"""Private: every rule about text: words, sentence ends, scripts and widths."""
