@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mlx_speech
-from mlx_speech.backend import cpu
 from mlx_speech.decoding import loop
 from mlx_speech.decoding.beam import beam_search
 from mlx_speech.decoding.hotwords import HotwordTrie
@@ -70,7 +69,7 @@ def test_finished_rows_leave_and_each_step_reads_the_host_once(stepper, monkeypa
 
 
 def test_the_compiled_step_is_traced_once_per_shape(monkeypatch):
-    monkeypatch.setattr(cpu, "active", lambda: False)
+    monkeypatch.setenv("MLX_SPEECH_PLAIN_OPS", "1")
     decoder = mlx_speech.load_decoder(COREML / "llama", dtype="float32")._decoder
     traces = count_calls(monkeypatch, type(decoder), "hidden")
     stepper, rules = Stepper(decoder), Rules()
