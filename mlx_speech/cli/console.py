@@ -1,7 +1,6 @@
 """Results go to standard output; messages and progress go to standard error."""
 
 import contextlib
-import datetime
 import io
 import logging
 import sys
@@ -90,4 +89,5 @@ class _Clock:
         if done <= done_before:
             return ""
         seconds = (now - began) * (total - done) / (done - done_before)
-        return f"{datetime.timedelta(seconds=round(seconds))} left"
+        minutes, seconds = divmod(round(seconds), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left"

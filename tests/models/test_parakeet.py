@@ -84,7 +84,7 @@ def test_the_nemo_layout_and_a_converted_copy_give_the_same_tokens(small, tmp_pa
         tensors[name] = np.ascontiguousarray(
             np.moveaxis(tensor, 1, -1) if tensor.ndim > 2 else tensor
         )
-    bias = stored["decoder.lstm.bias_ih_l0"] + stored["decoder.lstm.bias_hh_l0"]
+    bias = tensors.pop("decoder.lstm.bias_ih_l0") + tensors.pop("decoder.lstm.bias_hh_l0")
     save_file(
         tensors | {"decoder.prediction.dec_rnn.lstm.0.bias": bias}, tmp_path / "model.safetensors"
     )
