@@ -39,8 +39,10 @@ def reference(module):
 
 
 def transcriber(router):
-    """For stand-in models."""
-    return Transcriber(router, Companions(), "")
+    """For stand-in models, with the detector that costs least."""
+    companions = Companions()
+    companions._detector = lambda name: SpectralDetector()
+    return Transcriber(router, companions, "")
 
 
 def marked(samples):

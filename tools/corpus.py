@@ -27,3 +27,17 @@ def wer(references: Sequence[str], hypotheses: Sequence[str]) -> float:
 
     normalise = EnglishTextNormalizer()
     return 100 * jiwer.wer(list(map(normalise, references)), list(map(normalise, hypotheses)))
+
+
+def rooms(folder: Path) -> dict[str, list[Path]]:
+    """The real recordings, in the groups that are scored together."""
+    groups: dict[str, list[Path]] = {"sounds": [], "meetings": [], "talk": [], "song": []}
+    for name in sorted(row["file"] for row in rows(folder, "real.tsv")):
+        group = "meetings" if name.startswith(("talk/ami_", "talk/harper_")) else name.split("/")[0]
+        groups.get(group, []).append(folder / name)
+    return groups
+
+
+def wer_of(files: Sequence[Path], hypotheses: Sequence[str]) -> float:
+    """Against the `.txt` beside each recording."""
+    return wer([file.with_suffix(".txt").read_text(encoding="utf-8") for file in files], hypotheses)

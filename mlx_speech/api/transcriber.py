@@ -208,7 +208,8 @@ class Transcriber:
 
     def _key(self, digest: str, options: Options) -> str:
         """What a journal must have been written for."""
-        facts = ascii((digest, self._identity, replace(options, batch_size=None)))
+        detector = type(self._companions.detector(options)).__name__  # Offline, it is another.
+        facts = ascii((digest, self._identity, detector, replace(options, batch_size=None)))
         return hashlib.sha256(facts.encode()).hexdigest()
 
     def _job(self, reader: AudioReader, options: Options, controls: Controls) -> Job:

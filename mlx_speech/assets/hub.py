@@ -8,6 +8,20 @@ from mlx_speech.core.errors import ModelError
 
 logger = logging.getLogger(__name__)
 
+_PATIENCE_SECONDS = 5
+
+
+def check_reachable(repo: str) -> None:
+    """For a model that is optional: fail at once where a download would retry for a minute."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    repository = Repository(repo)
+    try:
+        if not repository.cached("config.json"):
+            get_hf_file_metadata(hf_hub_url(repo, "config.json"), timeout=_PATIENCE_SECONDS)
+    except Exception as error:  # The hub's HTTP client has errors of its own.
+        raise ModelError(repository._explain("config.json", error)) from error
+
 
 class Repository:
     """A cached model loads with no network. Files that a broken download left out are fetched."""
@@ -20,7 +34,7 @@ class Repository:
         from huggingface_hub import try_to_load_from_cache
 
         path = try_to_load_from_cache(self._repo, name, revision=self._revision)
-        return self._pin(path) if isinstance(path, str) else None
+        return self._pin(path, name) if isinstance(path, str) else None
 
     def fetch(self, names: Sequence[str], *, required: bool) -> Path | None:
         """The first of `names` that exists. Offline, a file not `required` counts as absent."""
@@ -32,7 +46,7 @@ class Repository:
             if try_to_load_from_cache(self._repo, name, revision=self._revision) is not None:
                 continue  # The cache knows that this file does not exist.
             try:
-                return self._pin(hf_hub_download(self._repo, name, revision=self._revision))
+                return self._pin(hf_hub_download(self._repo, name, revision=self._revision), name)
             except errors.RemoteEntryNotFoundError:
                 continue
             except Exception as error:  # The hub's HTTP client has errors of its own.
@@ -41,9 +55,9 @@ class Repository:
                 logger.debug("Going on without %s of %s: %s", name, self._repo, error)
         return None
 
-    def _pin(self, path: str) -> Path:
+    def _pin(self, path: str, name: str) -> Path:
         """Stay on the first file's revision, which names its folder in the cache."""
-        self._revision = Path(path).parent.name
+        self._revision = Path(path).parents[name.count("/")].name
         return Path(path)
 
     def _explain(self, name: str, error: Exception) -> str:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, Activity, around, frame_count, runs
 
+_CLEAR_SPEECH = 0.8
+_SURROUNDING_SAMPLES = 3 * SAMPLE_RATE
 _MARGIN_FRAMES = 20  # Quiet kept beside sound, for soft onsets and endings.
 _EARLIEST_CUT = 0.6  # As a share of the window.
 _DB_FOR_A_FULL_WINDOW = 6.0  # How much louder a pause may be for coming late.
@@ -30,6 +32,8 @@ class Chunk:
     offset: int
     samples: Samples
     marks: Marks | None = None
+    surroundings: "Chunk | None" = None
+    """A longer stretch that holds this one, for a model that wants context."""
 
     @property
     def start(self) -> float:
@@ -57,12 +61,29 @@ class Chunk:
         """(frames,) bool: sound that is likely to be speech."""
         return self.activity.sound & (self.speech >= 0.5)
 
+    @functools.cached_property
+    def clear_voice(self) -> np.ndarray:
+        """(frames,) bool: sound that is all but sure to be speech."""
+        return self.activity.sound & (self.speech >= _CLEAR_SPEECH)
+
     def marked(self, speech: np.ndarray) -> "Chunk":
-        return Chunk(self.offset, self.samples, Marks(self.offset, speech))
+        return replace(self, marks=Marks(self.offset, speech))
+
+    def widened(self, seconds: float) -> "Chunk":
+        """With the sound that lies within this many seconds to either side."""
+        wide, reach = self.surroundings, round(seconds * SAMPLE_RATE)
+        if wide is None or not reach:
+            return self
+        first = self.offset - wide.offset
+        stop = first + len(self.samples)
+        if near := wide.part(max(0, first - reach), stop + reach).trimmed():
+            begins = near.offset - wide.offset
+            first, stop = min(first, begins), max(stop, begins + len(near.samples))
+        return wide.part(first, stop)
 
     def part(self, first: int, stop: int | None = None) -> "Chunk":
         """The samples from `first` up to `stop`, counted from this chunk's start."""
-        return Chunk(self.offset + first, self.samples[first:stop], self.marks)
+        return replace(self, offset=self.offset + first, samples=self.samples[first:stop])
 
     def frames(self, start: float, end: float) -> slice:
         """The activity frames between two times, counted from this chunk's start."""
@@ -96,37 +117,44 @@ class Chunk:
         return [part for first, stop in edges if (part := self.part(first, stop).trimmed())]
 
 
-def windows(blocks: Iterable[Samples], window_seconds: float, offset: int = 0) -> Iterator[Chunk]:
-    """Chunks of at most `window_seconds`, whatever the sizes of the blocks."""
-    window = int(window_seconds * SAMPLE_RATE)
-    pending: list[Samples] = []
-    count = 0
-    for block in blocks:
-        pending.append(block)
-        count += len(block)
-        if count <= window:
-            continue
-        rest = Chunk(offset, np.concatenate(pending))
-        while len(rest.samples) > window:
-            chunks, used = _first_chunk(rest.part(0, window))
-            yield from chunks
-            rest = rest.part(used)
-        offset, pending, count = rest.offset, [rest.samples], len(rest.samples)
-    if count:
-        yield from Chunk(offset, np.concatenate(pending)).split([])
+def windows(
+    blocks: Iterable[Samples], seconds: float, offset: int = 0, *, trim: bool = True
+) -> Iterator[Chunk]:
+    """Chunks of at most `seconds` with their surroundings, whatever the sizes of the blocks.
+
+    With `trim`, what has no sound is left out.
+    """
+    size, reach = int(seconds * SAMPLE_RATE), _SURROUNDING_SAMPLES
+    source = iter(blocks)
+    held, used = Chunk(offset, np.zeros(0, np.float32)), 0
+    while True:
+        pending, count = [held.samples], len(held.samples)
+        while count < used + size + reach and (block := next(source, None)) is not None:
+            pending.append(block)
+            count += len(block)
+        held = Chunk(held.offset, np.concatenate(pending)) if pending[1:] else held
+        near = held.part(0, used + size + reach)
+        window = replace(near, surroundings=near).part(used, used + size)
+        if count <= used + size:
+            yield from window.split([]) if trim else [window] * (count > used)
+            return
+        chunks, length = _first_chunk(window, trim)
+        yield from chunks
+        dropped = max(0, used + length - reach)
+        held, used = held.part(dropped), used + length - dropped
 
 
-def _first_chunk(window: Chunk) -> tuple[list[Chunk], int]:
+def _first_chunk(window: Chunk, trim: bool) -> tuple[list[Chunk], int]:
     """The chunk, if any, at the start of a full window, and how many samples that uses up."""
     length = len(window.samples)
-    sounding = window.trimmed()
+    sounding = window.trimmed() if trim else window
     if sounding is None:
         return [], length - min(length // 2, 2 * _MARGIN_FRAMES * FRAME)
     if (lead := sounding.offset - window.offset) > 0:
         return [], lead
     frames = length // FRAME
     end = window.quietest(slice(int(frames * _EARLIEST_CUT), frames - 5), _DB_FOR_A_FULL_WINDOW)
-    return window.part(0, end).split([]), end
+    return window.part(0, end).split([]) if trim else [window.part(0, end)], end
 
 
 def split_at_pauses(chunk: Chunk, pause_seconds: float, shortest_seconds: float) -> list[Chunk]:
@@ -139,8 +167,3 @@ def split_at_pauses(chunk: Chunk, pause_seconds: float, shortest_seconds: float)
         if length >= pause_seconds * (1 if roomy else 3):
             cuts.append(middle)
     return chunk.split(cuts[1:]) if cuts[1:] else [chunk]
-
-
-def at_speaking_level(samples: Samples) -> Samples:
-    """Peak-normalised, so that a recording's gain does not change its text."""
-    return samples * np.float32(0.9 / max(float(np.abs(samples).max(initial=0.0)), 1e-4))

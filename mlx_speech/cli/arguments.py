@@ -75,7 +75,9 @@ def add_decoding(parser: Parser) -> None:
 
 def add_detector(parser: Parser) -> None:
     parser.add_argument(
-        "--vad", metavar="MODEL", help="the voice detector: a name, hub id or folder"
+        "--vad",
+        metavar="MODEL",
+        help="the voice detector: pyannote (default), spectral, off, or a folder",
     )
 
 

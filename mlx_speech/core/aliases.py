@@ -24,6 +24,7 @@ ALIASES = {
     "distil-large-v3": "distil-whisper/distil-large-v3",
     "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
     "audio8": "Edge0/Audio8-ASR-0.1B",
+    "pyannote": "onnx-community/pyannote-segmentation-3.0",
     "plapre": "syvai/plapre-pico",
     "plapre-pico": "syvai/plapre-pico",
     "plapre-nano": "syvai/plapre-nano",

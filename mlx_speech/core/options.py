@@ -41,7 +41,7 @@ class TranscribeOptions(TypedDict, total=False):
     max_tokens: int | None
     word_timestamps: bool
     single_pass: bool
-    vad: StrPath | None
+    vad: StrPath | bool | None
     batch_size: int | None
 
 
@@ -72,11 +72,13 @@ class Options:
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> "Options":
         given = given_options(arguments, [option.name for option in fields(cls)])
+        if isinstance(given.get("vad"), bool):
+            given["vad"] = None if given["vad"] else "off"
         for name in ("lm", "vad"):
             if isinstance(given.get(name), os.PathLike):
                 given[name] = os.fspath(given[name])
         for name in ("language", "prompt", "lm", "vad"):
-            if not isinstance(given.get(name, ""), str):
+            if not isinstance(given.get(name), str | None):
                 raise OptionError(f"{name} must be text, not {given[name]!r}.")
         language = given.pop("language", "auto")
         if language != "auto":
@@ -107,7 +109,7 @@ class Options:
             self.refuse_search_options()
         if "lm_weight" in self.changed() and not self.lm:
             raise OptionError("lm_weight needs a language model. Give lm as well.")
-        if self.single_pass and self.vad:
+        if self.single_pass and self.vad not in (None, "off"):
             raise OptionError("single_pass uses no voice detector. Leave out vad.")
         if self.samples_first and self.beams(for_hotwords=False) > 1:
             raise OptionError("Beam search does not sample. Leave temperature at 0.")
@@ -120,6 +122,10 @@ class Options:
     def samples_first(self) -> bool:
         """Whether the first attempt at a chunk samples."""
         return bool(self.temperature) and self.temperature[0] > 0
+
+    @property
+    def detects_voice(self) -> bool:
+        return not self.single_pass and self.vad != "off"
 
     def beams(self, *, for_hotwords: bool) -> int:
         """The beam width. `for_hotwords`: whether the model's hotwords need a search."""

@@ -50,9 +50,12 @@ class GreedySearch:
         self._model = model
         self._step = compiled(functools.partial(_step, model))
 
-    def __call__(self, frames: mx.array, lengths: Sequence[int]) -> list[Hypothesis]:
-        """frames: (rows, time, width), valid up to `lengths`."""
+    def __call__(
+        self, frames: mx.array, lengths: Sequence[int], bans: mx.array | None = None
+    ) -> list[Hypothesis]:
+        """frames: (rows, time, width), valid up to `lengths`. bans: (rows, blank + 1), additive."""
         model, rows = self._model, len(lengths)
+        bans = mx.zeros((rows, 1)) if bans is None else bans
         ends = mx.array(list(lengths))
         state = model.predict(mx.full(rows, model.blank), model.empty_state(rows))
         time = symbols = mx.zeros(rows, mx.int32)
@@ -60,7 +63,7 @@ class GreedySearch:
         while True:
             labels = []
             for _ in range(_LABELS_PER_READ):
-                label, time, symbols, state = self._step(frames, ends, time, symbols, state)
+                label, time, symbols, state = self._step(frames, ends, bans, time, symbols, state)
                 mx.async_eval(label, state)
                 labels.append(label)
             found, reached = read(mx.stack(labels, axis=1), time)
@@ -86,6 +89,7 @@ def _step(
     model: Transducer,
     frames: mx.array,
     ends: mx.array,
+    bans: mx.array,
     time: mx.array,
     symbols: mx.array,
     state: mx.array,
@@ -97,9 +101,11 @@ def _step(
         looking = (label[:, 0] == model.blank) & (time < ends)
         logits = model.joint(frames[rows, mx.minimum(time, frames.shape[1] - 1)], state)
         token_logits, duration_logits = mx.split(logits, [model.blank + 1], axis=1)
-        token = mx.argmax(token_logits, axis=1).astype(mx.int32)
+        allowed = token_logits + bans
+        token = mx.argmax(allowed, axis=1).astype(mx.int32)
         duration = durations[mx.argmax(duration_logits, axis=1)]
-        logprob = token_logits.max(axis=1) - logsumexp(token_logits)[:, 0]
+        # Among all tokens: one that won only through a ban should count as doubtful.
+        logprob = allowed.max(axis=1) - logsumexp(token_logits)[:, 0]
         label = mx.where(
             looking[:, None], mx.stack([token, time, duration, logprob], axis=1), label
         )

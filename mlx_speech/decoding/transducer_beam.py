@@ -40,16 +40,21 @@ class BeamSearch:
         lengths: Sequence[int],
         width: int,
         hotwords: HotwordTrie | None = None,
+        bans: mx.array | None = None,
     ) -> list[Hypotheses]:
-        """frames: (rows, time, width). Returns each row's readings, summed over alignments."""
+        """Each row's readings, summed over alignments.
+
+        frames: (rows, time, width). bans: (rows, blank + 1), added to the tokens' logits.
+        """
         model = self._model
+        bans = mx.zeros((len(lengths), 1)) if bans is None else bans
         step = self._steps(hotwords, min(width, model.blank))
         searches = [_Search(model, length, width, hotwords) for length in lengths]
         states = model.predict(mx.array([model.blank]), model.empty_state(1))
         while live := [(row, h) for row, search in enumerate(searches) for h in search.live]:
             table = [(row, h.frame, h.trail.parent, h.trail.label, h.trail.node) for row, h in live]
             table += table[:1] * (round_up(len(table), 16) - len(table))
-            states, *outputs = step(frames, states, mx.array(table))
+            states, *outputs = step(frames, bans, states, mx.array(table))
             scores = [np.array(output) for output in read(*outputs)]
             splits = row_splits([search.live for search in searches])
             for search, (first, stop) in zip(searches, itertools.pairwise(splits), strict=True):
@@ -123,20 +128,23 @@ class _Search:
 
 def _compiled_step(model: Transducer, hotwords: HotwordTrie | None, offers: int) -> Callable:
     @compiled
-    def step(frames: mx.array, states: mx.array, table: mx.array) -> tuple[mx.array, ...]:
+    def step(
+        frames: mx.array, bans: mx.array, states: mx.array, table: mx.array
+    ) -> tuple[mx.array, ...]:
         """Each hypothesis's state, and its offers: the best tokens, then blank."""
         row, time, parent, label, node = table.T
         states = states[parent]
         states = mx.where((label != model.blank)[:, None], model.predict(label, states), states)
         logits, durations = mx.split(model.joint(frames[row, time], states), [model.blank + 1], 1)
-        tokens = logits[:, :-1]
+        allowed = logits + bans[row]
+        tokens = allowed[:, :-1]
         bonuses = hotwords.bonuses(node) if hotwords else mx.zeros_like(tokens)
         _, ids = top_k(tokens + bonuses if hotwords else tokens, offers)
         labels = mx.pad(ids, [(0, 0), (0, 1)], constant_values=model.blank)
         return (
             states,
             labels,
-            mx.take_along_axis(logits, labels, axis=1) - logsumexp(logits),
+            mx.take_along_axis(allowed, labels, axis=1) - logsumexp(logits),
             mx.pad(mx.take_along_axis(bonuses, ids, axis=1), [(0, 0), (0, 1)]),
             durations - logsumexp(durations),
         )

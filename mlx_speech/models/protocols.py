@@ -35,6 +35,15 @@ class Traits:
     """The longest clip that the model takes."""
     split_at_seconds: float | None = None
     """Cut at every pause this long, for a model whose cost follows the clip's length."""
+    context_seconds: float = 0.0
+    """Audio to hear on either side of a cut, for a model that would end a sentence there.
+
+    The model must give timed tokens and words, and take clips of twice this over its window.
+    """
+    needs_noise_floor: bool = False
+    """Whether digital silence must be filled in."""
+    sure_confidence: float = 0.5
+    """What the model's `confidence` in a segment usually passes when it reads real speech."""
     refusals: Mapping[str, str] = field(default_factory=dict)
     """The options that the model cannot honour, each with the reason and remedy."""
 
@@ -104,5 +113,5 @@ class VoiceDetector(Model, Protocol):
     def detect(self, clips: Sequence[Samples]) -> list[np.ndarray]:
         """Per clip: the (frames,) probability of speech, a frame every 20 ms.
 
-        From one half up a frame counts as a voice. Zero rules speech out.
+        From one half up a frame counts as a voice. A clip with none over a fifth is not decoded.
         """

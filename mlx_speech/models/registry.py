@@ -13,6 +13,7 @@ from mlx_speech.models.audio8.recognizer import Audio8Recognizer, load_audio8_de
 from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
 from mlx_speech.models.plapre.synthesizer import Plapre
 from mlx_speech.models.protocols import Model, Recognizer, Synthesizer, VoiceDetector
+from mlx_speech.models.pyannote.detector import PyannoteDetector
 from mlx_speech.models.source import ROTARY_TYPES, SPEAKING_DECODER, Source
 from mlx_speech.models.spectral.detector import SpectralDetector
 from mlx_speech.models.whisper.recognizer import WhisperRecognizer
@@ -36,7 +37,9 @@ RECOGNIZERS: dict[str, Family[Recognizer[Any]]] = {
 SYNTHESIZERS: dict[str, Family[Synthesizer[Any]]] = {
     SPEAKING_DECODER: Family(Plapre, ("codec", "vocoder", "rope_theta")),
 }
-DETECTORS: dict[str, Family[VoiceDetector]] = {}
+DETECTORS: dict[str, Family[VoiceDetector]] = {
+    "pyannote": Family(PyannoteDetector),
+}
 DECODERS: dict[str, Family[RotaryDecoder]] = {
     **dict.fromkeys((*ROTARY_TYPES, SPEAKING_DECODER), Family(rotary.load, ("rope_theta",))),
     "arkasr": Family(load_audio8_decoder, ("rope_theta",)),

@@ -3,35 +3,66 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
-from mlx_speech.audio.activity import FRAMES_PER_SECOND
+from mlx_speech.audio.activity import FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
-from mlx_speech.core.results import Segment, Token, Word
-from mlx_speech.pipeline.work import Reading, Recording
+from mlx_speech.core.results import Segment
+from mlx_speech.pipeline.work import Reading, Recording, Task
+from mlx_speech.text.timeline import Timed, retimed
 
-Timed = TypeVar("Timed", Segment, Word, Token)
+_SHORTEST_LEAD_SECONDS = 1.0
+_CLEAR_SHARE = 0.85  # Of the segment's highest probability of speech.
+_BRISK_RATE = 25  # Bytes of text a second.
 
 
 def annotate(readings: Sequence[Reading]) -> dict[Recording, list[Segment]]:
     """Each recording's segments, in order. One that has none maps to an empty list."""
     found: dict[Recording, list[Segment]] = defaultdict(list)
     for reading in readings:
-        task = reading.task
-        for segment in reading.segments:
-            fitted = segment if task.options.single_pass else _fit_to_sound(segment, task.chunk)
-            found[task.recording].append(_in_recording(fitted, task.chunk))
+        found[reading.task.recording] += (
+            _finished(each, reading.task) for each in reading.segments
+        )
     return found
 
 
-def _fit_to_sound(segment: Segment, chunk: Chunk) -> Segment:
-    """Models stretch words over the pauses beside them. Take those off, and follow the words."""
+def _finished(segment: Segment, task: Task) -> Segment:
+    """Timed from the start of the recording, to the millisecond and inside the chunk."""
+    chunk, options = task.chunk, task.options
+    words = segment.words if options.word_timestamps else ()
+    segment = replace(segment, words=words, language=segment.language or task.label)
+    if not options.single_pass:
+        segment = _fit_to_speech(segment, chunk)
+    return retimed(segment, lambda time: round(chunk.start + min(time, chunk.seconds), 3))
+
+
+def _fit_to_speech(segment: Segment, chunk: Chunk) -> Segment:
+    """Models stretch text over the pauses and music beside it. Take those off."""
     if not segment.words:
-        return _without_quiet_edges(segment, chunk)
-    words = tuple(_without_quiet_edges(word, chunk) for word in segment.words)
+        return _without_quiet_edges(_without_voiceless_edges(segment, segment.text, chunk), chunk)
+    words = tuple(
+        _without_quiet_edges(_without_voiceless_edges(word, word.word, chunk), chunk)
+        for word in segment.words
+    )
     return replace(segment, start=words[0].start, end=words[-1].end, words=words)
+
+
+def _without_voiceless_edges(span: Timed, text: str, chunk: Chunk) -> Timed:
+    """Only long edges go, and only if what is left gives time to say the text."""
+    frames = chunk.frames(span.start, span.end)
+    speech = chunk.speech[frames]
+    clear = _CLEAR_SHARE * speech.max(initial=0)
+    voiced = [(a, b) for a, b in runs(speech >= 0.5) if speech[a:b].max() >= clear]
+    if not voiced or (isinstance(span, Segment) and span.timed_tokens):
+        return span
+    start, end = (
+        (frames.start + edge) / FRAMES_PER_SECOND for edge in (voiced[0][0], voiced[-1][1])
+    )
+    start = start if start - span.start >= _SHORTEST_LEAD_SECONDS else span.start
+    end = end if span.end - end >= _SHORTEST_LEAD_SECONDS else span.end
+    roomy = len(text.encode()) <= _BRISK_RATE * (end - start)
+    return replace(span, start=start, end=end) if roomy else span
 
 
 def _without_quiet_edges(span: Timed, chunk: Chunk) -> Timed:
@@ -41,17 +72,3 @@ def _without_quiet_edges(span: Timed, chunk: Chunk) -> Timed:
         return span
     start, end = heard[0] / FRAMES_PER_SECOND, (heard[-1] + 1) / FRAMES_PER_SECOND
     return replace(span, start=max(span.start, start), end=min(span.end, end))
-
-
-def _in_recording(segment: Segment, chunk: Chunk) -> Segment:
-    """Count times from the start of the recording, to the millisecond and inside the chunk."""
-
-    def moved(span: Timed) -> Timed:
-        start, end = (round(chunk.start + min(t, chunk.seconds), 3) for t in (span.start, span.end))
-        return replace(span, start=start, end=max(start, end))
-
-    return replace(
-        moved(segment),
-        words=tuple(map(moved, segment.words)),
-        timed_tokens=tuple(map(moved, segment.timed_tokens)),
-    )

@@ -1,11 +1,16 @@
 """The decode stage: tasks in, timed text out, batched across chunks and recordings."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from mlx_speech.audio.chunks import at_speaking_level
+from mlx_speech.audio import Samples, level
+from mlx_speech.audio.chunks import Chunk
 from mlx_speech.backend.device import default_batch_size
+from mlx_speech.core.results import Segment
 from mlx_speech.pipeline.work import Reading, Task
+from mlx_speech.text import timeline
 
 
 def decode(tasks: Sequence[Task]) -> list[Reading]:
@@ -28,12 +33,42 @@ def _batches(tasks: list[Task]) -> Iterator[list[Task]]:
 
 def _read(batch: list[Task]) -> list[Reading]:
     recognizer, options, lm = batch[0].recognizer, batch[0].options, batch[0].recording.lm
-    clips = [task.chunk.samples for task in batch]
-    encoded = recognizer.encode(
-        clips if options.single_pass else list(map(at_speaking_level, clips))
-    )
+    heard_chunks = list(map(_with_context, batch))
+    encoded = recognizer.encode(list(map(_prepared, batch, heard_chunks)))
     heard: list[dict[str, float]] = [{}] * len(batch)
     if not all(task.vote.settled for task in batch):
         heard = recognizer.detect_language(encoded)
     languages = [task.vote.cast(each, task.chunk) for task, each in zip(batch, heard, strict=True)]
-    return list(map(Reading, batch, recognizer.decode(encoded, languages, options, lm), languages))
+    if recognizer.traits.context_seconds:  # Its text is cut between words.
+        options = replace(options, word_timestamps=True)
+    found = recognizer.decode(encoded, languages, options, lm)
+    owned = map(_without_context, batch, heard_chunks, found)
+    return list(map(Reading, batch, owned, languages))
+
+
+def _with_context(task: Task) -> Chunk:
+    # Alternatives are readings of all that the model heard, and cannot be cut.
+    alone = task.alone or task.options.n_best > 1
+    return task.chunk.widened(0 if alone else task.recognizer.traits.context_seconds)
+
+
+def _prepared(task: Task, heard: Chunk) -> Samples:
+    if task.options.single_pass:
+        return heard.samples
+    voice = replace(heard, marks=task.chunk.marks).voice
+    samples = level.at_speaking_level(heard.samples, voice)
+    return level.with_noise_floor(samples) if task.recognizer.traits.needs_noise_floor else samples
+
+
+def _without_context(task: Task, heard: Chunk, segments: list[Segment]) -> list[Segment]:
+    """The words that are said in the task's own chunk, timed from its start."""
+    chunk = task.chunk
+    if heard is chunk:
+        return segments
+    lead, tail = (
+        chunk.start - heard.start,
+        heard.start + heard.seconds - chunk.start - chunk.seconds,
+    )
+    span = lead if lead > 0 else -math.inf, lead + chunk.seconds if tail > 1e-6 else math.inf
+    kept = (timeline.cropped(segment, *span) for segment in segments)
+    return [timeline.retimed(each, lambda time: max(0, time - lead)) for each in kept if each]

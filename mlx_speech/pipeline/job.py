@@ -133,8 +133,11 @@ class Job:
             self._progress(self.seconds_done, self.total_seconds)
 
     def _unheard_windows(self) -> Generator[Chunk]:
-        blocks, whole = self._reader.blocks(), self._recording.options.single_pass
-        windows = self._whole(blocks) if whole else chunks.windows(blocks, WINDOW_SECONDS)
+        blocks, options = self._reader.blocks(), self._recording.options
+        if options.single_pass:
+            windows = self._whole(blocks)
+        else:
+            windows = chunks.windows(blocks, WINDOW_SECONDS, trim=options.detects_voice)
         yield from itertools.islice(windows, sum(entry.chunks for entry in self._earlier), None)
 
     def _whole(self, blocks: Iterable[np.ndarray]) -> Iterator[Chunk]:

@@ -4,6 +4,7 @@ import difflib
 import itertools
 import re
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,11 +17,12 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.options import check_range
 from mlx_speech.core.results import LiveUpdate, Word
 from mlx_speech.pipeline.annotate import annotate
-from mlx_speech.pipeline.cut import cut, fitted
+from mlx_speech.pipeline.cut import cut
 from mlx_speech.pipeline.decode import decode
 from mlx_speech.pipeline.detect import detect
 from mlx_speech.pipeline.language import LanguageVote, has_enough_voice
 from mlx_speech.pipeline.repair import repair
+from mlx_speech.pipeline.route import tasks_for
 from mlx_speech.pipeline.work import Recording, Task
 from mlx_speech.text.words import timed_words
 
@@ -162,18 +164,18 @@ class LiveSession:
         recording = self._recording
         router, options = recording.router, recording.options
         recognizer, vote = recording.recognizer, recording.vote
+        heard: Mapping[str, float] = {}
         if recognizer is None:
-            recognizer, vote = router.route([chunk], options)
+            recognizer, vote, firm = router.route([chunk], options)
             # Until the language is known, words are shown but committed only at a pause.
-            if has_enough_voice(chunk) or vote.settled:
+            if firm or has_enough_voice(chunk):
                 recording.recognizer, recording.vote = recognizer, vote
-        elif last and (other := router.reroute(chunk, recognizer, options)) is not recognizer:
-            # The speaker has left the model's languages.
-            recording.recognizer, recording.vote = recognizer, vote = other, LanguageVote()
+        elif last:
+            other, heard = router.reroute(chunk, recognizer, options)
+            if other is not recognizer:  # The speaker has left the model's languages.
+                recording.recognizer, recording.vote = recognizer, vote = other, LanguageVote()
         # A guess is heard again later, so only a last decoding may vote on the language.
-        vote = vote if last else vote.copy()
-        parts = fitted(chunk, recognizer.traits, options)
-        return [Task(recording, part, recognizer, vote) for part in parts]
+        return tasks_for(recording, chunk, recognizer, vote if last else vote.copy(), heard)
 
     def _after_committed(self, words: list[Word]) -> list[Word]:
         """The words of a new reading that come after those already committed."""

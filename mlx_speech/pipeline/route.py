@@ -1,12 +1,15 @@
 """The route stage: which model hears each chunk, and what is known of its language."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.errors import MlxSpeechError, OptionError
 from mlx_speech.pipeline.cut import fitted
 from mlx_speech.pipeline.language import LanguageVote
-from mlx_speech.pipeline.work import Batch, Recording, Task
+from mlx_speech.pipeline.work import AnyRecognizer, Batch, Recording, Task
+from mlx_speech.text.scripts import script_of
+
+_ONE_SCRIPT = 0.9
 
 
 def route(batch: Batch) -> list[Task]:
@@ -21,15 +24,34 @@ def route(batch: Batch) -> list[Task]:
 
 
 def _tasks(recording: Recording, chunks: Sequence[Chunk]) -> Iterator[Task]:
-    router, options = recording.router, recording.options
     if recording.recognizer is None:
-        recording.recognizer, recording.vote = router.route(chunks, options)
+        recording.recognizer, recording.vote, _ = recording.router.route(chunks, recording.options)
     for chunk in chunks:
-        own = router.reroute(chunk, recording.recognizer, options)
+        own, heard = recording.router.reroute(chunk, recording.recognizer, recording.options)
         vote = recording.vote if own is recording.recognizer else LanguageVote()
-        if options.single_pass and chunk.seconds > own.traits.window_seconds:
-            raise too_long_for_one_pass(recording.name, own.traits.window_seconds)
-        yield from (Task(recording, part, own, vote) for part in fitted(chunk, own.traits, options))
+        yield from tasks_for(recording, chunk, own, vote, heard)
+
+
+def tasks_for(
+    recording: Recording,
+    chunk: Chunk,
+    recognizer: AnyRecognizer,
+    vote: LanguageVote,
+    heard: Mapping[str, float],
+) -> list[Task]:
+    """`heard` is what the router made of the chunk's language, for a model that cannot tell."""
+    traits, label = recognizer.traits, None
+    if recording.options.single_pass and chunk.seconds > traits.window_seconds:
+        raise too_long_for_one_pass(recording.name, traits.window_seconds)
+    if not (vote.settled or traits.detects_language):
+        label = vote.cast({code: p for code, p in heard.items() if code in traits.languages}, chunk)
+        # Held to a script, the model would garble a passage in another.
+        alike = sum(p for code, p in heard.items() if script_of(code) == script_of(label))
+        vote = LanguageVote(
+            label if alike > _ONE_SCRIPT * sum(heard.values()) else None, settled=True
+        )
+    parts = fitted(chunk, traits, recording.options)
+    return [Task(recording, part, recognizer, vote, label) for part in parts]
 
 
 def too_long_for_one_pass(name: str, seconds: float) -> OptionError:

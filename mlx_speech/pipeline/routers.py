@@ -2,21 +2,29 @@
 
 import itertools
 import logging
+import math
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean
 
-from mlx_speech.audio.chunks import Chunk, at_speaking_level
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.audio.level import at_speaking_level
 from mlx_speech.backend import device
 from mlx_speech.core.aliases import ALIASES
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.languages import NAMES
 from mlx_speech.core.options import Options
 from mlx_speech.pipeline.language import LanguageVote, has_enough_voice
-from mlx_speech.pipeline.work import AnyRecognizer
+from mlx_speech.pipeline.work import AnyRecognizer, Route
+from mlx_speech.text.scripts import script_of
 
 logger = logging.getLogger(__name__)
 
-_ALIASES = ("tiny", "parakeet", "turbo")
+_ALIASES = ("tiny", "parakeet", "turbo", "small")
+_LIKELY_SHARE, _SURE_SHARE = 0.5, 0.9
+_ENOUGH_WEIGHT = 8  # Seconds of voice, each weighed by its probability.
+# Parakeet's confidence. In a language that it lacks, it stays under the first.
+_FLUENT, _SURE_OF_A_FEW_WORDS = 0.72, 0.85
 
 
 class OneModel:
@@ -47,15 +55,16 @@ class OneModel:
             )
         self.recognizer.check(options)
 
-    def route(
-        self, opening: Iterable[Chunk], options: Options
-    ) -> tuple[AnyRecognizer, LanguageVote]:
+    def route(self, opening: Sequence[Chunk], options: Options) -> Route:
         traits = self.recognizer.traits
         language = traits.languages[0] if len(traits.languages) == 1 else options.language
-        return self.recognizer, LanguageVote(language, settled=not traits.detects_language)
+        vote = LanguageVote(language, settled=not traits.detects_language)
+        return Route(self.recognizer, vote, firm=vote.settled)
 
-    def reroute(self, chunk: Chunk, chosen: AnyRecognizer, options: Options) -> AnyRecognizer:
-        return chosen
+    def reroute(
+        self, chunk: Chunk, chosen: AnyRecognizer, options: Options
+    ) -> tuple[AnyRecognizer, Mapping[str, float]]:
+        return chosen, {}
 
 
 class Auto:
@@ -97,31 +106,57 @@ class Auto:
     def check(self, options: Options) -> None:
         pass
 
-    def route(
-        self, opening: Iterable[Chunk], options: Options
-    ) -> tuple[AnyRecognizer, LanguageVote]:
+    def route(self, opening: Sequence[Chunk], options: Options) -> Route:
         vote = LanguageVote(options.language)
+        if options.task == "translate":  # Turbo was not trained to.
+            return Route(self._announce("small", "translation", options), vote, vote.settled)
         if needs := options.changed() & self._parakeet_refusals:
-            alias = "turbo"
-            reason = "translation" if "task" in needs else f"the {min(needs)} option"
+            recognizer = self._announce("turbo", f"the {min(needs)} option", options)
+            return Route(recognizer, vote, vote.settled)
+        if vote.settled:
+            # A script holds Parakeet to its language, unless that is the script of English too.
+            firm = vote.language == "en" or script_of(vote.language) != script_of("en")
+            fits = vote.language in self._parakeet_languages and (
+                firm
+                or any(map(has_enough_voice, opening[: self.opening_chunks]))
+                or self._parakeet_confidence(opening[0], vote) >= _SURE_OF_A_FEW_WORDS
+            )
         else:
-            if not vote.settled:
-                self._listen(opening, vote)
-            fits = self._share_for_parakeet(vote) >= 0.9
-            alias, reason = "parakeet" if fits else "turbo", NAMES[vote.language or "en"].title()
+            self._listen(opening, vote)
+            firm, fits = False, self._is_for_parakeet(opening[0], vote)
+        name = NAMES[vote.language or "en"].title()
+        if fits:
+            return Route(self._announce("parakeet", name, options), vote, firm)
         # Turbo tells languages apart better than the model that chose it.
-        vote = vote if alias == "parakeet" else LanguageVote(options.language)
-        return self._announce(alias, reason, options), vote
+        return Route(self._announce("turbo", name, options), LanguageVote(options.language), firm)
 
-    def reroute(self, chunk: Chunk, chosen: AnyRecognizer, options: Options) -> AnyRecognizer:
-        """Parakeet cannot tell when a recording leaves its languages, so Whisper tiny checks."""
+    def reroute(
+        self, chunk: Chunk, chosen: AnyRecognizer, options: Options
+    ) -> tuple[AnyRecognizer, Mapping[str, float]]:
+        """Parakeet cannot tell one language from another, so Whisper tiny checks each chunk."""
         if options.language or chosen.traits.detects_language:
-            return chosen
+            return chosen, {}
         vote = LanguageVote()
         self._listen([chunk], vote)
-        if not has_enough_voice(chunk) or self._share_for_parakeet(vote) >= 0.5:
-            return chosen
-        return self._announce("turbo", NAMES[vote.language or "en"].title(), options)
+        if not has_enough_voice(chunk) or self._share_for_parakeet(vote) >= _LIKELY_SHARE:
+            return chosen, self._heard[chunk]
+        return self._announce("turbo", NAMES[vote.language or "en"].title(), options), {}
+
+    def _is_for_parakeet(self, chunk: Chunk, vote: LanguageVote) -> bool:
+        """Tiny is unsure of short clips and accents. Then Parakeet's own confidence decides."""
+        if self._share_for_parakeet(vote) >= _SURE_SHARE:
+            return True
+        language, share = next(iter(vote.probabilities.items()))
+        favoured = language in self._parakeet_languages and share >= _LIKELY_SHARE
+        return favoured and self._parakeet_confidence(chunk, vote) >= _FLUENT
+
+    def _parakeet_confidence(self, chunk: Chunk, vote: LanguageVote) -> float:
+        """The geometric mean of its tokens' probabilities."""
+        model = self._model("parakeet").recognizer
+        encoded = model.encode([at_speaking_level(chunk.samples)])
+        (segments,) = model.decode(encoded, [vote.language], Options(), None)
+        sizes = [len(segment.tokens) or 1 for segment in segments]
+        return math.exp(fmean([s.avg_logprob for s in segments], sizes)) if segments else 0.0
 
     def _announce(self, alias: str, reason: str, options: Options) -> AnyRecognizer:
         model = self._model(alias)
@@ -139,7 +174,7 @@ class Auto:
                 encoded = detector.encode([at_speaking_level(chunk.samples)])
                 (self._heard[chunk],) = detector.detect_language(encoded)
             vote.cast(self._heard[chunk], chunk)
-            if max(vote.weights.values()) >= 8:
+            if max(vote.weights.values()) >= _ENOUGH_WEIGHT:
                 break
 
     def _share_for_parakeet(self, vote: LanguageVote) -> float:

@@ -1,8 +1,8 @@
 """What passes between the stages."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.errors import MlxSpeechError
@@ -13,6 +13,14 @@ from mlx_speech.models.protocols import Recognizer, VoiceDetector
 from mlx_speech.pipeline.language import LanguageVote
 
 AnyRecognizer = Recognizer[Any]
+
+
+class Route(NamedTuple):
+    recognizer: AnyRecognizer
+    vote: LanguageVote
+    """What is known of the language."""
+    firm: bool
+    """Whether more of the recording could not change the choice."""
 
 
 class Router(Protocol):
@@ -34,16 +42,19 @@ class Router(Protocol):
     def preload(self) -> None:
         """Load every model that a later input could need."""
 
-    def route(
-        self, opening: Iterable[Chunk], options: Options
-    ) -> tuple[AnyRecognizer, LanguageVote]:
-        """The model for a recording that begins so, and what is known of its language."""
+    def route(self, opening: Sequence[Chunk], options: Options) -> Route:
+        """The model for a recording that begins so."""
 
     def recall(self, name: str, options: Options) -> AnyRecognizer | None:
         """The model of this name, which an earlier run chose. None if it chose none."""
 
-    def reroute(self, chunk: Chunk, chosen: AnyRecognizer, options: Options) -> AnyRecognizer:
-        """The model for one chunk of a recording that went to `chosen`."""
+    def reroute(
+        self, chunk: Chunk, chosen: AnyRecognizer, options: Options
+    ) -> tuple[AnyRecognizer, Mapping[str, float]]:
+        """The model for one chunk of a recording that went to `chosen`.
+
+        Also the probability of each language in the chunk, if the router listened on its behalf.
+        """
 
 
 @dataclass(eq=False)
@@ -75,6 +86,10 @@ class Task:
     chunk: Chunk
     recognizer: AnyRecognizer
     vote: LanguageVote
+    label: str | None = None
+    """The likeliest language, where that is too uncertain to hold the model to it."""
+    alone: bool = False
+    """Whether the model is to hear none of the chunk's surroundings."""
 
     @property
     def options(self) -> Options:

@@ -1,4 +1,4 @@
-"""Writing systems: which leave out the spaces between words, and how wide their letters are."""
+"""Writing systems: whose they are, which leave out spaces, and how wide their letters are."""
 
 import re
 import unicodedata
@@ -6,6 +6,11 @@ import unicodedata
 HAN_AND_KANA = "\u3040-\u30ff\u3400-\u9fff"
 """For a character class. A line may break after any of these."""
 
+_ALPHABETS = {
+    "LATIN": "cs da de en es et fi fr hr hu it lt lv mt nl pl pt ro sk sl sv",
+    "CYRILLIC": "bg ru uk",
+    "GREEK": "el",
+}
 _UNSPACED = {
     "\u3000-\u303f" + HAN_AND_KANA: ("zh", "ja", "yue"),
     "\u0e00-\u0e7f": ("th",),
@@ -15,6 +20,16 @@ _UNSPACED = {
     "\u1780-\u17ff": ("km",),
 }
 _UNSPACED_LETTER = re.compile(f"[{''.join(_UNSPACED)}]")
+
+
+def script_of(language: str | None) -> str | None:
+    """The alphabet of a European language, as Unicode names it. None if it is not listed."""
+    return next((name for name, codes in _ALPHABETS.items() if language in codes.split()), None)
+
+
+def scripts_in(text: str) -> set[str]:
+    """Those of the three alphabets that the text has a letter of."""
+    return {unicodedata.name(c, "").partition(" ")[0] for c in text if c.isalpha()} & {*_ALPHABETS}
 
 
 def uses_spaces(language: str | None) -> bool:

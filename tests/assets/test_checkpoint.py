@@ -109,6 +109,7 @@ def test_a_gated_model_says_how_to_get_in(hub, tmp_path):
 def test_a_bundle_fetches_its_checkpoint_once_and_shows_the_licence(hub):
     asked, environment = hub
     arguments = "transcribe", AUDIO8 / "short.wav", "-m", AUDIO8 / "bundle", "--max-tokens", 4
+    arguments += ("--vad", "spectral")
     first = command(*arguments, env=environment, text=True)
     assert first.returncode == 0
     assert "CC BY-NC" in first.stderr

@@ -33,7 +33,12 @@ def test_cutting_keeps_all_speech_whatever_the_blocks(stretches, hiss, block):
         assert 0 < chunk.seconds <= 30
         assert np.array_equal(chunk.samples, audio[span])
         times_kept[span] += 1
+        wide = chunk.widened(2)
+        assert np.array_equal(wide.samples, audio[wide.offset :][: len(wide.samples)])
+        assert 0 <= chunk.start - wide.start <= wide.seconds - chunk.seconds + 1e-9 < 4.001
     assert times_kept.max() <= 1
+    whole = windows(np.split(audio, range(block, len(audio), block)), 30, trim=False)
+    assert np.array_equal(np.concatenate([chunk.samples for chunk in whole]), audio)
     assert times_kept[np.concatenate(loud)].all()
     assert [chunk.offset for chunk in chunks] == [chunk.offset for chunk in windows([audio], 30)]
 

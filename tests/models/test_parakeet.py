@@ -172,3 +172,21 @@ class TestRealWeights:
         results = parakeet.transcribe_many([np.pad(clip, padding) for padding in paddings])
         (text,) = {result.text for result in results}
         assert len(text.split()) > 5
+
+
+@pytest.mark.parametrize("beam_size", [1, 3])
+@pytest.mark.parametrize("single_pass", [False, True])
+def test_no_token_of_another_script_wins_even_as_the_likeliest(tmp_path, beam_size, single_pass):
+    folder = support.copy_of(support.DATA / "format-1/parakeet", tmp_path)
+    joint = json.loads((folder / "config.json").read_text())["joint"]
+    joint["vocabulary"][1:4] = "ж", "λ", "a"
+    support.edit_json(folder / "config.json", joint=joint)
+    model = mlx_speech.load(folder, dtype="float32")
+    head = model._router.recognizer.network.joint["head"]
+    head.bias = head.bias.at[1:4].add(mx.array([60, 40, 20]))
+
+    def letters(language):
+        options = {"beam_size": beam_size, "single_pass": single_pass, "vad": "off"}
+        return set(model.transcribe(CLIPS[2], language=language, **options).text)
+
+    assert list(map(letters, (None, "ru", "el", "es"))) == [{"ж"}, {"ж"}, {"λ"}, {"a"}]

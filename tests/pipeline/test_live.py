@@ -10,7 +10,7 @@ import mlx_speech
 from mlx_speech import OptionError, Segment, Word, load_audio
 from mlx_speech.audio.activity import runs
 from mlx_speech.models.protocols import Traits
-from mlx_speech.pipeline import checks
+from mlx_speech.pipeline import invented, lost
 from mlx_speech.pipeline.routers import OneModel
 from tests.support import AUDIO8, HELLO, HELLO_TEXT, plain, transcriber
 
@@ -48,8 +48,8 @@ class Beeps:
 @pytest.fixture
 def beeps(monkeypatch):
     """The checks would rightly refuse to believe words over mere tones."""
-    monkeypatch.setattr(checks, "believable", lambda segments, chunk: segments)
-    monkeypatch.setattr(checks, "parts_to_redo", lambda segments, chunk: [])
+    monkeypatch.setattr(invented, "believable", lambda segments, *_, **__: segments)
+    monkeypatch.setattr(lost, "parts_to_redo", lambda segments, chunk: [])
 
 
 def beeping(script):

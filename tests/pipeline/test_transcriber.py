@@ -9,7 +9,7 @@ import pytest
 from mlx_speech import AudioError, ModelError, OptionError, Segment, Word, load_audio
 from mlx_speech.models.parakeet import REFUSALS
 from mlx_speech.models.protocols import Traits
-from mlx_speech.pipeline import checks
+from mlx_speech.pipeline import invented, lost
 from mlx_speech.pipeline.routers import Auto, OneModel
 from tests.support import (
     HELLO,
@@ -125,10 +125,10 @@ def test_text_that_stops_in_mid_sound_is_heard_again_from_the_silence_before():
 @pytest.mark.parametrize("pause", [10.5, 12.5, 13.5])
 def test_lost_speech_is_cut_at_an_earlier_pause_rather_than_inside_a_word(pause):
     chunk = marked(SPOKEN[:400_000])
-    level, voice = chunk.activity.level, chunk.voice
+    level, voice = chunk.activity.level, chunk.clear_voice
     level[chunk.frames(8, 17)] = np.median(level[voice])  # Words that run together.
     level[chunk.frames(pause, pause + 0.2)] -= 30
-    first, rest = checks.parts_to_redo([said(0, 14.5)], chunk)
+    first, rest = lost.parts_to_redo([said(0, 14.5)], chunk)
     assert pause <= first.start + first.seconds <= rest.start <= pause + 0.2
 
 
@@ -151,23 +151,10 @@ def test_a_chunk_with_doubtful_text_is_decoded_again_in_parts(when_long):
     assert "Thank" not in result.text
 
 
-def test_text_is_dropped_over_silence_and_over_music_unless_the_model_is_sure():
-    chunk = marked(np.concatenate([SPOKEN[:80_000], np.zeros(80_000, np.float32), MUSIC]))
-    doubted = {"avg_logprob": -1.2}
-    mumbled, ghost, hummed, sung = (
-        said(0, 4, **doubted),
-        said(6, 9),
-        said(12, 16, **doubted),
-        said(17, 25),
-    )
-    assert checks.believable([mumbled, ghost, hummed, sung], chunk) == [mumbled, sung]
-    assert checks.believable([said(0, 16, text=" Thank you.")], marked(MUSIC)) == []
-
-
 def test_a_phrase_repeated_faster_than_anyone_speaks_is_said_once():
     words = tuple(Word(text, 0, 1, 1) for text in (" Well", *(" you", " know") * 60))
     segment = said(0, 2, text="".join(word.word for word in words), words=words)
-    (kept,) = checks.believable([segment], marked(SPOKEN[:32_000]))
+    (kept,) = invented.believable([segment], marked(SPOKEN[:32_000]), 0.5, None)
     assert kept.text == " Well you know"
 
 
@@ -205,16 +192,18 @@ def test_a_chunk_keeps_the_recordings_language_unless_it_is_plainly_another():
     [
         ({"de": 0.97, "ja": 0.03}, {}, ["tiny", "parakeet"]),
         ({"de": 0.03, "ja": 0.97}, {}, ["tiny", "turbo"]),
-        ({"de": 0.6, "ja": 0.4}, {}, ["tiny", "turbo"]),
+        ({"de": 0.4, "ja": 0.6}, {}, ["tiny", "turbo"]),
+        ({"de": 0.6, "ja": 0.4}, {}, ["tiny", "parakeet"]),
         ({}, {"language": "German"}, ["parakeet"]),
         ({}, {"language": "ja"}, ["turbo"]),
-        ({}, {"language": "de", "task": "translate"}, ["turbo"]),
+        ({}, {"language": "de", "task": "translate"}, ["small"]),
+        ({}, {"task": "translate"}, ["small"]),
     ],
 )
 def test_auto_chooses_by_language_and_says_so(heard, options, loaded, caplog):
     caplog.set_level(logging.INFO, "mlx_speech")
     router = Auto(
-        lambda alias: Scripted(heard=[heard] * (alias == "tiny"), name=alias),
+        lambda alias: Scripted(heard=[heard or {"en": 1}] * (alias != "parakeet"), name=alias),
         ["en", "de"],
         REFUSALS,
     )
@@ -232,12 +221,62 @@ def auto_hearing(*languages, missing=None):
         heard = {"tiny": [{code: 1.0} for code in languages], "turbo": [{"ja": 1.0}]}
         return Scripted(heard=heard.get(alias, ()), name=alias)
 
-    return transcriber(Auto(load, ["en"], REFUSALS))
+    return transcriber(Auto(load, ["en", "de"], REFUSALS))
 
 
 def test_auto_hands_whisper_the_chunks_that_leave_parakeets_languages():
     result = auto_hearing("en", "ja", "en").transcribe(np.tile(SPOKEN, 2)[:1_200_000])
     assert [segment.language for segment in result.segments] == ["en", "ja", "en"]
+
+
+def test_auto_labels_each_chunk_with_its_own_language():
+    result = auto_hearing("en", "de", "en").transcribe(np.tile(SPOKEN, 2)[:1_200_000])
+    assert [segment.language for segment in result.segments] == ["en", "de", "en"]
+
+
+def auto_with(heard, confidence):
+    """Also returns the languages that Parakeet is held to."""
+    held = []
+
+    class Parakeet(Scripted):
+        def decode(self, encoded, languages, options, lm):
+            held.extend(languages)
+            return super().decode(encoded, languages, options, lm)
+
+    def load(alias):
+        if alias != "parakeet":
+            return Scripted(heard=[heard], name=alias, languages=("en", "es", "ru", "ja"))
+        return Parakeet(
+            lambda seconds: [said(0, seconds, avg_logprob=np.log(confidence))],
+            name=alias,
+            languages=("en", "es", "ru"),
+        )
+
+    return transcriber(Auto(load, ["en", "es", "ru"], REFUSALS)), held
+
+
+@pytest.mark.parametrize(
+    ("language", "seconds", "confidence", "chosen"),
+    [
+        (None, 2.5, 0.9, "parakeet"),
+        (None, 2.5, 0.5, "turbo"),
+        ("es", 2.5, 0.7, "turbo"),
+        ("es", 2.5, 0.95, "parakeet"),
+        ("es", 9, 0.7, "parakeet"),
+        ("ru", 2.5, 0.7, "parakeet"),
+        ("en", 2.5, 0.7, "parakeet"),
+    ],
+)
+def test_auto_weighs_parakeets_confidence_in_a_short_clip(language, seconds, confidence, chosen):
+    model, _ = auto_with({"en": 0.7, "ja": 0.3}, confidence)
+    assert model.transcribe(SPOKEN[: int(seconds * 16000)], language=language).model == chosen
+
+
+@pytest.mark.parametrize(("other", "expected"), [("es", "en"), ("ru", None)])
+def test_auto_holds_parakeet_to_a_script_only_when_sure_of_it(other, expected):
+    model, held = auto_with({"en": 0.6, other: 0.4}, 0.9)
+    (segment,) = model.transcribe(SPOKEN[:100_000]).segments
+    assert (held, segment.language) == ([expected], "en")
 
 
 def test_a_model_that_cannot_be_had_fails_only_the_inputs_that_need_it():

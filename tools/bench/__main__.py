@@ -118,7 +118,14 @@ class Benchmark:
         if self.arguments.write:
             report.CHART.write_text(report.chart(bars))
         header = ["Case", "Runtime", "Seconds", "× ours", "WER %", "Peak MB", "Cold start, s"]
-        stage_header = ["Case", "Encoder, s", "Search, s", "Word times, s", "Audio and checks, s"]
+        stage_header = [
+            "Case",
+            "Detection, s",
+            "Encoder, s",
+            "Search, s",
+            "Word times, s",
+            "Audio and checks, s",
+        ]
         stage_header += [
             "Encoder passes a chunk",
             "Host reads a token",
@@ -182,7 +189,8 @@ class Benchmark:
 
 def _stage_row(case: Case, m: dict, operations: float) -> list[str]:
     align = m.get("align", 0)
-    seconds = m["encode"], m["decode"] - align, align, m["seconds"] - m["encode"] - m["decode"]
+    seconds = [m["detect"], m["encode"], m["decode"] - align, align]
+    seconds.append(m["seconds"] - sum(seconds))
     return [
         *(case.title, *(f"{each:.1f}" if each else "" for each in seconds)),
         *(f"{m['encoded'] / m['chunks']:.2f}", f"{m['reads'] / m['tokens']:.2f}"),

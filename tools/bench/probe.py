@@ -58,6 +58,7 @@ class Probe:
             time_calls(recognizer, "decode", totals, "decode")
             count_calls(recognizer, "decode", totals, "encoded", len)
             count_calls(recognizer, "decode", totals, "tokens", tokens)
+        time_calls(stages, "detect", totals, "detect")
         time_calls(alignment, "align", totals, "align")
         count_calls(stages, "route", totals, "chunks", len)
 

@@ -1,5 +1,6 @@
 """One runtime on one recording, in a process of its own. Prints its measures as JSON."""
 
+import functools
 import json
 import os
 import resource
@@ -52,7 +53,7 @@ def parakeet_mlx(model, dtype, words, beam):
     return lambda audio: loaded.transcribe(audio, dtype=getattr(mx, dtype), chunk_duration=120).text
 
 
-def faster_whisper(model, dtype, words, beam):
+def faster_whisper(model, dtype, words, beam, vad=False):
     from faster_whisper import WhisperModel
 
     from tools.bench import layouts
@@ -62,7 +63,9 @@ def faster_whisper(model, dtype, words, beam):
     loaded = WhisperModel(folder, device="cpu", compute_type="float32", cpu_threads=cores())
 
     def run(audio):
-        segments, _ = loaded.transcribe(audio, beam_size=beam, word_timestamps=words)
+        segments, _ = loaded.transcribe(
+            audio, beam_size=beam, word_timestamps=words, vad_filter=vad
+        )
         return "".join(segment.text for segment in segments)
 
     return run
@@ -73,6 +76,7 @@ RUNTIMES = {
     "mlx-whisper": mlx_whisper,
     "parakeet-mlx": parakeet_mlx,
     "faster-whisper": faster_whisper,
+    "faster-whisper-vad": functools.partial(faster_whisper, vad=True),
 }
 
 

@@ -21,6 +21,7 @@ from mlx_speech.core.results import Segment, Token, Word
 from mlx_speech.decoding import ranking
 from mlx_speech.decoding.hotwords import HotwordTrie
 from mlx_speech.decoding.ranking import Choice, TextScorer
+from mlx_speech.decoding.rules import ban
 from mlx_speech.decoding.transducer import GreedySearch
 from mlx_speech.decoding.transducer_beam import BeamSearch
 from mlx_speech.models.parakeet import REFUSALS, V3_LANGUAGES
@@ -29,6 +30,7 @@ from mlx_speech.models.parakeet.network import ParakeetTransducer, load_network
 from mlx_speech.models.parakeet.vocabulary import Vocabulary
 from mlx_speech.models.protocols import Traits
 from mlx_speech.models.source import Source
+from mlx_speech.text.scripts import script_of, scripts_in
 from mlx_speech.text.sentences import ends_sentence
 from mlx_speech.text.words import group_tokens
 
@@ -36,6 +38,10 @@ logger = logging.getLogger(__name__)
 
 _FRAME_BUCKET = 8
 _FRAMES_PER_PASS = 640
+_CONTEXT_SECONDS = 2.0
+_FOREIGN_HOTWORD = "The hotword %r is not in the given language's script, so it is ignored."
+# Once it has chosen blank through a few unclear words, it tends to stay silent to the clip's end.
+_BLANK_PENALTY = 1.0
 _HOTWORD_BOOST = 1.5
 _ENGLISH_VOCABULARY_SIZE = 1024
 _SEGMENT_PAUSE_SECONDS = 1.5
@@ -60,12 +66,17 @@ class ParakeetRecognizer:
         self._greedy = GreedySearch(self._transducer)
         self._beam = BeamSearch(self._transducer)
         self._hotwords = functools.lru_cache(4)(functools.partial(_hotword_trie, self.vocabulary))
+        self._warn_of = functools.cache(functools.partial(logger.warning, _FOREIGN_HOTWORD))
+        self._bans = functools.cache(functools.partial(_other_scripts, self.vocabulary))
         self.traits = Traits(
             name=checkpoint.name,
             languages=("en",) if config.blank == _ENGLISH_VOCABULARY_SIZE else V3_LANGUAGES,
             bytes_per_chunk=2**24,
-            # Long stretches of silence skew its normalisation, and it then drops sentences.
-            split_at_seconds=0.4,
+            context_seconds=_CONTEXT_SECONDS,
+            # Silence skews its normalisation, and it then drops sentences.
+            split_at_seconds=2.0,
+            needs_noise_floor=True,
+            sure_confidence=0.85,
             refusals=REFUSALS,
         )
 
@@ -73,11 +84,15 @@ class ParakeetRecognizer:
         write_converted(folder, self._checkpoint, weights.parameters(self.network))
 
     def check(self, options: Options) -> None:
-        pass
+        script = script_of(options.language)
+        for phrase, _ in options.hotwords if script else ():
+            if scripts_in(phrase) - {script}:
+                self._warn_of(phrase)
 
     @functools.cached_property
     def _distance_keys(self) -> list[mx.array]:
-        longest = self._bucket(round(self.traits.window_seconds * SAMPLE_RATE))
+        seconds = self.traits.window_seconds + 2 * _CONTEXT_SECONDS
+        longest = self._bucket(round(seconds * SAMPLE_RATE))
         keys = self.network.encoder.distance_keys(longest)
         mx.eval(keys)
         return keys
@@ -117,12 +132,17 @@ class ParakeetRecognizer:
         lm: TextScorer | None,
     ) -> list[list[Segment]]:
         width = options.beams(for_hotwords=True)
+        # Upstream takes no language, so a single pass is held only to one that the caller gave.
+        held = [options.language] * len(languages) if options.single_pass else languages
+        bans = mx.stack([self._bans(script_of(language)) for language in held])
+        if not options.single_pass:
+            bans = bans - _BLANK_PENALTY * (mx.arange(bans.shape[1]) == self._config.blank)
         if width > 1 or options.hotwords:
             hotwords = self._hotwords(options.hotwords) if options.hotwords else None
-            searches = self._beam(encoded.frames, encoded.lengths, width, hotwords)
+            searches = self._beam(encoded.frames, encoded.lengths, width, hotwords, bans)
             choices = ranking.choose(searches, self._text, options, lm)
         else:
-            choices = [Choice(best) for best in self._greedy(encoded.frames, encoded.lengths)]
+            choices = [Choice(best) for best in self._greedy(encoded.frames, encoded.lengths, bans)]
         pairs = zip(choices, languages, strict=True)
         return [self._segments(choice, language, options) for choice, language in pairs]
 
@@ -201,6 +221,12 @@ def _like_lengths(lengths: list[int]) -> Iterator[list[int]]:
             group = []
         group.append(index)
     yield group
+
+
+def _other_scripts(vocabulary: Vocabulary, script: str | None) -> mx.array:
+    """(tokens + 1,) minus infinity for each token with a letter of another script."""
+    texts = enumerate(vocabulary.texts if script else ())
+    return ban((i for i, text in texts if scripts_in(text) - {script}), len(vocabulary.texts) + 1)
 
 
 def _hotword_trie(

@@ -1,12 +1,9 @@
-"""Holding a chunk's text against its audio: nothing invented, nothing lost.
+"""Finding the speech that a reading left out, and how to cut the chunk to hear it again.
 
 Times here count from the chunk's start.
 """
 
-import itertools
-import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,14 +11,10 @@ from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, around, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.results import Segment
 from mlx_speech.decoding.repetition import is_repetitive
+from mlx_speech.pipeline.invented import TIMING_SLACK, text_size
 from mlx_speech.text.sentences import sentences
 
-# Rates are UTF-8 bytes of text a second, which vary less between scripts than words or letters.
-# Read English is about 15, and Russian or Hindi up to 45.
-_FASTEST_RATE = 70
-_SLOWEST_RATE = 6
-_STRAY_RATE = 3
-_TIMING_SLACK = 0.3
+_SLOWEST_RATE = 11  # Bytes of text for each second of clear voice. English has about 17.
 _SHORTEST_LOSS = 1.0
 _SHORTEST_TO_HALVE = 5.0
 _PAUSE_DEPTH_DB = 15
@@ -29,11 +22,6 @@ _CLEAR_PAUSE = 0.2
 _REACHES = (0.8, 2.0, 5.0)  # Seconds to look back for a pause, until one is found.
 _EDGE_FRAMES = 35  # A cut in a chunk's leading quiet would leave it as it was.
 _SHORTEST_SENTENCE_BYTES = 16
-_REPEATS = re.compile(r"(.{1,100}?)\1{3,}", re.DOTALL)
-
-
-def text_size(segments: Sequence[Segment]) -> int:
-    return sum(len(segment.text.encode()) for segment in segments)
 
 
 def _seconds(mask: np.ndarray) -> float:
@@ -42,34 +30,6 @@ def _seconds(mask: np.ndarray) -> float:
 
 def repeats_itself(segments: Sequence[Segment]) -> bool:
     return is_repetitive("".join(segment.text for segment in segments))
-
-
-def believable(segments: list[Segment], chunk: Chunk) -> list[Segment]:
-    """Drop text over silence, and text over voiceless sound that the model itself doubts."""
-    sound, voice = chunk.activity.sound, chunk.voice
-    looping = repeats_itself(segments)
-    stray = text_size(segments) < _STRAY_RATE * _seconds(sound)
-    kept = []
-    for segment in segments:
-        span = chunk.frames(segment.start - _TIMING_SLACK, segment.end + _TIMING_SLACK)
-        if not sound[span].any() or not any(character.isalnum() for character in segment.text):
-            continue
-        doubted = segment.no_speech_prob > 0.6 or segment.avg_logprob < -0.8 or looping or stray
-        if not doubted or _seconds(voice[span]) >= 0.25 * _seconds(sound[span]):
-            kept.append(_without_repeats(segment, _seconds(sound[span])))
-    return kept
-
-
-def _without_repeats(segment: Segment, sound_seconds: float) -> Segment:
-    """Say a repeated phrase once, if there was no time to say it so often."""
-    if text_size([segment]) <= _FASTEST_RATE * sound_seconds or not is_repetitive(segment.text):
-        return segment
-    extra = [range(match.end(1), match.end()) for match in _REPEATS.finditer(segment.text)]
-    ends = itertools.accumulate(len(word.word) for word in segment.words)
-    pairs = zip(segment.words, ends, strict=True)
-    words = tuple(word for word, end in pairs if not any(end - 1 in span for span in extra))
-    text = "".join(word.word for word in words) or _REPEATS.sub(r"\1", segment.text)
-    return replace(segment, text=text, words=words, tokens=(), timed_tokens=())
 
 
 def unheard_ending(
@@ -85,7 +45,7 @@ def unheard_ending(
         return 0, []
     for count in range(len(segments), 0, -1) if step_back else [len(segments)]:
         end = segments[count - 1].end
-        near = chunk.frames(end - _TIMING_SLACK, end + _TIMING_SLACK)
+        near = chunk.frames(end - TIMING_SLACK, end + TIMING_SLACK)
         cut = chunk.quietest(near)
         # Between two texts a mere dip could be a word away from the timestamp.
         certain = count == len(segments) or _seconds(~chunk.activity.sound[near]) >= _CLEAR_PAUSE
@@ -99,7 +59,7 @@ def parts_to_redo(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
 
     The parts replace the whole chunk, so that no word can be doubled at a seam.
     """
-    voice = chunk.voice
+    voice = chunk.clear_voice
     can_halve = chunk.seconds >= _SHORTEST_TO_HALVE
     if not segments:
         if _seconds(voice) < (_SHORTEST_LOSS if can_halve else 0.2):
@@ -126,31 +86,44 @@ def _pause_before(frame: int, chunk: Chunk) -> int:
 
 
 def _is_pause(sample: int, chunk: Chunk) -> bool:
-    level, voice = chunk.activity.level, chunk.voice
+    level, voice = chunk.activity.level, chunk.clear_voice
     return bool(level[sample // FRAME] <= np.median(level[voice]) - _PAUSE_DEPTH_DB)
 
 
 def _first_gap(segments: list[Segment], chunk: Chunk) -> tuple[int, int] | None:
-    """The frames of the first second or more of voice that no text covers."""
-    voice = chunk.voice
+    return next(_gaps(segments, chunk, _SHORTEST_LOSS), None)
+
+
+def _gaps(segments: list[Segment], chunk: Chunk, shortest: float) -> Iterator[tuple[int, int]]:
+    """The first and last frame of each stretch with this many seconds of voice and no text."""
+    voice = chunk.clear_voice
     covered = np.zeros(len(voice), bool)
     for segment in segments:
         for span in segment.timed_tokens or (segment,):
             covered[chunk.frames(span.start, span.end + 0.02)] = True
-    covered = around(covered, round(_TIMING_SLACK * FRAMES_PER_SECOND)).max(axis=-1)
+    covered = around(covered, round(TIMING_SLACK * FRAMES_PER_SECOND)).max(axis=-1)
     for first, stop in runs(~covered):
-        if _seconds(voice[first:stop]) >= _SHORTEST_LOSS:
+        if _seconds(voice[first:stop]) >= shortest:
             heard = first + np.flatnonzero(voice[first:stop])
-            return int(heard[0]), int(heard[-1])
-    return None
+            yield int(heard[0]), int(heard[-1])
+
+
+def skipped_stretches(segments: list[Segment], chunk: Chunk) -> list[Chunk]:
+    """Each stretch of speech between the segments, for a model whose tokens all have times."""
+    margin, parts = round(TIMING_SLACK * FRAMES_PER_SECOND), []
+    for first, last in _gaps(segments, chunk, _SHORTEST_LOSS):
+        if any(s.start < first / FRAMES_PER_SECOND < s.end for s in segments):
+            return []
+        parts.append(chunk.part(max(0, first - margin) * FRAME, (last + margin) * FRAME))
+    return parts
 
 
 def _is_garbled(segments: list[Segment], chunk: Chunk) -> bool:
-    sparse = any(_is_sparse(segment, chunk) for segment in segments)
-    return sparse or repeats_itself(segments) or _says_a_sentence_twice(segments)
+    sparse = any(_is_sparse(segment, chunk) for segment in segments if not segment.timed_tokens)
+    return sparse or repeats_itself(segments) or says_a_sentence_twice(segments)
 
 
-def _says_a_sentence_twice(segments: list[Segment]) -> bool:
+def says_a_sentence_twice(segments: list[Segment]) -> bool:
     """Models lose count of repeats, and stretch the timestamps over the one that they left out."""
     said = sentences("".join(segment.text for segment in segments))
     long = [each for each in said if len(each.encode()) >= _SHORTEST_SENTENCE_BYTES]
@@ -159,5 +132,5 @@ def _says_a_sentence_twice(segments: list[Segment]) -> bool:
 
 def _is_sparse(segment: Segment, chunk: Chunk) -> bool:
     """Whether a segment spans far more speech than its words take to say."""
-    spoken = _seconds(chunk.voice[chunk.frames(segment.start, segment.end)])
+    spoken = _seconds(chunk.clear_voice[chunk.frames(segment.start, segment.end)])
     return spoken > 3 and text_size([segment]) < _SLOWEST_RATE * spoken

@@ -1,0 +1,68 @@
+"""Gain, so that neither a recording's level nor a click, a bang or an offset changes its text."""
+
+import numpy as np
+
+from mlx_speech.audio import Samples
+from mlx_speech.audio.activity import FRAME, around, frame_count
+
+_PEAK = 0.9
+_FAINTEST_PEAK = 1e-4
+# Reaches are frames to either side.
+_OFFSET_REACH = 25  # Longer than the thump of a breath on the microphone.
+_NOTICEABLE_OFFSET = 0.05  # As a share of the peak.
+_CLICK_REACH = 3  # What is loud for less than this many frames is no syllable.
+_HEADROOM = 4.0  # Speech seldom peaks further above its loudest syllable.
+_OUTLIER = 10.0  # Up to 20 dB, a peak costs the speech too little to be worth clipping.
+_PHRASE_REACH, _GLIDE_REACH = 25, 12
+_DIGITAL_SILENCE, _LOUDEST_FLOOR = 3e-5, 1e-3  # At speaking level.
+_FLOOR_QUANTILE = 0.05
+_MOST_LIFT = 300.0  # 50 dB
+
+
+def at_speaking_level(samples: Samples, voice: np.ndarray | None = None) -> Samples:
+    """One gain for the whole clip. What is far louder than its (frames,) `voice` is clipped."""
+    samples = _without_offset(samples)
+    peaks = np.abs(_frames(samples)).max(axis=1)
+    held = np.median(around(peaks, _CLICK_REACH), axis=-1)
+    loudest = (held[voice] if voice is not None and voice.any() else held).max()
+    peak = _HEADROOM * loudest if peaks.max() > _OUTLIER * loudest else peaks.max()
+    return np.clip(samples * np.float32(_PEAK / max(float(peak), _FAINTEST_PEAK)), -_PEAK, _PEAK)
+
+
+def evened(samples: Samples) -> Samples:
+    """A gain that glides from phrase to phrase, so that a whisper is as loud as a shout."""
+    samples = at_speaking_level(samples)
+    peaks = around(np.abs(_frames(samples)).max(axis=1), _PHRASE_REACH).max(axis=-1)
+    lift = np.log(_PEAK / np.maximum(peaks, _PEAK / _MOST_LIFT))
+    return samples * _by_sample(np.exp(around(lift, _GLIDE_REACH).mean(axis=-1)), len(samples))
+
+
+def with_noise_floor(samples: Samples) -> Samples:
+    """Digital silence filled with noise, as loud as the quietest parts of the rest."""
+    levels = _frames(samples).std(axis=1)
+    silent = levels < _DIGITAL_SILENCE
+    if silent.all() or not silent.any():
+        return samples
+    floor = min(float(np.quantile(levels[~silent], _FLOOR_QUANTILE)), _LOUDEST_FLOOR)
+    noise = np.random.default_rng(0).standard_normal(len(samples), np.float32) * np.float32(floor)
+    return samples + noise * np.repeat(silent, FRAME)[: len(samples)]
+
+
+def _without_offset(samples: Samples) -> Samples:
+    offsets = np.median(around(_frames(samples).mean(axis=1), _OFFSET_REACH), axis=-1)
+    if np.abs(offsets).max() <= _NOTICEABLE_OFFSET * np.abs(samples).max(initial=0):
+        return samples
+    return samples - _by_sample(offsets, len(samples))
+
+
+def _frames(samples: Samples) -> np.ndarray:
+    shortfall = frame_count(samples) * FRAME - len(samples)
+    return np.pad(samples, (0, shortfall), "edge" if len(samples) else "constant").reshape(
+        -1, FRAME
+    )
+
+
+def _by_sample(values: np.ndarray, length: int) -> Samples:
+    """(frames,) to (length,), interpolated between the frames' centres."""
+    centres = (np.arange(len(values)) + 0.5) * FRAME
+    return np.interp(np.arange(length), centres, values).astype(np.float32)

@@ -1,0 +1,1 @@
+"""pyannote's segmentation 3.0: who speaks when, within ten seconds."""

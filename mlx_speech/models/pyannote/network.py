@@ -1,0 +1,132 @@
+"""SincNet, four bidirectional LSTM layers and a classifier. Always float32: it is small."""
+
+import itertools
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from mlx_speech.backend import ops
+
+WINDOW = 160_000
+STEP = 270
+"""Samples from one output frame to the next."""
+FIELD = 991
+"""Samples that the convolutions fold into one frame."""
+FRAMES = (WINDOW - FIELD) // STEP + 1
+SPEAKER_SETS = ((), (0,), (1,), (2,), (0, 1), (0, 2), (1, 2))
+"""The window's speakers that each class stands for."""
+
+_HIDDEN = 128
+_STEPS_PER_GRAPH = 19  # It divides `FRAMES`, so that one trace serves.
+
+
+class InstanceNorm(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight, self.bias = mx.ones(channels), mx.zeros(channels)
+
+    def __call__(self, x: mx.array) -> mx.array:
+        """(channels, time), with time last so that one fused kernel normalises it."""
+        return mx.fast.layer_norm(x, None, None, 1e-5) * self.weight[:, None] + self.bias[:, None]
+
+
+class Convolution(nn.Module):
+    """One product, whose result comes out in the order that pooling by three wants."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
+        super().__init__()
+        self.stride = stride
+        self.weight = mx.zeros((outputs, inputs, kernel))
+
+    def __call__(self, x: mx.array) -> mx.array:
+        """(inputs, time) to (3, outputs, pooled time): the three candidates of each pool."""
+        (inputs, length), kernel = x.shape, self.weight.shape[2]
+        pooled = ((length - kernel) // self.stride + 1) // 3
+        shape, strides = (3, pooled, inputs, kernel), (self.stride, 3 * self.stride, length, 1)
+        return self.weight.flatten(1) @ mx.as_strided(x, shape, strides).flatten(2).swapaxes(1, 2)
+
+
+class SincNet(nn.Module):
+    """Its convolutions have no bias, since the norm that follows would remove it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.wav_norm1d = InstanceNorm(1)
+        self.conv1d = [Convolution(1, 80, 251, 10), Convolution(80, 60, 5), Convolution(60, 60, 5)]
+        self.norm1d = [InstanceNorm(channels) for channels in (80, 60, 60)]
+
+    def __call__(self, window: mx.array) -> mx.array:
+        """(samples,) to (frames, 60)."""
+        x = self.wav_norm1d(window[None])
+        for index, (convolution, norm) in enumerate(zip(self.conv1d, self.norm1d, strict=True)):
+            first, second, third = convolution(x) if index else mx.abs(convolution(x))
+            x = _leaky(norm(mx.maximum(mx.maximum(first, second), third)))
+        return x.T
+
+
+class BidirectionalLSTM(nn.Module):
+    """Both directions step together. Gates are in ONNX's order: input, output, forget, cell."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.input_weight = mx.zeros((2, inputs, 4 * _HIDDEN))
+        self.state_weight = mx.zeros((2, _HIDDEN, 4 * _HIDDEN))
+        self.bias = mx.zeros((2, 1, 4 * _HIDDEN))
+
+    def __call__(self, x: mx.array) -> mx.array:
+        """(frames, rows, inputs) to (frames, rows, 256)."""
+        frames, rows, _ = x.shape
+        output = cell = mx.zeros((2, rows, _HIDDEN))
+        both, blocks = mx.stack([x, x[::-1]]), []
+        for block in mx.split(both, list(range(_STEPS_PER_GRAPH, frames, _STEPS_PER_GRAPH)), 1):
+            gates = mx.addmm(self.bias, block.flatten(1, 2), self.input_weight)
+            gates = mx.unflatten(gates, 1, (-1, rows))
+            outputs, output, cell = _steps(gates, output, cell, self.state_weight)
+            blocks.append(outputs)
+        forward, backward = mx.concatenate(blocks, axis=1)
+        return mx.concatenate([forward, backward[::-1]], axis=-1)
+
+
+@mx.compile
+def _steps(
+    gates: mx.array, output: mx.array, cell: mx.array, weight: mx.array
+) -> tuple[mx.array, mx.array, mx.array]:
+    """gates: (2, steps, rows, 512), the inputs' share. Returns the outputs, and the state."""
+    outputs = []
+    for step in gates.swapaxes(0, 1):
+        # tanh(x) is 2 sigmoid(2 x) - 1. The cell gate's weights were doubled, so one call serves.
+        enter, leave, keep, new = mx.split(ops.sigmoid(step + output @ weight), 4, axis=-1)
+        cell = keep * cell + enter * (2 * new - 1)
+        output = leave * (2 * ops.sigmoid(2 * cell) - 1)
+        outputs.append(output)
+    return mx.stack(outputs, axis=1), output, cell
+
+
+def _leaky(x: mx.array) -> mx.array:
+    return mx.maximum(x, 0.01 * x)
+
+
+class Segmentation(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.sincnet = SincNet()
+        self.lstm = [BidirectionalLSTM(inputs) for inputs in (60, *[2 * _HIDDEN] * 3)]
+        widths = itertools.pairwise((2 * _HIDDEN, _HIDDEN, _HIDDEN))
+        self.linear = list(itertools.starmap(nn.Linear, widths))
+        self.classifier = nn.Linear(_HIDDEN, len(SPEAKER_SETS))
+
+    def __call__(self, windows: mx.array) -> mx.array:
+        """(rows, samples) to (rows, frames, classes) probabilities."""
+        # A window's first convolution unfolds to 16 MB, so they go through singly.
+        x = mx.stack(ops.each(self.sincnet, list(windows)))
+        (probabilities,) = ops.by_rows(self._classify)(x)
+        return probabilities
+
+    def _classify(self, features: mx.array) -> list[mx.array]:
+        """(rows, frames, 60) to one array of (rows, frames, classes)."""
+        x = features.swapaxes(0, 1)
+        for layer in self.lstm:
+            x = layer(x)
+        for linear in self.linear:
+            x = _leaky(linear(x))
+        return [mx.softmax(self.classifier(x), axis=-1).swapaxes(0, 1)]
