@@ -1,4 +1,5 @@
 import ctypes
+import itertools
 import os
 import signal
 from pathlib import Path
@@ -16,6 +17,7 @@ from mlx_speech.cli import main
 from tests.support import PLAPRE, VOICE_PARTS
 
 NO_FUSE = 2
+OPTIONAL = ("slow", "rooms")
 
 settings.register_profile(
     "seeded",
@@ -30,13 +32,14 @@ device.prepare()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    for mark in OPTIONAL:
+        parser.addoption(f"--{mark}", action="store_true", help=f"also run the tests marked {mark}")
 
 
 def pytest_collection_modifyitems(config, items):
-    for item in items:
-        if "slow" in item.keywords and not config.getoption("--slow"):
-            item.add_marker(pytest.mark.skip(reason="slow: run with --slow"))
+    for item, mark in itertools.product(items, OPTIONAL):
+        if item.get_closest_marker(mark) and not config.getoption(f"--{mark}"):
+            item.add_marker(pytest.mark.skip(reason=f"run with --{mark}"))
 
 
 @pytest.fixture

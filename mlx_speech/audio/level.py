@@ -11,6 +11,7 @@ _FAINTEST_PEAK = 1e-4
 _OFFSET_REACH = 25  # Longer than the thump of a breath on the microphone.
 _NOTICEABLE_OFFSET = 0.05  # As a share of the peak.
 _CLICK_REACH = 3  # What is loud for less than this many frames is no syllable.
+_BANG_FRAMES = 25  # The loudest half second of a voice may be something else.
 _HEADROOM = 4.0  # Speech seldom peaks further above its loudest syllable.
 _OUTLIER = 10.0  # Up to 20 dB, a peak costs the speech too little to be worth clipping.
 _PHRASE_REACH, _GLIDE_REACH = 25, 12
@@ -24,7 +25,8 @@ def at_speaking_level(samples: Samples, voice: np.ndarray | None = None) -> Samp
     samples = _without_offset(samples)
     peaks = np.abs(_frames(samples)).max(axis=1)
     held = np.median(around(peaks, _CLICK_REACH), axis=-1)
-    loudest = (held[voice] if voice is not None and voice.any() else held).max()
+    ranked = np.sort(held[voice] if voice is not None and voice.any() else held)[::-1]
+    loudest = ranked[min(_BANG_FRAMES, len(ranked) // 4) if voice is not None else 0]
     peak = _HEADROOM * loudest if peaks.max() > _OUTLIER * loudest else peaks.max()
     return np.clip(samples * np.float32(_PEAK / max(float(peak), _FAINTEST_PEAK)), -_PEAK, _PEAK)
 

@@ -25,7 +25,7 @@ TIMING_SLACK = 0.3
 # Read English is about 15, and Russian or Hindi up to 45.
 _USUAL_RATE, _FASTEST_RATE = 15, 70
 _SHORTEST_WORD_SECONDS = 0.2
-_PHRASE_BYTES = 20
+_TWO_WORDS_BYTES, _PHRASE_BYTES = 12, 20
 _UNLIKELY_SILENCE, _LIKELY_SILENCE = 0.3, 0.4
 # The detector's probability of speech.
 _FAINT, _LIKELY, _CLEAR, _CERTAIN = 0.25, 0.5, 0.8, 0.95
@@ -103,6 +103,8 @@ def believable(
     sure: the confidence that the model usually passes on real speech.
     """
     heard = [each for each in segments if _has_sound_and_letters(each, chunk)]
+    if len(heard) > 1 and _is_an_afterthought(heard[-1], chunk):
+        heard.pop()
     loops = _loops("".join(segment.text for segment in segments))
     evidence = [_weigh(each, chunk, sure, loops or _is_from(prompt, each.text)) for each in heard]
     amid_speech |= any(each.convinces for each in evidence)
@@ -125,16 +127,30 @@ def _has_sound_and_letters(segment: Segment, chunk: Chunk) -> bool:
     return _sound_seconds(segment, chunk) > 0 and any(map(str.isalnum, segment.text))
 
 
+def _is_an_afterthought(last: Segment, chunk: Chunk) -> bool:
+    """A word or two over the applause or noise after speech.
+
+    Without timed tokens it has only its chunk's confidence, so it needs a clear voice of its own.
+    """
+    if last.timed_tokens or text_size([last]) > _TWO_WORDS_BYTES:
+        return False
+    return _voice(last, chunk.speech[chunk.frames(last.start, last.end + TIMING_SLACK)]) < _CLEAR
+
+
+def _voice(segment: Segment, speech: np.ndarray) -> float:
+    """The mean of the likeliest frames, as many as the text takes to say."""
+    seconds = min(text_size([segment]) / _USUAL_RATE, segment.end - segment.start)
+    count = round(max(_SHORTEST_WORD_SECONDS, seconds) * FRAMES_PER_SECOND)
+    return float(np.sort(speech)[-count:].mean()) if len(speech) else 0.0
+
+
 def _weigh(segment: Segment, chunk: Chunk, sure: float, is_copy: bool) -> _Evidence:
-    size = text_size([segment])
-    seconds = max(_SHORTEST_WORD_SECONDS, min(size / _USUAL_RATE, segment.end - segment.start))
-    likeliest = np.sort(chunk.speech[_span(segment, chunk)])[-round(seconds * FRAMES_PER_SECOND) :]
     return _Evidence(
-        voice=float(likeliest.mean()),
+        voice=_voice(segment, chunk.speech[_span(segment, chunk)]),
         sureness=confidence(segment) / sure,
         is_copy=is_copy,
         logprob=segment.avg_logprob,
-        is_phrase=size >= _PHRASE_BYTES,
+        is_phrase=text_size([segment]) >= _PHRASE_BYTES,
         silence=segment.no_speech_prob,
     )
 

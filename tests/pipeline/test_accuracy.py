@@ -60,3 +60,17 @@ def test_word_starts_agree_with_a_forced_aligner(model):
     pairs = [(a + i, b + i) for a, b, size in matcher.get_matching_blocks() for i in range(size)]
     assert len(pairs) >= 22
     assert np.mean([abs(words[b].start - float(rows[a]["start"])) for a, b in pairs]) <= 0.10
+
+
+def test_turbo_adds_nothing_to_the_applause():
+    (text,) = texts("turbo", [SPEECH / "en/jfk.flac"])
+    assert plain(text).endswith("for your country")
+
+
+def test_auto_keeps_short_english_from_turbo_and_writes_short_spanish():
+    model = load("auto")
+    clips = [mlx_speech.load_audio(SPEECH / row["file"])[:40_000] for row in table("en.tsv")]
+    chosen = [result.model for result in model.transcribe_many(clips)]
+    assert sum("parakeet" in name for name in chosen) >= 0.9 * len(clips)
+    spanish = mlx_speech.load_audio(SPEECH / "multi/es-confbridge-only-participant.flac")[:24_000]
+    assert plain(model.transcribe(spanish, language="es").text).startswith("usted es")

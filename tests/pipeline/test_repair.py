@@ -58,6 +58,13 @@ def test_a_copy_stands_only_on_a_clear_voice(text, prompt):
     assert not stands(text, voice=0.3, confidence=0.99, prompt=prompt, amid=True)
 
 
+@pytest.mark.parametrize(("after", "kept"), [(0.6, 1), (0.9, 2)])
+def test_a_closing_word_cannot_borrow_the_voice_before_it(after, kept):
+    chunk = Chunk(0, SPOKEN[:96_000]).marked(np.where(np.arange(300) < 250, 1, after))
+    segments = [said(0, 5), said(5, 6, text=" Wow!")]
+    assert invented.believable(segments, chunk, 0.5, None) == segments[:kept]
+
+
 def test_text_over_digital_silence_goes_however_sure():
     chunk = Chunk(0, np.pad(SPOKEN[:80_000], (0, 80_000)))
     real, ghost = said(0, 4), said(6, 9)

@@ -39,11 +39,11 @@ class Convolution(nn.Module):
         self.weight = mx.zeros((outputs, inputs, kernel))
 
     def __call__(self, x: mx.array) -> mx.array:
-        """(inputs, time) to (3, outputs, pooled time): the three candidates of each pool."""
+        """(inputs, time) to (3, pooled time, outputs): the three candidates of each pool."""
         (inputs, length), kernel = x.shape, self.weight.shape[2]
         pooled = ((length - kernel) // self.stride + 1) // 3
         shape, strides = (3, pooled, inputs, kernel), (self.stride, 3 * self.stride, length, 1)
-        return self.weight.flatten(1) @ mx.as_strided(x, shape, strides).flatten(2).swapaxes(1, 2)
+        return mx.as_strided(x, shape, strides).flatten(2) @ self.weight.flatten(1).T
 
 
 class SincNet(nn.Module):
@@ -60,7 +60,7 @@ class SincNet(nn.Module):
         x = self.wav_norm1d(window[None])
         for index, (convolution, norm) in enumerate(zip(self.conv1d, self.norm1d, strict=True)):
             first, second, third = convolution(x) if index else mx.abs(convolution(x))
-            x = _leaky(norm(mx.maximum(mx.maximum(first, second), third)))
+            x = _leaky(norm(mx.maximum(mx.maximum(first, second), third).T))
         return x.T
 
 
@@ -118,15 +118,9 @@ class Segmentation(nn.Module):
     def __call__(self, windows: mx.array) -> mx.array:
         """(rows, samples) to (rows, frames, classes) probabilities."""
         # A window's first convolution unfolds to 16 MB, so they go through singly.
-        x = mx.stack(ops.each(self.sincnet, list(windows)))
-        (probabilities,) = ops.by_rows(self._classify)(x)
-        return probabilities
-
-    def _classify(self, features: mx.array) -> list[mx.array]:
-        """(rows, frames, 60) to one array of (rows, frames, classes)."""
-        x = features.swapaxes(0, 1)
+        x = mx.stack(ops.each(self.sincnet, list(windows)), axis=1)
         for layer in self.lstm:
             x = layer(x)
         for linear in self.linear:
             x = _leaky(linear(x))
-        return [mx.softmax(self.classifier(x), axis=-1).swapaxes(0, 1)]
+        return mx.softmax(self.classifier(x), axis=-1).swapaxes(0, 1)
