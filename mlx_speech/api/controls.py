@@ -4,6 +4,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable
+from fractions import Fraction
 
 from mlx_speech.audio.reader import AudioReader
 from mlx_speech.core.errors import CancelledError, OptionError
@@ -25,8 +26,8 @@ class Controls:
         self._progress, self._folder, self._cancel = progress, resume, cancel
         self._journals: list[Journal] = []
         self._copies: Counter[str] = Counter()
-        self._done: dict[object, float] = {}
-        self._totals: dict[object, float | None] = {}
+        self._done = self._total = Fraction()  # Exact, so that the last report is of equals.
+        self._unknown_totals = 0
 
     def check_cancelled(self) -> None:
         if self._cancel and self._cancel.is_set():
@@ -34,16 +35,17 @@ class Controls:
 
     def reporter(self) -> Progress | None:
         """The callback for one more input."""
-        progress, key = self._progress, object()
-        if progress is None:
+        if (progress := self._progress) is None:
             return None
+        last: tuple[float, float | None] = (0, 0)
 
         def report(done: float, total: float | None) -> None:
-            self._done[key], self._totals[key] = done, total
-            known = [each for each in self._totals.values() if each is not None]
-            progress(
-                sum(self._done.values()), sum(known) if len(known) == len(self._done) else None
-            )
+            nonlocal last
+            self._done += Fraction(done) - Fraction(last[0])
+            self._total += Fraction(total or 0) - Fraction(last[1] or 0)
+            self._unknown_totals += (total is None) - (last[1] is None)
+            last = done, total
+            progress(float(self._done), None if self._unknown_totals else float(self._total))
 
         return report
 

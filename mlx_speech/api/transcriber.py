@@ -1,9 +1,10 @@
 """The object that `load` returns for a speech recogniser."""
 
+import functools
 import hashlib
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any, Literal, Unpack, overload
 
@@ -182,11 +183,12 @@ class Transcriber:
         """
         checked = self._checked(options)
         reader = AudioReader(audio, sample_rate, name=name, max_seconds=max_seconds)
-        digest = reader.digest() if journal else None
-        kept = (
-            Journal(expanded(journal), self._key(digest, checked)) if journal and digest else None
-        )
-        return Job(reader, self._recording(reader.name, checked), kept, progress)
+
+        def opened(key: Callable[[str], str]) -> Journal | None:
+            digest = journal and reader.digest()
+            return Journal(expanded(journal), key(digest)) if journal and digest else None
+
+        return self._new_job(reader, checked, opened, progress)
 
     def advance(self, jobs: Iterable[Job], *, share: int | None = None) -> None:
         """Run one batch, filled from `jobs` in order with at most `share` chunks of each."""
@@ -213,9 +215,22 @@ class Transcriber:
         return hashlib.sha256(facts.encode()).hexdigest()
 
     def _job(self, reader: AudioReader, options: Options, controls: Controls) -> Job:
-        recording = self._recording(reader.name, options)
-        journal = controls.journal(reader, lambda digest: self._key(digest, options))
-        return Job(reader, recording, journal, controls.reporter())
+        opened = functools.partial(controls.journal, reader)
+        return self._new_job(reader, options, opened, controls.reporter())
+
+    def _new_job(
+        self,
+        reader: AudioReader,
+        options: Options,
+        open_journal: Callable[[Callable[[str], str]], Journal | None],
+        progress: Progress | None,
+    ) -> Job:
+        recording, journal = self._recording(reader.name, options), None
+        try:
+            journal = open_journal(lambda digest: self._key(digest, options))
+        except MlxSpeechError as error:  # It fails this input, not those that share its batch.
+            recording.error = error
+        return Job(reader, recording, journal, progress)
 
     def _finished(
         self,
@@ -225,10 +240,12 @@ class Transcriber:
         controls: Controls,
     ) -> Iterator[Job]:
         jobs = (self._job(AudioReader(audio, rate), options, controls) for audio in inputs)
-        failed = False
-        for done in job.finish(jobs, controls.check_cancelled):
+        failed, total = False, len(inputs) if isinstance(inputs, Sized) else None
+        for count, done in enumerate(job.finish(jobs, controls.check_cancelled), 1):
             # What failed for want of a model is still worth resuming.
             failed |= not isinstance(done.error, AudioError | None)
+            if count == total and not failed:  # A caller that knows the count asks for no more.
+                controls.remove_journals()
             yield done
         if not failed:
             controls.remove_journals()

@@ -13,7 +13,7 @@ from mlx_speech import __version__
 from mlx_speech.cli import arguments as shared
 
 _EXTRAS = {"coreml": "coremltools", "server": "fastapi", "mic": "sounddevice"}
-_DEFAULT_MODELS_GB = 4.5
+_DEFAULT_MODELS_GB = 5.5
 
 Finding = tuple[str, str, str | None]
 """A subject, what was found, and the remedy if that is a problem."""

@@ -89,6 +89,8 @@ class Job:
     def _take(self, count: int) -> tuple[list[Chunk], bool]:
         """The next windows, and whether they are the last."""
         recording, opening = self._recording, self._reader.seconds_read == 0
+        if self.error:
+            return [], True
         try:
             if self._cancelled:
                 raise CancelledError(f"{self.name} was cancelled at {self.seconds_done:.0f} s.")
@@ -151,19 +153,28 @@ class Job:
 
 def advance(jobs: Iterable[Job], share: int | None = None) -> None:
     """Transcribe one batch, filled from `jobs` in order with at most `share` windows of each."""
+    unrecorded: list[Job] = []
     taken: dict[Job, tuple[list[Chunk], bool]] = {}
     count = 0
-    for job in jobs:
-        if job.finished or job in taken:
-            continue
-        size = job._recording.router.batch_size(job._recording.options)
-        taken[job] = job._take(max(1, min(size - count, share or size)))
-        count += len(taken[job][0])
-        if count >= size:
-            break
-    found = stages.transcribe({job._recording: windows for job, (windows, _) in taken.items()})
-    for job, (windows, last) in taken.items():
-        job._record(windows, found[job._recording], last=last)
+    try:
+        for job in jobs:
+            if job.finished or job in taken:
+                continue
+            size = job._recording.router.batch_size(job._recording.options)
+            unrecorded.append(job)
+            taken[job] = job._take(max(1, min(size - count, share or size)))
+            count += len(taken[job][0])
+            if count >= size:
+                break
+        found = stages.transcribe({job._recording: each for job, (each, _) in taken.items()})
+        for job, (windows, last) in taken.items():
+            job._record(windows, found[job._recording], last=last)
+            unrecorded.remove(job)
+    finally:
+        # Their windows are gone, so going on would leave a hole in the text.
+        for job in (job for job in unrecorded if not job.finished):
+            job._recording.error = CancelledError(f"{job.name} was interrupted. Start it again.")
+            job._record([], [], last=True)
 
 
 def finish(jobs: Iterable[Job], before_work: Callable[[], None] = lambda: None) -> Iterator[Job]:

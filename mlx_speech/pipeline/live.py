@@ -166,7 +166,7 @@ class LiveSession:
         recognizer, vote = recording.recognizer, recording.vote
         heard: Mapping[str, float] = {}
         if recognizer is None:
-            recognizer, vote, firm = router.route([chunk], options)
+            recognizer, vote, firm = router.route([chunk], options, guess=not last)
             # Until the language is known, words are shown but committed only at a pause.
             if firm or has_enough_voice(chunk):
                 recording.recognizer, recording.vote = recognizer, vote

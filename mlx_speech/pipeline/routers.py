@@ -11,7 +11,7 @@ from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.level import at_speaking_level
 from mlx_speech.backend import device
 from mlx_speech.core.aliases import ALIASES
-from mlx_speech.core.errors import OptionError
+from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.core.languages import NAMES
 from mlx_speech.core.options import Options
 from mlx_speech.pipeline.language import LanguageVote, has_enough_voice
@@ -20,7 +20,7 @@ from mlx_speech.text.scripts import script_of
 
 logger = logging.getLogger(__name__)
 
-_ALIASES = ("tiny", "parakeet", "turbo", "small")
+_ALIASES = ("tiny", "parakeet", "turbo", "small", "large-v3")
 _LIKELY_SHARE, _SURE_SHARE = 0.5, 0.9
 _ENOUGH_WEIGHT = 8  # Seconds of voice, each weighed by its probability.
 # Parakeet's confidence. In a language that it lacks, it stays under the first.
@@ -55,7 +55,7 @@ class OneModel:
             )
         self.recognizer.check(options)
 
-    def route(self, opening: Sequence[Chunk], options: Options) -> Route:
+    def route(self, opening: Sequence[Chunk], options: Options, *, guess: bool = False) -> Route:
         traits = self.recognizer.traits
         language = traits.languages[0] if len(traits.languages) == 1 else options.language
         vote = LanguageVote(language, settled=not traits.detects_language)
@@ -85,6 +85,7 @@ class Auto:
         self._parakeet_refusals = frozenset(parakeet_refusals)
         self._heard = weakref.WeakKeyDictionary[Chunk, dict[str, float]]()
         self._models: dict[str, OneModel] = {}
+        self._missing: set[str] = set()
         self._announced = ""
 
     def _model(self, alias: str) -> OneModel:
@@ -93,8 +94,19 @@ class Auto:
         return self._models[alias]
 
     def preload(self) -> None:
-        for alias in _ALIASES:
+        for alias in ("tiny", "parakeet", "turbo"):
             self._model(alias)
+        self._can_load("small", "Translation will fail.")
+
+    def _can_load(self, alias: str, consequence: str) -> bool:
+        """For a model that `auto` can do without. It is tried once."""
+        if alias not in self._missing:
+            try:
+                self._model(alias)
+            except ModelError as error:
+                self._missing.add(alias)
+                logger.warning("%s %s", consequence, error)
+        return alias in self._models
 
     def batch_size(self, options: Options) -> int:
         return options.batch_size or device.LARGEST_BATCH
@@ -106,10 +118,11 @@ class Auto:
     def check(self, options: Options) -> None:
         pass
 
-    def route(self, opening: Sequence[Chunk], options: Options) -> Route:
+    def route(self, opening: Sequence[Chunk], options: Options, *, guess: bool = False) -> Route:
         vote = LanguageVote(options.language)
         if options.task == "translate":  # Turbo was not trained to.
-            return Route(self._announce("small", "translation", options), vote, vote.settled)
+            alias = "large-v3" if options.language == "yue" else "small"  # Small lacks Cantonese.
+            return Route(self._announce(alias, "translation", options), vote, vote.settled)
         if needs := options.changed() & self._parakeet_refusals:
             recognizer = self._announce("turbo", f"the {min(needs)} option", options)
             return Route(recognizer, vote, vote.settled)
@@ -118,17 +131,18 @@ class Auto:
             firm = vote.language == "en" or script_of(vote.language) != script_of("en")
             fits = vote.language in self._parakeet_languages and (
                 firm
+                or guess
                 or any(map(has_enough_voice, opening[: self.opening_chunks]))
                 or self._parakeet_confidence(opening[0], vote) >= _SURE_OF_A_FEW_WORDS
+                or not self._can_load("turbo", "A few words may come out as English.")
             )
         else:
             self._listen(opening, vote)
             firm, fits = False, self._is_for_parakeet(opening[0], vote)
         name = NAMES[vote.language or "en"].title()
-        if fits:
-            return Route(self._announce("parakeet", name, options), vote, firm)
-        # Turbo tells languages apart better than the model that chose it.
-        return Route(self._announce("turbo", name, options), LanguageVote(options.language), firm)
+        recognizer = self._announce("parakeet" if fits else "turbo", name, options)
+        # The vote starts afresh: each chunk is counted as it is routed or decoded.
+        return Route(recognizer, LanguageVote(options.language), firm)
 
     def reroute(
         self, chunk: Chunk, chosen: AnyRecognizer, options: Options

@@ -42,8 +42,8 @@ class Router(Protocol):
     def preload(self) -> None:
         """Load every model that a later input could need."""
 
-    def route(self, opening: Sequence[Chunk], options: Options) -> Route:
-        """The model for a recording that begins so."""
+    def route(self, opening: Sequence[Chunk], options: Options, *, guess: bool = False) -> Route:
+        """The model for a recording that begins so. A `guess` is worth no second model."""
 
     def recall(self, name: str, options: Options) -> AnyRecognizer | None:
         """The model of this name, which an earlier run chose. None if it chose none."""

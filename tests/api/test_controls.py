@@ -121,6 +121,33 @@ def test_jobs_share_batches_and_end_each_in_its_own_way():
     assert kept.result() == model.transcribe(LONG)
 
 
+def test_a_job_whose_batch_was_interrupted_never_ends_with_a_hole():
+    def interrupt(seconds):
+        raise KeyboardInterrupt
+
+    model = Scripted(interrupt).model()
+    job = model.start(SPOKEN)
+    with pytest.raises(KeyboardInterrupt):
+        model.advance([job])
+    with pytest.raises(CancelledError, match="interrupted"):
+        next(model.finish([job])).result()
+
+
+def test_an_input_that_cannot_be_journalled_stops_no_other(tmp_path):
+    inputs = [SPOKEN, io.BytesIO(HELLO.read_bytes())]
+    good, bad = Scripted().model().transcribe_many(inputs, resume=tmp_path, return_errors=True)
+    assert good.text
+    assert isinstance(bad, OptionError)
+
+
+def test_journals_are_gone_once_the_last_transcript_is_taken(tmp_path):
+    results = Scripted().model().transcribe_many([SPOKEN, SPOKEN], resume=tmp_path)
+    assert next(results).text
+    assert list(tmp_path.iterdir())
+    assert next(results).text
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_transcript_is_plain_data_and_shows_briefly():
     result = Scripted().model().transcribe(LONG)
     assert result.to_dict() == json.loads(mlx_speech.format_transcript(result, "json"))

@@ -279,6 +279,19 @@ def test_auto_holds_parakeet_to_a_script_only_when_sure_of_it(other, expected):
     assert (held, segment.language) == ([expected], "en")
 
 
+def test_auto_counts_each_chunk_once():
+    result = auto_hearing("en", "de", "de").transcribe(np.tile(SPOKEN, 2)[:1_200_000])
+    assert result.language_probabilities["en"] < 0.45
+
+
+def test_auto_serves_without_the_translator_and_reads_a_few_words_without_turbo(caplog):
+    auto_hearing("en", missing="small").preload()
+    assert "Translation will fail" in caplog.text
+    model = auto_hearing("en", missing="turbo")
+    model._router._parakeet_confidence = lambda *_: 0.5
+    assert model.transcribe(SPOKEN[:30_000], language="de").model == "parakeet"
+
+
 def test_a_model_that_cannot_be_had_fails_only_the_inputs_that_need_it():
     model = auto_hearing("en", "ja", "en", missing="turbo")
     results = model.transcribe_many([SPOKEN[:200_000]] * 3, return_errors=True)
