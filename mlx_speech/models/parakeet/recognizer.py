@@ -135,13 +135,13 @@ class ParakeetRecognizer:
         # Upstream takes no language, so a single pass is held only to one that the caller gave.
         held = [options.language] * len(languages) if options.single_pass else languages
         bans = mx.stack([self._bans(script_of(language)) for language in held])
-        if not options.single_pass:
-            bans = bans - _BLANK_PENALTY * (mx.arange(bans.shape[1]) == self._config.blank)
         if width > 1 or options.hotwords:
             hotwords = self._hotwords(options.hotwords) if options.hotwords else None
             searches = self._beam(encoded.frames, encoded.lengths, width, hotwords, bans)
             choices = ranking.choose(searches, self._text, options, lm)
         else:
+            if not options.single_pass:  # Not in a beam, which would then invent fluent filler.
+                bans = bans - _BLANK_PENALTY * (mx.arange(bans.shape[1]) == self._config.blank)
             choices = [Choice(best) for best in self._greedy(encoded.frames, encoded.lengths, bans)]
         pairs = zip(choices, languages, strict=True)
         return [self._segments(choice, language, options) for choice, language in pairs]
