@@ -23,12 +23,19 @@ _MOST_LIFT = 300.0  # 50 dB
 def at_speaking_level(samples: Samples, voice: np.ndarray | None = None) -> Samples:
     """One gain for the whole clip. What is far louder than its (frames,) `voice` is clipped."""
     samples = _without_offset(samples)
+    gain = _PEAK / max(_peak(samples, voice), _FAINTEST_PEAK)
+    return np.clip(samples * np.float32(gain), -_PEAK, _PEAK)
+
+
+def _peak(samples: Samples, voice: np.ndarray | None = None) -> float:
+    """The highest sample or, if that towers over the speech, what the speech could reach."""
     peaks = np.abs(_frames(samples)).max(axis=1)
-    held = np.median(around(peaks, _CLICK_REACH), axis=-1)
+    # Padded with zeros, so that a click at either end is as brief as any other.
+    neighbours = around(np.pad(peaks, _CLICK_REACH), _CLICK_REACH)[_CLICK_REACH:-_CLICK_REACH]
+    held = np.median(neighbours, axis=-1)
     ranked = np.sort(held[voice] if voice is not None and voice.any() else held)[::-1]
     loudest = ranked[min(_BANG_FRAMES, len(ranked) // 4) if voice is not None else 0]
-    peak = _HEADROOM * loudest if peaks.max() > _OUTLIER * loudest else peaks.max()
-    return np.clip(samples * np.float32(_PEAK / max(float(peak), _FAINTEST_PEAK)), -_PEAK, _PEAK)
+    return float(_HEADROOM * loudest if peaks.max() > _OUTLIER * loudest else peaks.max())
 
 
 def evened(samples: Samples) -> Samples:
@@ -52,7 +59,7 @@ def with_noise_floor(samples: Samples) -> Samples:
 
 def _without_offset(samples: Samples) -> Samples:
     offsets = np.median(around(_frames(samples).mean(axis=1), _OFFSET_REACH), axis=-1)
-    if np.abs(offsets).max() <= _NOTICEABLE_OFFSET * np.abs(samples).max(initial=0):
+    if np.abs(offsets).max() <= _NOTICEABLE_OFFSET * _peak(samples):
         return samples
     return samples - _by_sample(offsets, len(samples))
 

@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mlx_speech import load_audio
@@ -18,6 +18,8 @@ def test_plain_speech_is_only_scaled():
     assert_close(LEVELLED, SPEECH * 0.9 / np.abs(SPEECH).max(), 1e-6)
 
 
+@example(0.03, [0], 0, 0)
+@example(0.015, [1], 0, 0.01)
 @given(
     st.floats(0.001, 0.5),
     st.lists(st.integers(0, 9), max_size=4),

@@ -85,7 +85,7 @@ def test_outside_single_pass_the_word_language_is_kept():
 
 
 def test_long_audio_is_timed_by_chunk(model):
-    result = model.transcribe(STORY, max_tokens=40)
+    result = model.transcribe(STORY, max_tokens=40, vad="off")  # Random text is not believed.
     assert result.segments[0].start < 1
     assert result.segments[-1].end > 57
     assert all(segment.end - segment.start <= 30 for segment in result.segments)
