@@ -55,8 +55,8 @@ def _with_context(task: Task) -> Chunk:
 def _prepared(task: Task, heard: Chunk) -> Samples:
     if task.options.single_pass:
         return heard.samples
-    voice = replace(heard, marks=task.chunk.marks).voice
-    samples = level.at_speaking_level(heard.samples, voice)
+    marked = heard if heard is task.chunk else replace(heard, marks=task.chunk.marks)
+    samples = level.at_speaking_level(heard.samples, marked.voice)
     return level.with_noise_floor(samples) if task.recognizer.traits.needs_noise_floor else samples
 
 
