@@ -11,6 +11,7 @@ from mlx_speech.core.version import VERSION
 if TYPE_CHECKING:
     from mlx_speech.api.conversion import convert
     from mlx_speech.api.coreml import compare, export
+    from mlx_speech.api.diarization import diarize
     from mlx_speech.api.loading import (
         load,
         load_decoder,
@@ -32,7 +33,15 @@ if TYPE_CHECKING:
         OutputError,
     )
     from mlx_speech.core.options import TranscribeOptions
-    from mlx_speech.core.results import Alternative, LiveUpdate, Segment, Token, Transcript, Word
+    from mlx_speech.core.results import (
+        Alternative,
+        LiveUpdate,
+        Segment,
+        Token,
+        Transcript,
+        Turn,
+        Word,
+    )
     from mlx_speech.core.speaking import SpeakOptions
     from mlx_speech.coreml.comparison import Comparison
     from mlx_speech.formats.writers import format_transcript
@@ -63,9 +72,11 @@ __all__ = [
     "TranscribeOptions",
     "Transcriber",
     "Transcript",
+    "Turn",
     "Word",
     "compare",
     "convert",
+    "diarize",
     "export",
     "format_transcript",
     "load",
@@ -81,6 +92,7 @@ __all__ = [
 _HOMES = {
     "api.conversion": ("convert",),
     "api.coreml": ("compare", "export"),
+    "api.diarization": ("diarize",),
     "api.loading": (
         "load",
         "load_decoder",
@@ -102,7 +114,7 @@ _HOMES = {
         "OutputError",
     ),
     "core.options": ("TranscribeOptions",),
-    "core.results": ("Alternative", "LiveUpdate", "Segment", "Token", "Transcript", "Word"),
+    "core.results": ("Alternative", "LiveUpdate", "Segment", "Token", "Transcript", "Turn", "Word"),
     "core.speaking": ("SpeakOptions",),
     "coreml.comparison": ("Comparison",),
     "formats.writers": ("format_transcript",),

@@ -5,12 +5,15 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 
 import mlx_speech
 from mlx_speech.assets.checkpoint import Checkpoint
 from tests.server.test_server import serving
 from tests.support import AUDIO8, COREML, HELLO, PLAPRE, ROOT, VOICE_PARTS
+from tools import campplus
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNS_UNTIL_STOPPED = ("listen", "serve")
@@ -33,10 +36,14 @@ def readers_folder(tmp_path, monkeypatch, tiny):
     }
     for name, target in stand_ins.items():
         Path(name).symlink_to(target)
+    Path("funasr/campplus").mkdir(parents=True)
+    Path("funasr/campplus/campplus_cn_common.bin").symlink_to(campplus.weights())
     mlx_speech.convert(PLAPRE / "lm", "plapre", **VOICE_PARTS)
     Path("recordings").mkdir()
     for name in ("talk.m4a", "talk.flac", "recordings/a.flac"):
         shutil.copy(HELLO, name)
+    samples = mlx_speech.load_audio(HELLO)
+    soundfile.write("call.wav", np.outer(samples, [1, 0]), 16000)
     Path("names.txt").write_text("Kanade\n")
     Path("tekst.txt").write_text("Hej.\n")
 

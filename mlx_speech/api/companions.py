@@ -14,8 +14,10 @@ from mlx_speech.core.files import expanded
 from mlx_speech.core.options import Options
 from mlx_speech.decoding.ranking import TextScorer
 from mlx_speech.models import registry, rotary
-from mlx_speech.models.protocols import VoiceDetector
+from mlx_speech.models.campplus.weights import FILES
+from mlx_speech.models.protocols import Segmenter, SpeakerEmbedder, VoiceDetector
 from mlx_speech.models.source import Source
+from mlx_speech.pipeline.speakers.turns import Diarizer
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +28,7 @@ class Companions:
     def __init__(self, precision: Precision | None = None) -> None:
         self._lm = functools.lru_cache(1)(functools.partial(_load_lm, precision or Precision()))
         self._detector = functools.lru_cache(4)(_load_detector)
+        self._embedder = functools.lru_cache(1)(_load_embedder)
 
     def lm(self, options: Options) -> TextScorer | None:
         return self._lm(options.lm) if options.lm else None
@@ -33,9 +36,42 @@ class Companions:
     def detector(self, options: Options) -> VoiceDetector | None:
         return self._detector(options.vad) if options.detects_voice else None
 
+    def segmenter(self, options: Options) -> Segmenter:
+        """The voice detector if it tells voices apart, and otherwise the default one."""
+        detector = self.detector(options)
+        if not isinstance(detector, Segmenter):
+            hub.check_reachable(_DEFAULT_DETECTOR)
+            detector = self._detector(_DEFAULT_DETECTOR)
+        assert isinstance(detector, Segmenter)
+        return detector
+
+    def embedder(self, options: Options) -> tuple[SpeakerEmbedder, str] | None:
+        """The speaker model that the options need, and the fingerprint of its files."""
+        cast = options.cast
+        return self._embedder(cast.model) if cast and not cast.by_channel else None
+
+    def diarizer(self, options: Options) -> Diarizer | None:
+        """A new one, for one recording."""
+        loaded = self.embedder(options)
+        return Diarizer(self.segmenter(options), loaded[0]) if loaded else None
+
 
 def _load_lm(precision: Precision, name: str) -> TextScorer:
     return rotary.load_language_model(Checkpoint(name), precision.or_default(mx.bfloat16))
+
+
+def _load_embedder(name: str | None) -> tuple[SpeakerEmbedder, str]:
+    if name is None:
+        name = ALIASES["campplus"]
+        try:
+            if not expanded(name).is_dir():
+                hub.check_reachable(name, FILES[0])
+        except ModelError as error:
+            raise ModelError(f"{error} speaker_model takes a copy of {FILES[0]}.") from error
+    elif not (name in ALIASES or name.count("/") == 1 or expanded(name).exists()):
+        raise ModelError(f"No speaker model {name!r}. Give a hub id, a folder or a file of CAM++.")
+    source = Source.open_embedder(name)
+    return registry.embedder(source, Precision()), source.fingerprint()
 
 
 def _load_detector(name: str | None) -> VoiceDetector:

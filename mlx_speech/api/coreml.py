@@ -7,9 +7,9 @@ import mlx.core as mx
 from mlx_speech.api.loading import load_decoder
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.backend.device import Precision
+from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError, OutputError
 from mlx_speech.core.files import StrPath, expanded
-from mlx_speech.core.options import check_range
 from mlx_speech.coreml.comparison import Comparison, Subject, compare_steps
 from mlx_speech.coreml.export import write_package
 from mlx_speech.coreml.package import coremltools, find_package

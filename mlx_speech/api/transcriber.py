@@ -12,9 +12,10 @@ from mlx_speech.api.companions import Companions
 from mlx_speech.api.controls import Controls
 from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.audio.reader import AudioReader, AudioSource
+from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError
 from mlx_speech.core.files import StrPath, expanded
-from mlx_speech.core.options import Options, TranscribeOptions, check_range
+from mlx_speech.core.options import Options, TranscribeOptions
 from mlx_speech.core.results import Segment, Transcript
 from mlx_speech.pipeline import job
 from mlx_speech.pipeline.job import Job, Progress
@@ -49,7 +50,9 @@ class Transcriber:
 
     def preload(self, **options: Unpack[TranscribeOptions]) -> None:
         """Load now every model that a later input with these options could need."""
-        self._recording("", self._checked(options))
+        checked = self._checked(options)
+        self._recording("", checked)
+        self._companions.diarizer(checked)
         self._router.preload()
 
     def transcribe(
@@ -133,7 +136,10 @@ class Transcriber:
         cancel: threading.Event | None = None,
         **options: Unpack[TranscribeOptions],
     ) -> Iterator[Segment]:
-        """Yield a recording's segments batch by batch, reading no further than needed."""
+        """Yield a recording's segments batch by batch, reading no further than needed.
+
+        Speakers are known only at the end, so with them every segment comes then.
+        """
         controls = Controls(progress, resume, cancel)
         work = self._job(AudioReader(audio, sample_rate), self._checked(options), controls)
 
@@ -162,8 +168,12 @@ class Transcriber:
         It decodes after every `update_seconds` of audio. With `keep_up` it waits longer whenever
         decoding takes longer than that, so that a slow machine does not fall behind.
         """
-        recording = self._recording("The live audio", self._checked(options))
-        return LiveSession(recording, sample_rate, update_seconds, keep_up)
+        checked = self._checked(options)
+        if checked.cast:
+            raise OptionError("Live text cannot name speakers. Record it, and use transcribe.")
+        return LiveSession(
+            self._recording("The live audio", checked), sample_rate, update_seconds, keep_up
+        )
 
     def start(
         self,
@@ -201,6 +211,8 @@ class Transcriber:
 
     def _checked(self, arguments: Mapping[str, Any]) -> Options:
         options = Options.parse(arguments)
+        if options.cast and self.times_words:  # A speaker can change at any word.
+            options = replace(options, word_timestamps=True)
         self._router.check(options)
         return options
 
@@ -211,7 +223,10 @@ class Transcriber:
     def _key(self, digest: str, options: Options) -> str:
         """What a journal must have been written for."""
         detector = type(self._companions.detector(options)).__name__  # Offline, it is another.
-        facts = ascii((digest, self._identity, detector, replace(options, batch_size=None)))
+        _, speaker_model = self._companions.embedder(options) or (None, None)
+        facts = ascii(
+            (digest, self._identity, detector, speaker_model, replace(options, batch_size=None))
+        )
         return hashlib.sha256(facts.encode()).hexdigest()
 
     def _job(self, reader: AudioReader, options: Options, controls: Controls) -> Job:
@@ -226,11 +241,12 @@ class Transcriber:
         progress: Progress | None,
     ) -> Job:
         recording, journal = self._recording(reader.name, options), None
+        diarizer = self._companions.diarizer(options)
         try:
             journal = open_journal(lambda digest: self._key(digest, options))
         except MlxSpeechError as error:  # It fails this input, not those that share its batch.
             recording.error = error
-        return Job(reader, recording, journal, progress)
+        return Job(reader, recording, journal, progress, diarizer)
 
     def _finished(
         self,

@@ -26,14 +26,19 @@ _WEIGHT_FILES = ("model.safetensors", _SHARD_INDEX, "weights.safetensors", "weig
 
 
 class Checkpoint:
-    def __init__(self, source: StrPath) -> None:
-        self.name = os.fspath(source)
+    def __init__(self, source: StrPath, assumed_type: str | None = None) -> None:
+        """With `assumed_type` the model needs no configuration, and may be one file of weights."""
+        self.name, self._assumed_type = os.fspath(source), assumed_type
+        self.file: Path | None = None
         self.folder: Path | None = expanded(self.name)
         self.used: dict[str, Path] = {}
         """The files found so far, which are those that a converted copy needs."""
         if self.name and self.folder.is_dir():
             return
         if self.folder.is_file():
+            if assumed_type:
+                self.file = self.used[self.folder.name] = self.folder
+                return
             raise ModelError(f"{self.name} is a file. Give the folder that holds the model.")
         repo = ALIASES.get(self.name, self.name)
         if not (isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo)):
@@ -75,6 +80,8 @@ class Checkpoint:
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
+        if self._assumed_type:
+            return {"model_type": self._assumed_type} | self.settings("config.json")
         return read_json(self.require("config.json"))
 
     @functools.cached_property
@@ -121,7 +128,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_tensors(path: Path) -> Tensors:
     with reading(path):
-        if path.suffix == ".pt":
+        if path.suffix in (".pt", ".pth", ".bin"):
             return read_torch_file(path)
         if path.suffix == ".safetensors":
             # MLX reads lazily, so it would meet a truncated file only in mid-inference.

@@ -11,16 +11,16 @@ logger = logging.getLogger(__name__)
 _PATIENCE_SECONDS = 5
 
 
-def check_reachable(repo: str) -> None:
+def check_reachable(repo: str, name: str = "config.json") -> None:
     """For a model that is optional: fail at once where a download would retry for a minute."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     repository = Repository(repo)
     try:
-        if not repository.cached("config.json"):
-            get_hf_file_metadata(hf_hub_url(repo, "config.json"), timeout=_PATIENCE_SECONDS)
+        if not repository.cached(name):
+            get_hf_file_metadata(hf_hub_url(repo, name), timeout=_PATIENCE_SECONDS)
     except Exception as error:  # The hub's HTTP client has errors of its own.
-        raise ModelError(repository._explain("config.json", error)) from error
+        raise ModelError(repository._explain(name, error)) from error
 
 
 class Repository:

@@ -22,6 +22,7 @@ _STORAGES = {
     "torch FloatStorage": ("<u4", mx.float32),
     "torch HalfStorage": ("<u2", mx.float16),
     "torch BFloat16Storage": ("<u2", mx.bfloat16),
+    "torch LongStorage": ("<u8", mx.int64),  # A batch norm counts its batches.
 }
 _LITERALS = {"BINUNICODE", "SHORT_BINUNICODE", "BININT", "BININT1", "BININT2", "LONG1", "NONE"}
 _TUPLES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
@@ -143,6 +144,6 @@ class _Machine:
 
     def _refusal(self, what: str) -> ModelError:
         return ModelError(
-            f"Refusing {self._path}: it uses {what}, and only float tensors are allowed. "
+            f"Refusing {self._path}: it uses {what}, and only tensors are allowed. "
             "Save a plain state dict, or use safetensors."
         )

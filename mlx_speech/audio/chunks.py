@@ -34,6 +34,8 @@ class Chunk:
     marks: Marks | None = None
     surroundings: "Chunk | None" = None
     """A longer stretch that holds this one, for a model that wants context."""
+    channel: int | None = None
+    """None for the mix of all."""
 
     @property
     def start(self) -> float:

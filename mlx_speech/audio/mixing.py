@@ -13,26 +13,34 @@ _MOST_CHANNELS = 64
 class Mixer:
     """Converts one stream, block by block."""
 
-    def __init__(self, rate: float, name: str) -> None:
+    def __init__(self, rate: float, name: str, *, mixed: bool = True) -> None:
+        """Unless `mixed`, blocks come out as (samples, channels)."""
         if not _RATES.start <= rate < _RATES.stop:
             raise AudioError(
                 f"{name} has a sample rate of {rate} Hz. Use {_RATES[0]} to {_RATES[-1]} Hz."
             )
-        self._name = name
-        self._resampler = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1)
+        self._name, self._rate, self._mixed = name, rate, mixed
+        self._resampler: soxr.ResampleStream | None = None
+        self._nothing = np.zeros(0 if mixed else (0, 1), np.float32)
         self._covariance: np.ndarray | float = 0.0
 
     def convert(self, block: np.ndarray) -> Samples:
         """block: (samples,) or (samples, channels), as floats or as integer PCM."""
         block = self._as_floats(block)
-        mono = self._downmix(block) if block.ndim == 2 else block
+        block = block if block.ndim == 2 else block[:, None]
+        width = 1 if self._mixed else block.shape[1]
+        block = self._downmix(block) if self._mixed else block
+        if self._rate == SAMPLE_RATE:
+            return block
         if self._resampler is None:
-            return mono
-        return self._resampler.resample_chunk(np.ascontiguousarray(mono))
+            self._resampler = soxr.ResampleStream(self._rate, SAMPLE_RATE, width)
+            self._nothing = block[:0].copy()
+        return self._resampler.resample_chunk(np.ascontiguousarray(block))
 
     def flush(self) -> Samples:
-        nothing = np.zeros(0, np.float32)
-        return self._resampler.resample_chunk(nothing, last=True) if self._resampler else nothing
+        if self._resampler is None:
+            return self._nothing
+        return self._resampler.resample_chunk(self._nothing, last=True)
 
     def _as_floats(self, block: np.ndarray) -> Samples:
         channels = block.shape[1] if block.ndim == 2 else 1

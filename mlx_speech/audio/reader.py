@@ -19,9 +19,9 @@ import numpy as np
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.mixing import Mixer
 from mlx_speech.core import interrupts
+from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import AudioError, OptionError, TooLongError
 from mlx_speech.core.files import expanded
-from mlx_speech.core.options import check_range
 
 logger = logging.getLogger(__name__)
 
@@ -56,10 +56,11 @@ class AudioReader:
         self.expected_seconds: float | None = None
         """What the header promises, once the input is open."""
         self.seconds_read = 0.0
-        self._damaged = False
+        self._damaged, self._mixed = False, True
 
-    def blocks(self) -> Generator[Samples]:
-        count = 0
+    def blocks(self, *, mixed: bool = True) -> Generator[Samples]:
+        """Unless `mixed`, each is (samples, channels)."""
+        count, self._mixed = 0, mixed
         for block in self._decoded() if self._is_encoded else self._sliced():
             count += len(block)
             self.seconds_read = count / SAMPLE_RATE
@@ -115,7 +116,7 @@ class AudioReader:
         ):
             array = array.astype(np.int16)  # Widened 16-bit PCM, not 32-bit PCM at -96 dB.
         rate = SAMPLE_RATE if self._sample_rate is None else self._sample_rate
-        mixer, size = Mixer(rate, self.name), int(rate * _BLOCK_SECONDS)
+        mixer, size = Mixer(rate, self.name, mixed=self._mixed), int(rate * _BLOCK_SECONDS)
         self.expected_seconds = len(array) / rate
         for start in range(0, len(array), size):
             yield mixer.convert(array[start : start + size])
@@ -189,7 +190,7 @@ class AudioReader:
         for (rate, _, _), frames in itertools.groupby(
             timed, lambda f: (f.rate, f.layout.name, f.format.name)
         ):
-            mixer = Mixer(rate, self.name)
+            mixer = Mixer(rate, self.name, mixed=self._mixed)
             yield from map(mixer.convert, _gather(frames, rate * _BLOCK_SECONDS))
             yield mixer.flush()
         # An MP3's length is often an estimate from its first frames.

@@ -15,6 +15,7 @@ from mlx_speech.core.errors import MlxSpeechError, OptionError
 # MLX only inside `run`, which keeps `--help` instant.
 _COMMANDS = {
     "transcribe": "turn recordings into text or subtitles",
+    "diarize": "find who speaks when",
     "listen": "live text from the microphone or standard input",
     "speak": "read Danish text aloud",
     "serve": "an OpenAI-compatible audio API",

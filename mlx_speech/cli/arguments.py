@@ -31,6 +31,24 @@ class Parser(argparse.ArgumentParser):
         return self.parse_intermixed_args(spelled)
 
 
+def add_recordings(parser: Parser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="FILE|DIR", help="recordings, folders, or - for standard input"
+    )
+
+
+def add_speakers(parser: Parser, *, optional: bool = False) -> None:
+    add = parser.add_argument_group("speakers").add_argument
+    if optional:
+        add("--diarize", action="store_true", help="tell the speakers apart by their voices")
+    add("--speakers", type=int, metavar="N", help="how many there are (default: find out)")
+    add("--min-speakers", type=int, metavar="N")
+    add("--max-speakers", type=int, metavar="N")
+    add("--speaker-names", metavar="LIST", help="comma-separated, in order of first appearance")
+    add("--speaker-model", metavar="MODEL", help="CAM++ as a hub id, folder or file")
+    add("--split-channels", action="store_true", help="take each channel for a speaker")
+
+
 def add_model(parser: Parser, default: str) -> None:
     parser.add_argument(
         "-m", "--model", default=default, help=f"alias, hub id or folder (default: {default})"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import dataclasses
 import json
 import os
 import queue
@@ -19,7 +18,7 @@ from mlx_speech.cli import console
 from mlx_speech.core import interrupts
 from mlx_speech.core.errors import AudioError, OptionError
 from mlx_speech.core.options import Options
-from mlx_speech.core.results import rounded
+from mlx_speech.core.results import rounded, word_as_json
 from mlx_speech.text.sentences import ends_sentence
 
 if TYPE_CHECKING:
@@ -141,7 +140,7 @@ def _show_event(update: LiveUpdate, last: bool) -> None:
     events: list[dict[str, object]] = []
     if words := update.committed:
         span = {"start": words[0].start, "end": words[-1].end}
-        timed = [dataclasses.asdict(word) for word in words]
+        timed = list(map(word_as_json, words))
         events.append({"type": "committed", "text": update.text, **span, "words": timed})
     events.append({"type": "end" if last else "tentative", "text": update.tentative})
     for event in events:

@@ -8,8 +8,8 @@ import socket
 
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
+from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import MlxSpeechError
-from mlx_speech.core.options import check_range
 
 _KEY_VARIABLE = "MLX_SPEECH_API_KEY"
 
@@ -23,6 +23,7 @@ def describe(parser: shared.Parser) -> None:
     shared.add_checkpoint(parser)
     shared.add_voice_parts(parser)
     shared.add_detector(parser)
+    add("--speaker-model", metavar="MODEL", help="CAM++ for diarized_json: hub id, folder or file")
     add("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine only")
     add("--port", type=int, default=8000, help="default: 8000; 0 picks a free one")
     add("--api-key", default=os.environ.get(_KEY_VARIABLE), help=f"default: ${_KEY_VARIABLE}")
@@ -54,11 +55,15 @@ def run(arguments: argparse.Namespace) -> int:
         limits = Limits(
             int(arguments.max_upload_mb * 2**20), arguments.max_duration, arguments.max_queue
         )
-        with Worker(lambda: load_models(names, options, arguments.vad)) as worker:
+        with Worker(
+            lambda: load_models(names, options, arguments.vad, arguments.speaker_model)
+        ) as worker:
             app = create_app(worker, limits, arguments.api_key)
             listener.listen(1024)
             host = f"[{address}]" if ":" in address else address
             console.say(f"Serving {', '.join(names)} at http://{host}:{port}/v1")
+            if reason := worker.models.why_no_speakers:
+                console.say(f"diarized_json is off. {reason}")
             config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
             uvicorn.Server(config).run(sockets=[listener])
     return 0

@@ -23,9 +23,7 @@ from mlx_speech.core.options import Options
 
 def describe(parser: shared.Parser) -> None:
     add = parser.add_argument
-    add(
-        "inputs", nargs="+", metavar="FILE|DIR", help="recordings, folders, or - for standard input"
-    )
+    shared.add_recordings(parser)
     shared.add_model(parser, "auto")
     shared.add_checkpoint(parser)
     add("-f", "--output-format", choices=(*TRANSCRIPT_FORMATS, "all"), default="txt")
@@ -41,6 +39,7 @@ def describe(parser: shared.Parser) -> None:
     add("--n-best", type=int, metavar="N", help="add the N best readings to the JSON")
     add("--single-pass", action="store_true", help="one clip, exactly as upstream decodes it")
     add("--batch-size", type=int, metavar="N", help="chunks at a time (default: by memory)")
+    shared.add_speakers(parser, optional=True)
     shared.add_decoding(parser)
 
 
@@ -144,7 +143,8 @@ def _deliver(
 
 
 def _render(transcript: mlx_speech.Transcript, suffix: str, words_wanted: bool) -> str:
-    if suffix == "json" and not words_wanted:
+    has_speakers = any(segment.speaker for segment in transcript.segments)
+    if suffix == "json" and not (words_wanted or has_speakers):
         bare = tuple(replace(segment, words=()) for segment in transcript.segments)
         transcript = replace(transcript, segments=bare)
     return mlx_speech.format_transcript(transcript, suffix)

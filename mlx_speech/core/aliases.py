@@ -25,6 +25,7 @@ ALIASES = {
     "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
     "audio8": "Edge0/Audio8-ASR-0.1B",
     "pyannote": "onnx-community/pyannote-segmentation-3.0",
+    "campplus": "funasr/campplus",
     "plapre": "syvai/plapre-pico",
     "plapre-pico": "syvai/plapre-pico",
     "plapre-nano": "syvai/plapre-nano",

@@ -1,17 +1,18 @@
 """Transcription options: what callers may pass, and the checked form that the pipeline uses."""
 
 import math
-import numbers
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from typing import Any
 
+from mlx_speech.core.checks import check_range, check_sampling, given_options
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath, read_text
 from mlx_speech.core.languages import language_code
+from mlx_speech.core.speakers import Cast, DiarizeOptions
 
 MAX_HOTWORDS = 10_000
 MAX_HOTWORD_LENGTH = 200
@@ -21,7 +22,7 @@ _BOOST_SUFFIX = re.compile(r"(.*?)(?:\t\s*|(?<!\d):)([-+]?\d+(?:[.,]\d+)?)")
 Hotwords = str | os.PathLike[str] | Iterable[str] | Mapping[str, float]
 
 
-class TranscribeOptions(TypedDict, total=False):
+class TranscribeOptions(DiarizeOptions, total=False):
     """The keyword arguments of `transcribe` and its kin. See docs/python.md."""
 
     language: str | None
@@ -43,6 +44,7 @@ class TranscribeOptions(TypedDict, total=False):
     single_pass: bool
     vad: StrPath | bool | None
     batch_size: int | None
+    diarize: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,10 +70,12 @@ class Options:
     single_pass: bool = False
     vad: str | None = None
     batch_size: int | None = None
+    cast: Cast | None = None
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> "Options":
-        given = given_options(arguments, [option.name for option in fields(cls)])
+        given = given_options(arguments, list(TranscribeOptions.__annotations__))
+        given["cast"] = _take_cast(given)
         if isinstance(given.get("vad"), bool):
             given["vad"] = None if given["vad"] else "off"
         for name in ("lm", "vad"):
@@ -111,6 +115,10 @@ class Options:
             raise OptionError("lm_weight needs a language model. Give lm as well.")
         if self.single_pass and self.vad not in (None, "off"):
             raise OptionError("single_pass uses no voice detector. Leave out vad.")
+        if self.cast and (clashing := self.changed() & {"single_pass", "n_best"}):
+            raise OptionError(
+                f"{min(clashing)} keeps a chunk whole, so it cannot name speakers. Leave it out."
+            )
         if self.samples_first and self.beams(for_hotwords=False) > 1:
             raise OptionError("Beam search does not sample. Leave temperature at 0.")
 
@@ -138,26 +146,13 @@ class Options:
         return names if any(self.temperature) else names - {"temperature"}
 
 
-def given_options(arguments: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:
-    """The arguments that are not None. An unknown name is refused."""
-    if unknown := sorted(set(arguments) - set(known)):
-        raise OptionError(f"Unknown option {unknown[0]!r}. Choose from {', '.join(known)}.")
-    return {name: value for name, value in arguments.items() if value is not None}
-
-
-def check_range(name: str, value: Any, low: float, high: float, *, whole: bool = False) -> None:
-    """Refuse anything but None or a number from `low` to `high`."""
-    kind = numbers.Integral if whole else numbers.Real
-    if value is not None and not (isinstance(value, kind) and low <= float(value) <= high):
-        limits = f"from {low} to {high}" if math.isfinite(high) else f"of at least {low}"
-        noun = "whole number" if whole else "number"
-        raise OptionError(f"{name} must be a {noun} {limits}, not {value!r}.")
-
-
-def check_sampling(top_k: int | None, top_p: float | None, seed: int | None) -> None:
-    check_range("top_k", top_k, 0, math.inf, whole=True)
-    check_range("top_p", top_p, 0.001, 1)
-    check_range("seed", seed, 0, 2**63, whole=True)
+def _take_cast(given: dict[str, Any]) -> Cast | None:
+    """Any option about speakers asks for them."""
+    diarize = given.pop("diarize", False)
+    cast = Cast.parse({name: given.pop(name, None) for name in DiarizeOptions.__annotations__})
+    if diarize and cast.by_channel:
+        raise OptionError("diarize tells speakers by voice, split_channels by channel. Choose one.")
+    return cast if diarize or cast != Cast() else None
 
 
 def _parse_hotwords(hotwords: Hotwords) -> tuple[tuple[str, float | None], ...]:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 _MOST_LANGUAGES = 5
@@ -17,6 +17,16 @@ class Word:
     start: float
     end: float
     probability: float
+    speaker: str | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A stretch of one person's speech."""
+
+    start: float
+    end: float
+    speaker: str
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,7 @@ class Segment:
     temperature: float = 0.0
     avg_logprob: float = 0.0
     no_speech_prob: float = 0.0
+    speaker: str | None = None
 
     def __repr__(self) -> str:
         return f"<Segment {self.start:.2f}-{self.end:.2f} s: {_shortened(self.text)!r}>"
@@ -121,9 +132,16 @@ def compression_ratio(text: str) -> float:
     return len(data) / len(zlib.compress(data))
 
 
+def word_as_json(word: Word) -> dict[str, Any]:
+    record = asdict(word)
+    if word.speaker is None:
+        del record["speaker"]
+    return record
+
+
 def _segment_as_json(segment: Segment) -> dict[str, Any]:
-    record = asdict(segment)
-    for optional in ("words", "timed_tokens", "alternatives"):
+    record = asdict(replace(segment, words=())) | {"words": list(map(word_as_json, segment.words))}
+    for optional in ("words", "timed_tokens", "alternatives", "speaker"):
         if not record[optional]:
             del record[optional]
     seek, ratio = round(segment.start * 100), compression_ratio(segment.text)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
+from mlx_speech.core.checks import check_range, check_sampling, given_options
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.options import check_range, check_sampling, given_options
 
 MAX_CHARACTERS = 1_000_000
 

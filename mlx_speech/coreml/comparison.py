@@ -11,9 +11,9 @@ import numpy as np
 
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.assets.tokenizer import text_encoder
+from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.core.files import StrPath, expanded
-from mlx_speech.core.options import check_range
 from mlx_speech.coreml import diagnosis, report
 from mlx_speech.coreml.apple import COMPUTE_UNITS, AppleRuntime
 from mlx_speech.coreml.graph import Graph

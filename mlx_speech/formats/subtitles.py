@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 
 from mlx_speech.core.results import Word
 from mlx_speech.text import scripts
-from mlx_speech.text.sentences import ends_sentence
+from mlx_speech.text.sentences import ends_clause, ends_sentence
 
 LINE_WIDTH = 42
 LONGEST_MS = 7000
 _SHORTEST_MS = 1000
 _LONGEST_PAUSE = 2.0
-_CLAUSE_END = re.compile(r"[,;:—，、；：،][\"'”’»」』)]*$")
 _LEANS_FORWARD = frozenset(
     {"a", "an", "the", "of", "to", "in", "on", "at", "for", "and", "or", "my", "his", "i", "mr."}
 )
@@ -26,6 +25,7 @@ class Cue:
     start_ms: int
     end_ms: int
     lines: tuple[str, ...]
+    speaker: str | None = None
 
 
 def cues(words: Sequence[Word]) -> list[Cue]:
@@ -43,7 +43,7 @@ def cues(words: Sequence[Word]) -> list[Cue]:
             end = min(end, round(1000 * fitting[stop].start))
         else:
             end = min(end, max(round(1000 * fitting[-1].end), start + _SHORTEST_MS // 4))
-        result.append(Cue(start, max(end, start + 1), lines))
+        result.append(Cue(start, max(end, start + 1), lines, fitting[first].speaker))
     return result
 
 
@@ -97,6 +97,7 @@ class _Layout:
             self._span(first, stop) <= 2 * LINE_WIDTH + 1
             and last.end - opening.start <= LONGEST_MS / 1000
             and last.start - previous.end <= _LONGEST_PAUSE
+            and last.speaker == opening.speaker
         )
 
     def _cue_cost(self, first: int, stop: int) -> tuple[float, int]:
@@ -123,7 +124,7 @@ class _Layout:
 def _break_cost(before: Word, after: Word) -> float:
     if ends_sentence(before.word):
         return 0.0
-    if _CLAUSE_END.search(before.word):
+    if ends_clause(before.word):
         return 3.0
     if before.word.strip().lower() in _LEANS_FORWARD:
         return 20.0

@@ -4,7 +4,6 @@ import dataclasses
 import html
 import json
 import re
-from collections.abc import Callable
 
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.results import Segment, Transcript
@@ -13,6 +12,7 @@ from mlx_speech.text.words import timed_words
 
 # SubRip has no escapes. An invisible word joiner stops a tag, entity or arrow from forming.
 _SRT_MARKUP = re.compile(r"(<(?=[A-Za-z/!])|\{(?=\\)|--(?=>)|&(?=#?\w+;))")
+_FORMULA = re.compile(r'^(?=[-=+@"])')  # A spreadsheet would evaluate or unquote such a cell.
 
 
 def format_transcript(transcript: Transcript, output_format: str) -> str:
@@ -27,15 +27,18 @@ def _one_line(segment: Segment) -> str:
 
 
 def _txt(transcript: Transcript) -> str:
-    return "".join(_one_line(segment) + "\n" for segment in transcript.segments)
+    return "".join(
+        (f"{s.speaker}: " if s.speaker else "") + _one_line(s) + "\n" for s in transcript.segments
+    )
 
 
 def _tsv(transcript: Transcript) -> str:
-    rows = (
-        f"{round(1000 * segment.start)}\t{round(1000 * segment.end)}\t{_one_line(segment)}\n"
-        for segment in transcript.segments
-    )
-    return "start\tend\ttext\n" + "".join(rows)
+    rows = [["start", "end", "text", "speaker"]]
+    for segment in transcript.segments:
+        times = (str(round(1000 * time)) for time in (segment.start, segment.end))
+        rows.append([*times, _one_line(segment), _FORMULA.sub("\u2060", segment.speaker or "")])
+    columns = 4 if any(segment.speaker for segment in transcript.segments) else 3
+    return "".join("\t".join(row[:columns]) + "\n" for row in rows)
 
 
 def _clock(ms: int, decimal_mark: str) -> str:
@@ -43,25 +46,30 @@ def _clock(ms: int, decimal_mark: str) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}{decimal_mark}{ms % 1000:03}"
 
 
-def _block(cue: Cue, decimal_mark: str, escape: Callable[[str], str]) -> str:
+def _block(cue: Cue, decimal_mark: str, text: str) -> str:
     start, end = (_clock(ms, decimal_mark) for ms in (cue.start_ms, cue.end_ms))
-    return "\n".join([f"{start} --> {end}", *map(escape, cue.lines), "\n"])
+    return f"{start} --> {end}\n{text}\n\n"
 
 
 def _srt(transcript: Transcript) -> str:
-    words = [
-        dataclasses.replace(word, word=_SRT_MARKUP.sub("\\1\u2060", word.word))
-        for word in timed_words(transcript.segments)
-    ]
-    return "".join(f"{i}\n{_block(cue, ',', str)}" for i, cue in enumerate(cues(words), 1))
+    words, speaker = [], None
+    for word in timed_words(transcript.segments):
+        named = word.speaker and word.speaker != speaker
+        text, speaker = (
+            f" {word.speaker}: {word.word.lstrip()}" if named else word.word,
+            word.speaker,
+        )
+        words.append(dataclasses.replace(word, word=_SRT_MARKUP.sub("\\1\u2060", text)))
+    blocks = (_block(cue, ",", "\n".join(cue.lines)) for cue in cues(words))
+    return "".join(f"{number}\n{block}" for number, block in enumerate(blocks, 1))
 
 
 def _vtt(transcript: Transcript) -> str:
-    blocks = (
-        _block(cue, ".", lambda line: html.escape(line, quote=False))
-        for cue in cues(timed_words(transcript.segments))
-    )
-    return "WEBVTT\n\n" + "".join(blocks)
+    blocks = ["WEBVTT\n\n"]
+    for cue in cues(timed_words(transcript.segments)):
+        voice = f"<v {html.escape(cue.speaker, quote=False)}>" if cue.speaker else ""
+        blocks.append(_block(cue, ".", voice + html.escape("\n".join(cue.lines), quote=False)))
+    return "".join(blocks)
 
 
 def _json(transcript: Transcript) -> str:

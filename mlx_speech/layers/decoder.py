@@ -10,8 +10,8 @@ import numpy as np
 
 from mlx_speech.backend import ops
 from mlx_speech.core import sizes
+from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError
-from mlx_speech.core.options import check_range
 from mlx_speech.layers import rotary
 from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
 from mlx_speech.layers.rotary import Rotation

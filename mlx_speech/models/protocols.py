@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -115,3 +115,21 @@ class VoiceDetector(Model, Protocol):
 
         From one half up a frame counts as a voice. A clip with none over a fifth is not decoded.
         """
+
+
+@runtime_checkable
+class Segmenter(Protocol):
+    """A voice detector that also tells neighbouring voices apart."""
+
+    def tracks(self, clip: Samples) -> np.ndarray:
+        """(frames, tracks) bool: whether each track's voice speaks, a frame every 20 ms.
+
+        A track is one person for some seconds, and may be another after a pause.
+        """
+
+
+class SpeakerEmbedder(Model, Protocol):
+    """Clips of one voice each in, vectors out. A vector never depends on the rest of its batch."""
+
+    def embed(self, clips: Sequence[Samples]) -> np.ndarray:
+        """(clips, size) of unit length. One person's vectors point the same way."""

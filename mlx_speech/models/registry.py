@@ -10,11 +10,18 @@ from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.models import rotary
 from mlx_speech.models.audio8.recognizer import Audio8Recognizer, load_audio8_decoder
+from mlx_speech.models.campplus.embedder import CamPlusPlusEmbedder
 from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
 from mlx_speech.models.plapre.synthesizer import Plapre
-from mlx_speech.models.protocols import Model, Recognizer, Synthesizer, VoiceDetector
+from mlx_speech.models.protocols import (
+    Model,
+    Recognizer,
+    SpeakerEmbedder,
+    Synthesizer,
+    VoiceDetector,
+)
 from mlx_speech.models.pyannote.detector import PyannoteDetector
-from mlx_speech.models.source import ROTARY_TYPES, SPEAKING_DECODER, Source
+from mlx_speech.models.source import BARE_EMBEDDER, ROTARY_TYPES, SPEAKING_DECODER, Source
 from mlx_speech.models.spectral.detector import SpectralDetector
 from mlx_speech.models.whisper.recognizer import WhisperRecognizer
 
@@ -40,6 +47,9 @@ SYNTHESIZERS: dict[str, Family[Synthesizer[Any]]] = {
 DETECTORS: dict[str, Family[VoiceDetector]] = {
     "pyannote": Family(PyannoteDetector),
 }
+EMBEDDERS: dict[str, Family[SpeakerEmbedder]] = {
+    BARE_EMBEDDER: Family(CamPlusPlusEmbedder),
+}
 DECODERS: dict[str, Family[RotaryDecoder]] = {
     **dict.fromkeys((*ROTARY_TYPES, SPEAKING_DECODER), Family(rotary.load, ("rope_theta",))),
     "arkasr": Family(load_audio8_decoder, ("rope_theta",)),
@@ -62,6 +72,10 @@ def detector(source: Source, precision: Precision) -> VoiceDetector:
     return _load(DETECTORS, source, precision, "is no voice detector. Leave out vad")
 
 
+def embedder(source: Source, precision: Precision) -> SpeakerEmbedder:
+    return _load(EMBEDDERS, source, precision, "is no speaker model. Use CAM++")
+
+
 def decoder(source: Source, precision: Precision) -> RotaryDecoder:
     refusal = "has no rotary decoder. Use Llama, Qwen2, Plapre or Audio8"
     return _load(DECODERS, source, precision, refusal)
@@ -69,7 +83,13 @@ def decoder(source: Source, precision: Precision) -> RotaryDecoder:
 
 def any_model(source: Source, precision: Precision) -> Model:
     text_models = dict.fromkeys(ROTARY_TYPES, Family(rotary.TextModel))
-    families: dict[str, Family[Model]] = {**text_models, **DETECTORS, **SYNTHESIZERS, **RECOGNIZERS}
+    families: dict[str, Family[Model]] = {
+        **text_models,
+        **DETECTORS,
+        **EMBEDDERS,
+        **SYNTHESIZERS,
+        **RECOGNIZERS,
+    }
     return _load(families, source, precision, "cannot be converted. Use it as it is")
 
 
@@ -87,7 +107,7 @@ def _load(
             f"{name} has no speaker_proj.pt or no tokenizer.json, so it is a text model. Use it "
             "as lm or with load_decoder; if it is Plapre, finish its download."
         )
-    if source.family in {*RECOGNIZERS, *SYNTHESIZERS, *DETECTORS}:
+    if source.family in {*RECOGNIZERS, *SYNTHESIZERS, *DETECTORS, *EMBEDDERS}:
         raise ModelError(f"{name} {refusal}.")
     raise ModelError(
         f"{name} is a model of type {source.family!r}, which is not supported. "

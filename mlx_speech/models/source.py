@@ -1,6 +1,7 @@
 """A model's files, and which family they belong to."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from mlx_speech.assets.bundle import Bundle, find_bundle
@@ -13,6 +14,8 @@ ROTARY_TYPES = ("llama", "qwen2")
 SPEAKER_FILES = ("speaker_proj.safetensors", "speaker_proj.pt")
 SPEAKING_DECODER = "speaking_decoder"
 """The family of a rotary decoder with a speaker projection and a tokenizer."""
+BARE_EMBEDDER = "campplus"
+"""The family of a speaker model that has no configuration, as CAM++ is published."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Source:
         cls, model: StrPath, checkpoint: StrPath | None = None, parts: Parts | None = None
     ) -> "Source":
         """`checkpoint` has the networks that go with an asset bundle's tables."""
-        files = Checkpoint(model)
+        files = Checkpoint(model, BARE_EMBEDDER if _names_bare_embedder(model) else None)
         if not (folder := find_bundle(files.folder)):
             if checkpoint is not None:
                 raise OptionError(f"checkpoint goes with an asset bundle, and {model} is not one.")
@@ -59,12 +62,21 @@ class Source:
             raise ModelError(f"{files.name} does not go with a bundle. Use Audio8's.")
         return cls(files, family, parts or Parts(), bundle)
 
+    @classmethod
+    def open_embedder(cls, model: StrPath) -> "Source":
+        files = Checkpoint(model, BARE_EMBEDDER)
+        return cls(files, _family(files))
+
     def fingerprint(self) -> str:
         """Changes when any file that loading has read does."""
         files = [*self.checkpoint.used.values()]
         files += self.bundle.folder.glob("*.*") if self.bundle else ()
         stats = ((file.resolve(), file.stat()) for file in sorted(files))
         return ascii([(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats])
+
+
+def _names_bare_embedder(model: StrPath) -> bool:
+    return BARE_EMBEDDER in Path(model).name
 
 
 def _family(checkpoint: Checkpoint) -> str:

@@ -27,11 +27,17 @@ def annotate(readings: Sequence[Reading]) -> dict[Recording, list[Segment]]:
     return found
 
 
+def channel_label(chunk: Chunk) -> str:
+    return f"CHANNEL_{(chunk.channel or 0) + 1}"
+
+
 def _finished(segment: Segment, task: Task) -> Segment:
     """Timed from the start of the recording, to the millisecond and inside the chunk."""
     chunk, options = task.chunk, task.options
     words = segment.words if options.word_timestamps else ()
     segment = replace(segment, words=words, language=segment.language or task.label)
+    if chunk.channel is not None:
+        segment = replace(segment, speaker=channel_label(chunk))
     if not options.single_pass:
         segment = _fit_to_speech(segment, chunk)
     return retimed(segment, lambda time: round(chunk.start + min(time, chunk.seconds), 3))

@@ -6,15 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlx_speech.audio import chunks
+from mlx_speech.audio import channels, chunks
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.reader import AudioReader
 from mlx_speech.core.errors import CancelledError, MlxSpeechError, OptionError
-from mlx_speech.core.results import Segment, Transcript
+from mlx_speech.core.results import Segment, Transcript, Turn
 from mlx_speech.pipeline import stages
 from mlx_speech.pipeline.journal import Entry, Journal
 from mlx_speech.pipeline.language import LanguageVote
 from mlx_speech.pipeline.route import too_long_for_one_pass
+from mlx_speech.pipeline.speakers import attribution
+from mlx_speech.pipeline.speakers.turns import Diarizer
 from mlx_speech.pipeline.work import Recording
 
 WINDOW_SECONDS = 30.0
@@ -32,12 +34,14 @@ class Job:
         recording: Recording,
         journal: Journal | None = None,
         progress: Progress | None = None,
+        diarizer: Diarizer | None = None,
     ) -> None:
         self._reader, self._recording, self._journal = reader, recording, journal
-        self._progress = progress
+        self._progress, self._diarizer = progress, diarizer
         self.name = reader.name
         self.segments: list[Segment] = []
-        """Those found so far. They never change."""
+        """Those found so far. They never change. With speakers, all come at the end."""
+        self._heard: list[Segment] = [] if recording.options.cast else self.segments
         self.seconds_done = 0.0
         self.finished = False
         self._model_name = recording.router.name
@@ -94,7 +98,7 @@ class Job:
         try:
             if self._cancelled:
                 raise CancelledError(f"{self.name} was cancelled at {self.seconds_done:.0f} s.")
-            if opening and self.segments:
+            if opening and self._heard:
                 recording.recognizer = recording.router.recall(self._model_name, recording.options)
             count = count if recording.recognizer else max(count, recording.router.opening_chunks)
             windows = list(itertools.islice(self._windows, count))
@@ -112,10 +116,12 @@ class Job:
             self.finished = True
             self._windows.close()
             return
+        ends = (window.start + window.seconds for window in windows)
         entry = Entry(
             chunks=len(windows),
-            segments=[replace(s, id=i) for i, s in enumerate(segments, len(self.segments))],
-            seconds=self._reader.seconds_read if last else windows[-1].start + windows[-1].seconds,
+            segments=[replace(s, id=i) for i, s in enumerate(segments, len(self._heard))],
+            turns=self._turns() if last else [],
+            seconds=self._reader.seconds_read if last else max(self.seconds_done, *ends),
             language=recording.vote.language,
             language_weights=dict(recording.vote.weights),
             model=recording.recognizer.traits.name if recording.recognizer else self._model_name,
@@ -126,8 +132,19 @@ class Job:
         self._apply(entry)
         self._report()
 
+    def _turns(self) -> list[Turn]:
+        if not (self._diarizer and (cast := self._recording.options.cast)):
+            return []
+        return self._diarizer.turns(cast.fewest, cast.most, self._reader.seconds_read)
+
     def _apply(self, entry: Entry) -> None:
-        self.segments += entry.segments
+        self._heard += entry.segments
+        if entry.last and (cast := self._recording.options.cast):
+            if cast.by_channel:
+                labelled = attribution.merged_channels(self._heard)
+            else:
+                labelled = attribution.by_turns(self._heard, entry.turns)
+            self.segments += attribution.named(labelled, cast, self.name)
         self.seconds_done, self.finished, self._model_name = entry.seconds, entry.last, entry.model
 
     def _report(self) -> None:
@@ -135,9 +152,17 @@ class Job:
             self._progress(self.seconds_done, self.total_seconds)
 
     def _unheard_windows(self) -> Generator[Chunk]:
-        blocks, options = self._reader.blocks(), self._recording.options
+        options = self._recording.options
+        by_channel = bool(options.cast and options.cast.by_channel)
+        blocks: Iterable[np.ndarray] = self._reader.blocks(mixed=not by_channel)
+        if self._diarizer:
+            blocks = self._diarizer.overhear(blocks)
         if options.single_pass:
             windows = self._whole(blocks)
+        elif by_channel:
+            windows = channels.windows(
+                blocks, WINDOW_SECONDS, self.name, trim=options.detects_voice
+            )
         else:
             windows = chunks.windows(blocks, WINDOW_SECONDS, trim=options.detects_voice)
         yield from itertools.islice(windows, sum(entry.chunks for entry in self._earlier), None)

@@ -12,9 +12,9 @@ from typing import Any
 
 from mlx_speech.core.errors import OutputError
 from mlx_speech.core.files import writing
-from mlx_speech.core.results import Alternative, Segment, Token, Word
+from mlx_speech.core.results import Alternative, Segment, Token, Turn, Word
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _OPENING = b'{"format_version": '
 
 
@@ -24,6 +24,8 @@ class Entry:
 
     chunks: int
     segments: list[Segment]
+    turns: list[Turn]
+    """Only the last entry has any."""
     seconds: float
     language: str | None
     language_weights: dict[str, float]
@@ -89,7 +91,8 @@ class Journal:
 
 
 def _entry(record: dict[str, Any]) -> Entry:
-    return Entry(segments=[_segment(each) for each in record.pop("segments")], **record)
+    segments = [_segment(each) for each in record.pop("segments")]
+    return Entry(segments=segments, turns=[Turn(**each) for each in record.pop("turns")], **record)
 
 
 def _segment(record: dict[str, Any]) -> Segment:

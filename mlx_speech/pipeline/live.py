@@ -13,8 +13,8 @@ from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.mixing import Mixer
+from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.options import check_range
 from mlx_speech.core.results import LiveUpdate, Word
 from mlx_speech.pipeline.annotate import annotate
 from mlx_speech.pipeline.cut import cut

@@ -31,12 +31,16 @@ class TranscriptionFields(Fields):
 
     language: str = ""
     prompt: str | None = None
-    response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
+    response_format: Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"] = "json"
     temperature: Annotated[float, BeforeValidator(lambda text: text or 0)] = 0
     stream: bool = False
     timestamp_granularities: frozenset[Literal["word", "segment"]] = frozenset()
     keywords: tuple[str, ...] = ()
     chunking_strategy: Literal["auto"] = "auto"
+
+    @property
+    def diarized(self) -> bool:
+        return self.response_format == "diarized_json"
 
 
 def _voice_name(voice: Any) -> Any:

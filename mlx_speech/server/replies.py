@@ -12,7 +12,12 @@ from mlx_speech.core.aliases import ALIASES
 from mlx_speech.server.errors import ApiError
 from mlx_speech.server.worker import Ticket
 
-RECOGNISER_ALIASES = ("whisper-1", "gpt-4o-transcribe", "gpt-4o-mini-transcribe")
+RECOGNISER_ALIASES = (
+    "whisper-1",
+    "gpt-4o-transcribe",
+    "gpt-4o-mini-transcribe",
+    "gpt-4o-transcribe-diarize",
+)
 VOICE_ALIASES = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
 
 

@@ -1,6 +1,7 @@
 """`/v1/audio/transcriptions` and `/v1/audio/translations`."""
 
 import json
+import string
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -8,7 +9,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from mlx_speech import Job, TranscribeOptions, Transcriber, Transcript, format_transcript
+from mlx_speech import Job, Segment, TranscribeOptions, Transcriber, Transcript, format_transcript
 from mlx_speech.core.formats import SUBTITLE_FORMATS
 from mlx_speech.core.languages import NAMES
 from mlx_speech.server import replies
@@ -30,12 +31,17 @@ async def transcribe(request: Request, worker: Worker, task: str, max_seconds: f
         fields, upload = _fields(form), form.get("file")
         if not isinstance(upload, UploadFile):
             raise ApiError(400, "No audio came. Upload it as the multipart field `file`.", "file")
+        if fields.diarized and (reason := worker.models.why_no_speakers):
+            message = f"This server has no speaker model. Start it with --speaker-model. {reason}"
+            raise ApiError(400, message, "response_format")
     except BaseException:
         await form.close()
         raise
 
     def start() -> Job:
         options = _options(fields, model) | {"task": task, "vad": worker.models.vad}
+        if fields.diarized:
+            options |= {"diarize": True, "speaker_model": worker.models.speaker_model}
         return model.start(upload.file, name="The upload", max_seconds=max_seconds, **options)
 
     # From here the worker owns the upload, and closes it.
@@ -57,8 +63,8 @@ def _fields(form: FormData) -> TranscriptionFields:
     if fields.timestamp_granularities and fields.response_format != "verbose_json":
         name = "timestamp_granularities"
         raise ApiError(400, f"{name} needs response_format verbose_json.", name)
-    if fields.stream and fields.response_format not in ("json", "text"):
-        raise ApiError(400, "stream needs response_format json or text.", "stream")
+    if fields.stream and fields.response_format not in ("json", "text", "diarized_json"):
+        raise ApiError(400, "stream needs response_format json, text or diarized_json.", "stream")
     return fields
 
 
@@ -82,6 +88,10 @@ def _reply(transcript: Transcript, fields: TranscriptionFields, task: str) -> Re
             return PlainTextResponse(transcript.text + "\n")
         case "srt" | "vtt":
             return PlainTextResponse(format_transcript(transcript, fields.response_format))
+        case "diarized_json":
+            facts = {"task": task, "duration": usage["seconds"], "text": transcript.text}
+            segments = list(map(_diarized, transcript.segments))
+            return JSONResponse(facts | {"segments": segments, "usage": usage})
     body, granularities = transcript.to_dict(), fields.timestamp_granularities or {"segment"}
     language = "en" if task == "translate" else transcript.language
     body |= {"task": task, "language": NAMES.get(language or "", "unknown"), "usage": usage}
@@ -91,6 +101,18 @@ def _reply(transcript: Transcript, fields: TranscriptionFields, task: str) -> Re
     if "segment" not in granularities:
         del body["segments"]
     return JSONResponse(body)
+
+
+def _diarized(segment: Segment) -> dict[str, Any]:
+    number = int(str(segment.speaker).rpartition("_")[2])
+    return {
+        "type": "transcript.text.segment",
+        "id": f"seg_{segment.id}",
+        "start": segment.start,
+        "end": segment.end,
+        "text": segment.text,
+        "speaker": string.ascii_uppercase[number % 26] * (1 + number // 26),  # As OpenAI's are.
+    }
 
 
 async def _events(ticket: Ticket, event: Any) -> AsyncIterator[str]:
@@ -103,6 +125,8 @@ async def _events(ticket: Ticket, event: Any) -> AsyncIterator[str]:
             for segment in event:
                 delta, opening = segment.text.lstrip() if opening else segment.text, False
                 yield encoded({"type": "transcript.text.delta", "delta": delta})
+                if segment.speaker:
+                    yield encoded(_diarized(segment))
             event = await ticket.receive()
         yield encoded({"type": "transcript.text.done", "text": event.text})
     except Exception as error:  # The status line has gone, so the error travels as an event.

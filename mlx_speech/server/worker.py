@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import mlx_speech
-from mlx_speech import Job, MlxSpeechError, OptionError, Speaker, Transcriber
+from mlx_speech import Job, MlxSpeechError, ModelError, OptionError, Speaker, Transcriber
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +24,18 @@ class Models:
     speaker: Speaker | None = None
     voices: tuple[str, ...] = ()
     vad: str | None = None
+    speaker_model: str | None = None
+    why_no_speakers: str | None = None
 
 
-def load_models(names: Sequence[str], options: Mapping[str, Any], vad: str | None) -> Models:
+def load_models(
+    names: Sequence[str],
+    options: Mapping[str, Any],
+    vad: str | None,
+    speaker_model: str | None = None,
+) -> Models:
     """Everything that a request could need is loaded now, so that none can start a download."""
-    models = Models(vad=vad)
+    models = Models(vad=vad, speaker_model=speaker_model)
     common = {key: options[key] for key in options.keys() & {"dtype", "quantize"}}
     parts = {key: options[key] for key in options.keys() & {"codec", "vocoder"}}
     for name in names:
@@ -45,10 +52,18 @@ def load_models(names: Sequence[str], options: Mapping[str, Any], vad: str | Non
                 name, **common, checkpoint=options.get("checkpoint")
             )
             models.transcriber.preload(vad=vad)
+            try:
+                models.transcriber.preload(vad=vad, diarize=True, speaker_model=speaker_model)
+            except ModelError as error:
+                if speaker_model:
+                    raise
+                models.why_no_speakers = str(error)
     if parts and not models.speaker:
         raise OptionError("--codec and --vocoder are for a voice. Add one with --model.")
-    if vad and not models.transcriber:
-        raise OptionError("--vad is for a recogniser. Add one with --model.")
+    if (vad or speaker_model) and not models.transcriber:
+        raise OptionError(
+            f"{'--vad' if vad else '--speaker-model'} is for a recogniser. Add one with --model."
+        )
     return models
 
 

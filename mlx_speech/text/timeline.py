@@ -23,13 +23,16 @@ def retimed(segment: Segment, clock: Callable[[float], float]) -> Segment:
 def cropped(segment: Segment, start: float, end: float) -> Segment | None:
     """The words whose middles lie from `start` up to `end`, with their tokens. None if none do."""
     inside = [i for i, w in enumerate(segment.words) if start <= (w.start + w.end) / 2 < end]
-    if not inside:
-        return None
-    words = segment.words[inside[0] : inside[-1] + 1]
+    return sliced(segment, inside[0], inside[-1] + 1) if inside else None
+
+
+def sliced(segment: Segment, first_word: int, stop_word: int) -> Segment:
+    """These of its words. A part keeps no token that has no time."""
+    words = segment.words[first_word:stop_word]
     if len(words) == len(segment.words):
         return segment
     text = "".join(word.word for word in words)
-    first = sum(len(word.word) for word in segment.words[: inside[0]])
+    first = sum(len(word.word) for word in segment.words[:first_word])
     ends = itertools.accumulate(len(token.text) for token in segment.timed_tokens)
     pairs = zip(segment.timed_tokens, ends, strict=True)
     tokens = tuple(token for token, stop in pairs if first < stop <= first + len(text))

@@ -65,4 +65,7 @@ def _spread(segment: Segment) -> list[Word]:
     times = [segment.start + (segment.end - segment.start) * e / max(1, edges[-1]) for e in edges]
     probability = math.exp(segment.avg_logprob)
     spans = itertools.pairwise(round(time, 3) for time in times)
-    return [Word(text, *span, probability) for text, span in zip(texts, spans, strict=True)]
+    return [
+        Word(text, *span, probability, segment.speaker)
+        for text, span in zip(texts, spans, strict=True)
+    ]

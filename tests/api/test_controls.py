@@ -188,4 +188,4 @@ def test_a_type_checker_knows_what_load_gives(tmp_path):
 
 def test_the_typed_aliases_are_the_real_ones():
     typed = {*get_args(aliases.RecognizerAlias), *get_args(aliases.VoiceAlias)}
-    assert typed == {"auto", *aliases.ALIASES} - {"pyannote"}
+    assert typed == {"auto", *aliases.ALIASES} - {"pyannote", "campplus"}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import mlx_speech
 from mlx_speech import OptionError
 from mlx_speech.core.options import Options
+from mlx_speech.core.speakers import DiarizeOptions
 
 
 def hotwords(value):
@@ -16,8 +17,9 @@ def hotwords(value):
 
 
 def test_the_public_keywords_are_the_checked_ones():
-    names = [field.name for field in dataclasses.fields(Options)]
-    assert list(mlx_speech.TranscribeOptions.__annotations__) == names
+    names = {field.name for field in dataclasses.fields(Options)} - {"cast"}
+    cast = {"diarize", *DiarizeOptions.__annotations__}
+    assert mlx_speech.TranscribeOptions.__annotations__.keys() == names | cast
 
 
 def test_every_public_name_resolves():

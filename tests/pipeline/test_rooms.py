@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import mlx_speech
 from mlx_speech import load_audio
 from tests.support import SPEECH, english_wer, needs_speech, plain
+from tools import campplus, speakers
 
 pytestmark = [needs_speech, pytest.mark.rooms]
 
@@ -122,3 +124,20 @@ def test_parakeet_ends_no_sentence_at_a_cut():
     assert len(closing) >= 7
     for before, after in itertools.pairwise(segments):
         assert not (before.text[-1].isalpha() and after.text.split()[0] in ("And", "The", "In"))
+
+
+def test_turns_in_calls_and_meetings():
+    names = "ami_ES2003a", "ami_ES2004a", "spokenwoz_SNG0072", "spokenwoz_SNG1640"
+    found = {
+        file: list(map(astuple, mlx_speech.diarize(file, speaker_model=campplus.weights())))
+        for file in speakers.with_turns(SPEECH)
+        if file.name.startswith(names)
+    }
+    assert speakers.der(found) < 18
+    assert speakers.der({f: found[f] for f in found if "spokenwoz" in f.name}) < 10
+
+
+def test_the_words_of_a_worn_interview_get_their_speakers():
+    file = SPEECH / speakers.INTERVIEWS[1]
+    result = load("base").transcribe(file, speaker_model=campplus.weights())
+    assert speakers.words_right(file, result.words) > 90

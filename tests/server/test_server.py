@@ -18,6 +18,7 @@ from openai.types import Model, audio
 import mlx_speech
 from mlx_speech import load_audio
 from tests.support import AUDIO8, COMMAND, HELLO, HELLO_TEXT, PLAPRE, STORY, plain
+from tools import campplus
 
 VOICE = ("-m", PLAPRE / "lm", "--codec", PLAPRE / "kanade", "--vocoder", PLAPRE / "vocoder")
 UPLOAD = {"model": "whisper-1", "file": HELLO.read_bytes()}
@@ -67,7 +68,8 @@ def serving(*arguments, program=COMMAND):
 
 @pytest.fixture(scope="module")
 def server():
-    with serving("-m", "tiny", *VOICE, "--max-upload-mb", 1, "--max-duration", 40) as running:
+    models = "-m", "tiny", *VOICE, "--speaker-model", campplus.weights()
+    with serving(*models, "--max-upload-mb", 1, "--max-duration", 40) as running:
         yield running
 
 
@@ -103,6 +105,20 @@ def test_every_format(server, route):
         "english",
         HELLO_TEXT,
     )
+
+
+def test_diarized_json_is_as_the_client_types_it(server):
+    api = server.client.audio.transcriptions
+    wishes = {"model": "gpt-4o-transcribe-diarize", "response_format": "diarized_json"}
+    wishes = UPLOAD | wishes | {"chunking_strategy": "auto"}
+    result = strictly(audio.TranscriptionDiarized, api.with_raw_response.create(**wishes))
+    assert plain(result.text) == plain("".join(s.text for s in result.segments)) == HELLO_TEXT
+    assert {segment.speaker for segment in result.segments} == {"A"}
+    *events, done = api.create(**wishes, stream=True)
+    streamed = [
+        e.model_dump() for e in events if isinstance(e, audio.TranscriptionTextSegmentEvent)
+    ]
+    assert (streamed, done.text) == (result.model_dump()["segments"], result.text)
 
 
 def test_words_keywords_and_streaming(server):
@@ -152,7 +168,7 @@ def test_models_and_the_key(server):
         ({"file": b""}, 400),
         ({"file": ("a.txt", f"ffconcat version 1.0\nfile {HELLO}\n".encode())}, 400),
         ({"language": "elvish"}, 400),
-        ({"response_format": "diarized_json"}, 400),
+        ({"response_format": "diarized_json", "known_speaker_names": ["Ada"]}, 400),
         ({"timestamp_granularities": ["word"]}, 400),
         ({"include": ["logprobs"]}, 400),
         ({"model": "openai/whisper-base"}, 404),

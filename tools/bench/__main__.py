@@ -1,6 +1,7 @@
 """Times mlx-speech beside its peers, each run in a fresh process, and prints tables of medians."""
 
 import argparse
+import functools
 import json
 import platform
 import statistics
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from tools import corpus, random_models
+from tools import campplus, corpus, random_models, speakers
 from tools.bench import report, server
 from tools.bench.transcribe import cores
 
@@ -65,7 +66,7 @@ class Benchmark:
         if done.returncode:
             raise SystemExit(f"{runtime} failed:\n{done.stderr[-2000:]}")
         measures = json.loads(done.stdout.splitlines()[-1])
-        shown = {key: round(value, 2) for key, value in measures.items() if key != "text"}
+        shown = {key: round(measures[key], 2) for key in _numeric(measures)}
         print(runtime, request.get("model", ""), shown, file=sys.stderr, flush=True)
         return measures
 
@@ -75,7 +76,10 @@ class Benchmark:
             {name: run() for name, run in runs.items()} for _ in range(self.arguments.repeats)
         ]
         return {
-            name: {key: statistics.median(r[name][key] for r in rounds) for key in rounds[0][name]}
+            name: {
+                key: statistics.median(r[name][key] for r in rounds)
+                for key in _numeric(rounds[0][name])
+            }
             for name in runs
         }
 
@@ -170,6 +174,29 @@ class Benchmark:
         row = ["Resident MB", *(f"{each:.0f}" for each in memory)]
         return {"serving": report.table(["After requests", *counts], [row])}
 
+    def speakers(self) -> dict[str, str]:
+        speech = self.arguments.speech
+        audio = speech / speakers.INTERVIEWS[0] if speech else self.long
+        diarize = functools.partial(self.measure, "diarize", weights=campplus.weights())
+        results = self.repeated(
+            {
+                "Whisper base, transcribing": lambda: self.measure(
+                    "transcribe", US, model="base", audio=audio
+                ),
+                "mlx-speech, diarising": lambda: diarize(US, files=[audio]),
+                "senko, diarising": lambda: diarize("senko", files=[audio]),
+            }
+        )
+        rows = [[n, f"{m['seconds']:.1f}", f"{m['megabytes']:.0f}"] for n, m in results.items()]
+        tables = {"diarizing": report.table(["Work", "Seconds", "Peak MB"], rows)}
+        if speech:
+            files = speakers.with_turns(speech)
+            found = {
+                r: zip(files, diarize(r, files=files)["turns"], strict=True) for r in (US, "senko")
+            }
+            tables["der"] = speakers.der_table({name: dict(each) for name, each in found.items()})
+        return tables
+
     def speaking(self) -> dict[str, str]:
         with tempfile.TemporaryDirectory() as folder:
             random_models.plapre(Path(folder))
@@ -187,6 +214,10 @@ class Benchmark:
         }
 
 
+def _numeric(measures: dict) -> list[str]:
+    return [key for key, value in measures.items() if isinstance(value, int | float)]
+
+
 def _stage_row(case: Case, m: dict, operations: float) -> list[str]:
     align = m.get("align", 0)
     seconds = [m["detect"], m["encode"], m["decode"] - align, align]
@@ -199,7 +230,7 @@ def _stage_row(case: Case, m: dict, operations: float) -> list[str]:
 
 
 def main() -> None:
-    parts = ("speed", "startup", "scaling", "serving", "speaking")
+    parts = ("speed", "startup", "scaling", "serving", "speakers", "speaking")
     parser = argparse.ArgumentParser("tools/benchmark", description=__doc__)
     parser.add_argument("--speech", type=Path, help="the corpus (default: the synthetic samples)")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -1,5 +1,6 @@
 """The segmentation model as a `VoiceDetector`: clips of any length, in batches of windows."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,10 +10,10 @@ import numpy as np
 from mlx_speech.assets import weights
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.audio import Samples
-from mlx_speech.audio.activity import FRAME, frame_count
-from mlx_speech.audio.level import evened
+from mlx_speech.audio.activity import FRAME, frame_count, runs
+from mlx_speech.audio.level import at_speaking_level, evened
 from mlx_speech.backend.device import Precision
-from mlx_speech.models.pyannote.network import FIELD, FRAMES, STEP, WINDOW
+from mlx_speech.models.pyannote.network import FIELD, FRAMES, SPEAKER_SETS, STEP, WINDOW
 from mlx_speech.models.pyannote.weights import load_network
 from mlx_speech.models.source import Source
 
@@ -20,6 +21,12 @@ _WINDOWS_PER_PASS = 48  # Three for each chunk of the largest batch.
 _CENTRES = np.arange(FRAMES) * STEP + FIELD // 2
 # Where windows overlap, the one that has more context around a frame counts for more.
 _TRUST = (-FRAME, WINDOW / 2, WINDOW + FRAME), (0, 1, 0)
+_TRACKS = 3
+_MEMBERS = np.array([[track in each for track in range(_TRACKS)] for each in SPEAKER_SETS])
+_AT_LEAST = _MEMBERS.sum(axis=1, keepdims=True) >= (1, 2)
+_ORDERS = np.array(list(itertools.permutations(range(_TRACKS))))
+_SPEECH_AND_OVERLAP = (0.5, 0.3)  # It hears overlap less often than there is some.
+_CLEAR_ONCE = 0.8  # Music can pass one half, but seldom this.
 
 
 class PyannoteDetector:
@@ -44,6 +51,27 @@ class PyannoteDetector:
             found.append(np.average(marks, axis=0, weights=trust))
         return found
 
+    def tracks(self, clip: Samples) -> np.ndarray:
+        """Windows overlap by half, and each orders its tracks to continue those before."""
+        clip, frames = at_speaking_level(clip), frame_count(clip)
+        starts = _window_starts(len(clip), WINDOW // 2)
+        tracks, counts, trusted = (np.zeros((frames, size)) for size in (_TRACKS, 2, 1))
+        windows = self.classify([clip[first : first + WINDOW] for first in starts])
+        for first, classes in zip(starts, windows, strict=True):
+            span = slice(first // FRAME, -(-(first + WINDOW) // FRAME))
+            centres = (np.arange(frames)[span] + 0.5) * FRAME - first
+            trust = np.interp(centres, *_TRUST)[:, None]
+            heard = trust * np.stack([np.interp(centres, _CENTRES, each) for each in classes.T], 1)
+            local = heard @ _MEMBERS
+            agreement = (tracks[span].T @ local)[range(_TRACKS), _ORDERS].sum(axis=1)
+            tracks[span] += local[:, _ORDERS[agreement.argmax()]]
+            counts[span] += heard @ _AT_LEAST
+            trusted[span] += trust
+        voices = np.cumprod(counts > trusted * _SPEECH_AND_OVERLAP, axis=1).sum(1, keepdims=True)
+        for first, stop in runs(voices[:, 0] > 0):
+            voices[first:stop] *= (counts[first:stop] > _CLEAR_ONCE * trusted[first:stop]).any()
+        return (-tracks).argsort(axis=1).argsort(axis=1) < voices
+
     def classify(self, windows: Sequence[Samples]) -> np.ndarray:
         """Windows of up to 10 s to (windows, frames, classes) probabilities."""
         passes = []
@@ -53,9 +81,10 @@ class PyannoteDetector:
         return np.concatenate(passes)
 
 
-def _window_starts(length: int) -> list[int]:
+def _window_starts(length: int, longest_hop: int = WINDOW) -> list[int]:
     """The fewest windows that cover a clip, spread evenly."""
-    return np.linspace(0, max(0, length - WINDOW), -(-length // WINDOW) or 1).astype(int).tolist()
+    last = max(0, length - WINDOW)
+    return np.linspace(0, last, -(-last // longest_hop) + 1).astype(int).tolist()
 
 
 def _filled(window: Samples) -> Samples:

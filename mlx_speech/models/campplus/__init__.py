@@ -1,0 +1,1 @@
+"""CAM++, from the 3D-Speaker project: a voice as one vector."""

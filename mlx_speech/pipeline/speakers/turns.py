@@ -1,0 +1,137 @@
+"""Who speaks when: pieces of one voice are embedded as the audio passes, and named at its end."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mlx_speech.audio import Samples, chunks
+from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, runs
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.audio.level import at_speaking_level
+from mlx_speech.core.results import Turn
+from mlx_speech.models.protocols import Segmenter, SpeakerEmbedder
+from mlx_speech.pipeline.speakers.clustering import Pieces, cluster
+
+STRETCH_SECONDS = 120.0
+# In frames.
+_SHORTEST_PIECE, _LONGEST_PIECE = 10, 125
+_MARGIN = 6  # The segmenter clips soft onsets and endings.
+_LONGEST_BREATH = 8  # Between the margins of one turn's phrases.
+_TRACK_MEMORY = 500  # For about this long, a track stays with one person.
+_NEIGHBOURS = 20
+
+
+class Span(NamedTuple):
+    """Frames, counted from the start of the recording."""
+
+    first: int
+    stop: int
+    track: int
+
+
+class Diarizer:
+    """Hears one recording. It keeps a vector for every two seconds or so, and no audio."""
+
+    def __init__(self, segmenter: Segmenter, embedder: SpeakerEmbedder) -> None:
+        self._segmenter, self._embedder = segmenter, embedder
+        self._pieces: list[Span] = []
+        self._vectors: list[np.ndarray] = []
+        self._scraps: list[Span] = []
+        """Speech that is too short to embed, or that shares its time with another voice."""
+        self._tracks_seen = 0
+
+    def overhear(self, blocks: Iterable[Samples]) -> Iterator[Samples]:
+        """Pass the audio on unchanged."""
+        for stretch in chunks.windows(blocks, STRETCH_SECONDS, trim=False):
+            self._hear(stretch)
+            yield stretch.samples
+
+    def _hear(self, stretch: Chunk) -> None:
+        active = voices(self._segmenter, stretch)
+        alone = active & (active.sum(axis=1, keepdims=True) == 1)
+        pieces = sorted(piece for span in _spans(alone) for piece in _pieces_of(span))
+        for first, stop, track in pieces:
+            active[first:stop, track] = False
+        if pieces:
+            clips = [stretch.samples[first * FRAME : stop * FRAME] for first, stop, _ in pieces]
+            self._vectors.append(self._embedder.embed(list(map(at_speaking_level, clips))))
+        origin, seen = round(stretch.offset / FRAME), self._tracks_seen
+        for kept, spans in ((self._pieces, pieces), (self._scraps, _spans(active))):
+            kept += (Span(origin + a, origin + b, seen + track) for a, b, track in spans)
+        self._tracks_seen += active.shape[1]
+
+    def turns(self, fewest: int, most: int, seconds: float) -> list[Turn]:
+        """seconds: the recording's length. The speakers' labels are arbitrary."""
+        if not self._pieces:
+            return []
+        first, stop, track = np.array(self._pieces).T
+        pieces = Pieces(first, stop, track, np.concatenate(self._vectors))
+        labels = cluster(pieces, fewest, most)
+        spoken = [*zip(self._pieces, labels, strict=True), *_placed(self._scraps, pieces, labels)]
+        return joined(((span.first, span.stop, str(label)) for span, label in spoken), seconds)
+
+
+def voices(segmenter: Segmenter, stretch: Chunk) -> np.ndarray:
+    """(frames, tracks) bool. The segmenter can take hum beside digital silence for a voice."""
+    active = segmenter.tracks(stretch.samples)
+    for first, stop, track in _spans(active):
+        active[first:stop, track] = stretch.activity.sound[first:stop].any()
+    return active
+
+
+def joined(spoken: Iterable[tuple[int, int, str]], seconds: float) -> list[Turn]:
+    """Spans of (first frame, stop, speaker) as turns, in order of their starts."""
+    spans: dict[str, list[list[int]]] = defaultdict(list)
+    for first, stop, speaker in sorted(spoken):
+        first, stop, own = max(0, first - _MARGIN), stop + _MARGIN, spans[speaker]
+        if own and first - own[-1][1] <= _LONGEST_BREATH:
+            own[-1][1] = max(own[-1][1], stop)
+        else:
+            own.append([first, stop])
+    turns = (
+        Turn(first / FRAMES_PER_SECOND, round(min(stop / FRAMES_PER_SECOND, seconds), 3), speaker)
+        for speaker, own in spans.items()
+        for first, stop in own
+    )
+    return sorted(turns, key=lambda turn: (turn.start, turn.end))
+
+
+def _spans(active: np.ndarray) -> list[Span]:
+    return [Span(*run, track) for track, column in enumerate(active.T) for run in runs(column)]
+
+
+def _pieces_of(span: Span) -> list[Span]:
+    """Short ones, since the segmenter misses some changes of voice."""
+    length = span.stop - span.first
+    count = -(-length // _LONGEST_PIECE) if length >= _SHORTEST_PIECE else 0
+    edges = np.linspace(span.first, span.stop, count + 1).astype(int).tolist()
+    return [Span(first, stop, span.track) for first, stop in itertools.pairwise(edges)]
+
+
+def _placed(scraps: list[Span], pieces: Pieces, labels: np.ndarray) -> list[tuple[Span, int]]:
+    """Each scrap with the nearest piece's speaker, on its own track for choice.
+
+    Scraps that overlap get different speakers, and the one that is surer of its own goes first.
+    """
+    candidates = []
+    for scrap in scraps:
+        middle = int(np.searchsorted(pieces.first, scrap.first))
+        near = slice(max(0, middle - _NEIGHBOURS), middle + _NEIGHBOURS)
+        distance = np.maximum(pieces.first[near] - scrap.stop, scrap.first - pieces.stop[near])
+        distance = distance.clip(0) + _TRACK_MEMORY * (pieces.track[near] != scrap.track)
+        ranked = labels[near][distance.argsort(kind="stable")]
+        candidates.append((int(distance.min()), scrap, ranked.tolist()))
+
+    placed = []
+    speaking: dict[int, set[int]] = defaultdict(set)
+    for _, scrap, ranked in sorted(candidates):
+        frames = range(scrap.first, scrap.stop)
+        busy = set().union(*(speaking[frame] for frame in frames))
+        speaker = next((each for each in ranked if each not in busy), ranked[0])
+        placed.append((scrap, speaker))
+        for frame in frames:
+            speaking[frame].add(speaker)
+    return placed
