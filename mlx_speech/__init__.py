@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         ModelError,
         OptionError,
         OutputError,
+        TranscriptError,
     )
     from mlx_speech.core.options import TranscribeOptions
     from mlx_speech.core.results import (
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     )
     from mlx_speech.core.speaking import SpeakOptions
     from mlx_speech.coreml.comparison import Comparison
+    from mlx_speech.formats.reader import read_transcript
     from mlx_speech.formats.writers import format_transcript
     from mlx_speech.layers.step import DecoderState, DecoderStep
     from mlx_speech.pipeline.job import Job
@@ -72,6 +74,7 @@ __all__ = [
     "TranscribeOptions",
     "Transcriber",
     "Transcript",
+    "TranscriptError",
     "Turn",
     "Word",
     "compare",
@@ -84,6 +87,7 @@ __all__ = [
     "load_decoder",
     "load_speaker",
     "load_transcriber",
+    "read_transcript",
     "speaks",
     "transcribe",
 ]
@@ -112,11 +116,13 @@ _HOMES = {
         "ModelError",
         "OptionError",
         "OutputError",
+        "TranscriptError",
     ),
     "core.options": ("TranscribeOptions",),
     "core.results": ("Alternative", "LiveUpdate", "Segment", "Token", "Transcript", "Turn", "Word"),
     "core.speaking": ("SpeakOptions",),
     "coreml.comparison": ("Comparison",),
+    "formats.reader": ("read_transcript",),
     "formats.writers": ("format_transcript",),
     "layers.step": ("DecoderState", "DecoderStep"),
     "pipeline.job": ("Job",),

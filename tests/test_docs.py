@@ -12,7 +12,7 @@ import soundfile
 import mlx_speech
 from mlx_speech.assets.checkpoint import Checkpoint
 from tests.server.test_server import serving
-from tests.support import AUDIO8, COREML, HELLO, PLAPRE, ROOT, VOICE_PARTS
+from tests.support import AUDIO8, COREML, HELLO, HELLO_TEXT, PLAPRE, ROOT, VOICE_PARTS
 from tools import campplus
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -44,6 +44,7 @@ def readers_folder(tmp_path, monkeypatch, tiny):
         shutil.copy(HELLO, name)
     samples = mlx_speech.load_audio(HELLO)
     soundfile.write("call.wav", np.outer(samples, [1, 0]), 16000)
+    Path("script.txt").write_text(HELLO_TEXT)
     Path("names.txt").write_text("Kanade\n")
     Path("tekst.txt").write_text("Hej.\n")
 

@@ -17,6 +17,7 @@ from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError
 from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.core.options import Options, TranscribeOptions
 from mlx_speech.core.results import Segment, Transcript
+from mlx_speech.formats.reader import read_script
 from mlx_speech.pipeline import job
 from mlx_speech.pipeline.job import Job, Progress
 from mlx_speech.pipeline.journal import Journal
@@ -154,6 +155,34 @@ class Transcriber:
             controls.remove_journals()
 
         return segments()
+
+    def align(
+        self,
+        audio: AudioSource,
+        text: str | os.PathLike[str] | Transcript,
+        *,
+        sample_rate: float | None = None,
+        progress: Progress | None = None,
+        resume: StrPath | None = None,
+        cancel: threading.Event | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Transcript:
+        """Give each word of a known text its time. One that is not said has `heard` false.
+
+        text: the script, a file of it, or a transcript to retime. It may be SRT, WebVTT or JSON.
+        """
+        from mlx_speech.pipeline.align.script import aligned, check_script
+
+        check_script(script := read_script(text))
+        if not self.times_words:
+            raise OptionError(f"{self.name} cannot time words. Align with Whisper or Parakeet.")
+        checked = self._checked({**options, "word_timestamps": True})
+        if idle := checked.changed() & {"task", "n_best", "cast", "remove_fillers"}:
+            what = "options about speakers" if "cast" in idle else min(idle)
+            raise OptionError(f"A script is timed as it is written. Leave out {what}.")
+        controls = Controls(progress, resume, cancel)
+        (done,) = self._finished([audio], sample_rate, checked, controls)
+        return aligned(script, done.result(), done.name)
 
     def listen(
         self,

@@ -21,7 +21,7 @@ _FLOOR_QUANTILE, _LEAK_QUANTILE, _PEAK_QUANTILE = 0.05, 0.3, 0.99
 _TIE = 1e-3  # Of two equal channels, the first is the source.
 
 
-def stretches(blocks: Iterable[np.ndarray], name: str) -> Iterator[list[Chunk]]:
+def stretches(blocks: Iterable[np.ndarray], name: str, offset: int = 0) -> Iterator[list[Chunk]]:
     """(samples, channels) blocks as a chunk a channel, for stretches that end at common pauses."""
     held: list[np.ndarray] = []
 
@@ -31,7 +31,7 @@ def stretches(blocks: Iterable[np.ndarray], name: str) -> Iterator[list[Chunk]]:
             yield np.take_along_axis(block, np.abs(block).argmax(axis=1)[:, None], axis=1)[:, 0]
 
     width = 1
-    for mix in chunks.windows(mixed(), _STRETCH_SECONDS, trim=False):
+    for mix in chunks.windows(mixed(), _STRETCH_SECONDS, offset, trim=False):
         # A hole in the recording is one silent channel.
         width = max(width, *(block.shape[1] for block in held))
         joined = np.concatenate([np.pad(b, [(0, 0), (0, width - b.shape[1])]) for b in held])
@@ -45,10 +45,10 @@ def stretches(blocks: Iterable[np.ndarray], name: str) -> Iterator[list[Chunk]]:
 
 
 def windows(
-    blocks: Iterable[np.ndarray], seconds: float, name: str, *, trim: bool
+    blocks: Iterable[np.ndarray], seconds: float, name: str, offset: int, *, trim: bool
 ) -> Iterator[Chunk]:
     """As `chunks.windows`, over every channel, in order of their starts."""
-    for stretch in stretches(blocks, name):
+    for stretch in stretches(blocks, name, offset):
         found = [
             replace(window, channel=each.channel)
             for each in stretch

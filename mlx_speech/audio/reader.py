@@ -20,6 +20,7 @@ from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.mixing import Mixer
 from mlx_speech.core import interrupts
 from mlx_speech.core.checks import check_range
+from mlx_speech.core.clock import Spans
 from mlx_speech.core.errors import AudioError, OptionError, TooLongError
 from mlx_speech.core.files import expanded
 
@@ -27,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 AudioSource = str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray
 _BLOCK_SECONDS = 2
+_RUN_UP_SECONDS = 2
+_SEEKS_EXACTLY = frozenset({"wav", "aiff", "caf", "flac", "mp3", "mp4", "matroska"})
 _SHORTEST_HOLE, _LONGEST_HOLE = 0.1, 3600.0  # Less is jitter, and more a clock that was reset.
 # Playlists and concat scripts name further files and addresses. No protocol may open those.
 _OPENING: dict[str, Any] = {"options": {"protocol_whitelist": "none"}}
@@ -57,17 +60,32 @@ class AudioReader:
         """What the header promises, once the input is open."""
         self.seconds_read = 0.0
         self._damaged, self._mixed = False, True
+        self._start, self._position = 0.0, 0
 
-    def blocks(self, *, mixed: bool = True) -> Generator[Samples]:
-        """Unless `mixed`, each is (samples, channels)."""
-        count, self._mixed = 0, mixed
+    def blocks(self, spans: Spans = (), *, mixed: bool = True) -> Generator[Samples]:
+        """From the first span's start to the last one's end, with silence between the spans.
+
+        Unless `mixed`, each block is (samples, channels).
+        """
+        self._mixed, self._start = mixed, spans[0][0] if spans else 0.0
+        first, stop = first_sample(spans), SAMPLE_RATE * spans[-1][1] if spans else math.inf
         for block in self._decoded() if self._is_encoded else self._sliced():
-            count += len(block)
-            self.seconds_read = count / SAMPLE_RATE
+            offset, self._position = self._position, self._position + len(block)
+            self.seconds_read = min(self._position, stop) / SAMPLE_RATE
             self._check_length(self.seconds_read)
-            yield block
-        if not count:
+            if self.expected_seconds:
+                self.expected_seconds = min(self.expected_seconds, stop / SAMPLE_RATE)
+            if self._position > first:
+                yield _within(block, offset, spans) if spans else block
+            if self._position >= stop:
+                break
+        if not self._position:
             raise AudioError(f"{self.name} holds no samples. Check the recording.")
+        if self._position <= first:
+            raise AudioError(
+                f"{self.name} ends at {self.seconds_read:.1f} s, before {self._start:g} s. "
+                "Give an earlier start."
+            )
         if self._damaged:
             logger.warning(
                 "%s is truncated or damaged; using the %.1f s that it holds.",
@@ -185,7 +203,7 @@ class AudioReader:
 
         # Subtitles follow the picture, so sound that starts late keeps its delay.
         start = (container.start_time or 0) / av.time_base if container.streams.video else None
-        timed = _with_holes_filled(self._frames(container, stream), start)
+        timed = _with_holes_filled(*self._sought(container, stream, start))
         # A broadcast or a joined file can change rate or layout midway.
         for (rate, _, _), frames in itertools.groupby(
             timed, lambda f: (f.rate, f.layout.name, f.format.name)
@@ -198,17 +216,38 @@ class AudioReader:
         if len(container.streams) == 1 or stream.duration:
             self._damaged |= self.seconds_read < promised * (1 - slack) - 0.3
 
+    def _sought(
+        self, container: av.container.InputContainer, stream: av.AudioStream, origin: float | None
+    ) -> tuple[Iterator[av.AudioFrame], float | None]:
+        """The frames from a little before the start, and the time at which the first is due."""
+        frames = self._frames(container, stream)
+        target = min(self._start, self.expected_seconds or 0) - _RUN_UP_SECONDS
+        if target <= 0 or _SEEKS_EXACTLY.isdisjoint(container.format.name.split(",")):
+            return frames, origin
+        opening = next(frames, None)
+        if opening is None or opening.time is None or not stream.time_base:
+            return itertools.chain(filter(None, [opening]), frames), origin
+        origin = opening.time if origin is None else origin
+        container.seek(int((origin + target) / stream.time_base), stream=stream)
+        # The first frames after a jump can lack the bits that earlier ones hold for them.
+        frames = self._frames(container, stream, lenient=True)
+        if (landed := next(frames, None)) is None or landed.time is None:
+            self._position = round(target * SAMPLE_RATE)
+            return frames, None
+        self._position = max(0, round((landed.time - origin) * SAMPLE_RATE))
+        return itertools.chain([landed], frames), None
+
     def _frames(
-        self, container: av.container.InputContainer, stream: av.AudioStream
+        self, container: av.container.InputContainer, stream: av.AudioStream, lenient: bool = False
     ) -> Iterator[av.AudioFrame]:
-        """Every frame that decodes. A bad packet costs only itself."""
+        """Every frame that decodes. A bad packet costs only itself. `lenient` forgives a first."""
         failure, decoded = None, False
         try:
             for packet in container.demux(stream):
                 try:
                     frames = stream.decode(packet)
                 except av.FFmpegError as error:
-                    failure = error
+                    failure = error if decoded or not lenient else None
                     continue
                 decoded |= bool(frames)
                 yield from frames
@@ -225,6 +264,19 @@ def load_audio(audio: AudioSource, *, sample_rate: float | None = None) -> Sampl
     sample_rate: the rate of `audio`, if that is an array.
     """
     return np.concatenate(list(AudioReader(audio, sample_rate).blocks()))
+
+
+def first_sample(spans: Spans) -> int:
+    return round(spans[0][0] * SAMPLE_RATE) if spans else 0
+
+
+def _within(block: Samples, offset: int, spans: Spans) -> Samples:
+    """The part of a block at sample `offset` that the spans cover, silent between them."""
+    edges = (np.array(spans).ravel() * SAMPLE_RATE).round() - offset
+    edges, kept = edges.clip(0, len(block)).astype(int), block.copy()
+    for first, stop in edges[1:-1].reshape(-1, 2):
+        kept[first:stop] = 0
+    return kept[edges[0] : edges[-1]]
 
 
 def _with_holes_filled(

@@ -16,6 +16,8 @@ from mlx_speech.core.errors import MlxSpeechError, OptionError
 _COMMANDS = {
     "transcribe": "turn recordings into text or subtitles",
     "diarize": "find who speaks when",
+    "align": "give each word of a known script its time",
+    "render": "write a saved transcript in another format",
     "listen": "live text from the microphone or standard input",
     "speak": "read Danish text aloud",
     "serve": "an OpenAI-compatible audio API",
@@ -43,6 +45,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
+def _is_for_transcribe(first: str) -> bool:
+    """`whisper` has no commands: a file or an option comes first."""
+    if first in (*_COMMANDS, "-h", "--help", "--version"):
+        return False
+    return first.startswith("-") or "." in first or os.sep in first
+
+
 def _dispatch(argv: list[str]) -> int:
     listing = "\n".join(f"  {name:12}{summary}" for name, summary in _COMMANDS.items())
     parser = Parser(
@@ -55,6 +64,8 @@ def _dispatch(argv: list[str]) -> int:
     if not argv:
         parser.print_help(sys.stderr)
         return 2
+    if _is_for_transcribe(argv[0]):
+        argv.insert(0, "transcribe")
     name = parser.parse_args(argv[:1]).command
     command = importlib.import_module(f"{__name__}.{name}")
     parser = Parser(f"mlx-speech {name}", _COMMANDS[name][0].upper() + _COMMANDS[name][1:] + ".")

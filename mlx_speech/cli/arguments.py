@@ -7,6 +7,14 @@ from typing import Any, NoReturn
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.options import TranscribeOptions
 
+# `whisper` gives its switches a value, and takes None for an option's default.
+_SWITCHES = {"--word-timestamps", "--highlight-words"}
+_NONE_IS_DEFAULT = {
+    *("--language", "--beam-size", "--patience", "--length-penalty"),
+    *("--max-line-width", "--max-line-count", "--max-words-per-line"),
+    "--temperature-increment-on-fallback",
+}
+
 
 class Parser(argparse.ArgumentParser):
     """Reports misuse in one line, and takes options as OpenAI's `whisper` command spells them."""
@@ -21,11 +29,18 @@ class Parser(argparse.ArgumentParser):
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
         spelled: list[str] = []
         for argument in argv:
-            if spelled[-1:] == ["--word-timestamps"] and argument in ("True", "False"):
-                spelled = spelled if argument == "True" else spelled[:-1]
-            elif argument.startswith("--") and " " not in argument.partition("=")[0]:
+            if argument.startswith("--") and " " not in argument.partition("=")[0]:
                 name, equals, value = argument.partition("=")
-                spelled.append(name.replace("_", "-") + equals + value)
+                name = name.replace("_", "-")
+                if not (equals and name in _SWITCHES | _NONE_IS_DEFAULT):
+                    spelled.append(name + equals + value)
+                    continue
+                spelled, argument = [*spelled, name], value
+            flag = spelled[-1] if spelled else None
+            if flag in _SWITCHES and argument.lower() in ("true", "false"):
+                spelled = spelled if argument.lower() == "true" else spelled[:-1]
+            elif flag in _NONE_IS_DEFAULT and argument == "None":
+                spelled.pop()
             else:
                 spelled.append(argument)
         return self.parse_intermixed_args(spelled)
@@ -35,6 +50,11 @@ def add_recordings(parser: Parser) -> None:
     parser.add_argument(
         "inputs", nargs="+", metavar="FILE|DIR", help="recordings, folders, or - for standard input"
     )
+
+
+def add_span(parser: Parser) -> None:
+    parser.add_argument("--start", metavar="TIME", help="skip to here: seconds, or as 1:30")
+    parser.add_argument("--end", metavar="TIME", help="stop here")
 
 
 def add_speakers(parser: Parser, *, optional: bool = False) -> None:

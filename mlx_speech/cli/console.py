@@ -29,6 +29,10 @@ def set_up() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
 
 
+def quieten() -> None:
+    logging.getLogger("mlx_speech").setLevel(logging.WARNING)
+
+
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
@@ -49,7 +53,7 @@ def write(text: str) -> None:
 @contextlib.contextmanager
 def progress() -> Iterator[ShowProgress]:
     """A bar on a terminal, and nothing in a pipe or a log."""
-    if not sys.stderr.isatty():
+    if not (sys.stderr.isatty() and logging.getLogger(__name__).isEnabledFor(logging.INFO)):
         yield lambda label, done, total: None
         return
     from rich import progress as bars

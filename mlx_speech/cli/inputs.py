@@ -2,14 +2,14 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlx_speech.core.errors import AudioError
 from mlx_speech.core.files import expanded
 
-_MEDIA_SUFFIXES = frozenset(
+MEDIA_SUFFIXES = frozenset(
     f".{suffix}"
     for group in (
         "3gp aac ac3 aif aifc aiff amr ape au caf flac m4a m4b mka mp2 mp3 mpga oga ogg opus",
@@ -30,13 +30,20 @@ class Input:
         return folder / f"{self.name}.{suffix}"
 
 
-def find_inputs(arguments: Sequence[str]) -> tuple[list[Input], list[AudioError]]:
-    """The inputs, each once and with a name of its own, and the arguments that give none."""
+def find_inputs(
+    arguments: Sequence[str],
+    suffixes: Set[str] = MEDIA_SUFFIXES,
+    kind: str = "audio or video files",
+) -> tuple[list[Input], list[AudioError]]:
+    """The inputs, each once and with a name of its own, and the arguments that give none.
+
+    A folder stands for its files with these `suffixes`, which messages call `kind`.
+    """
     found: dict[Path | None, Input] = {}
     errors = []
     for argument in arguments:
         try:
-            for each in _expand(argument):
+            for each in _expand(argument, suffixes, kind):
                 found.setdefault(each.path and each.path.parent.resolve() / each.path.name, each)
         except OSError as error:
             errors.append(AudioError(f"Cannot read {argument}: {error.strerror}. Check the path."))
@@ -45,7 +52,7 @@ def find_inputs(arguments: Sequence[str]) -> tuple[list[Input], list[AudioError]
     return _told_apart(list(found.values())), errors
 
 
-def _expand(argument: str) -> Iterator[Input]:
+def _expand(argument: str, suffixes: Set[str], kind: str) -> Iterator[Input]:
     path = expanded(argument)
     if argument == "-":
         yield Input(None, Path("stdin"))
@@ -56,12 +63,12 @@ def _expand(argument: str) -> Iterator[Input]:
         files = [
             file
             for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in _MEDIA_SUFFIXES
+            if file.suffix.lower() in suffixes
             and not any(part.startswith(".") for part in file.relative_to(path).parts)
             and file.is_file()
         ]
         if not files:
-            raise AudioError(f"{argument} holds no audio or video files. Name the files instead.")
+            raise AudioError(f"{argument} holds no {kind}. Name the files instead.")
         yield from (Input(file, file.relative_to(path).with_suffix("")) for file in files)
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mlx_speech.cli import arguments as shared
-from mlx_speech.cli import console
+from mlx_speech.cli import console, saving
 from mlx_speech.core import interrupts
 from mlx_speech.core.errors import AudioError, OptionError
 from mlx_speech.core.options import Options
@@ -47,6 +47,7 @@ def describe(parser: shared.Parser) -> None:
     add("--sample-rate", type=int, default=16000, metavar="HZ", help="default: 16000")
     add("--device", help="the microphone's name or number (default: the system's)")
     add("--update-seconds", type=float, default=0.5, metavar="S", help="default: 0.5")
+    saving.describe(parser)
     shared.add_decoding(parser)
 
 
@@ -54,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
     from mlx_speech import load_transcriber
 
     options = shared.decoding_options(arguments)
-    Options.parse(options)
+    del options["remove_fillers"]  # Only the saved transcript can lose them.
+    language, saver = Options.parse(options).language, saving.Saver(arguments)
     if arguments.source and arguments.device:
         raise OptionError("--device names a microphone. Leave it out when reading standard input.")
     source = _standard_input() if arguments.source else _microphone(arguments)
@@ -64,11 +66,19 @@ def run(arguments: argparse.Namespace) -> int:
 
     # Ctrl-C ends the input instead of the program, so that the last words are still committed.
     stop = threading.Event()
-    with interrupts.intercepted(lambda _: stop.set()), source as blocks:
-        for pcm in _gathered(blocks, stop):
-            if update := session.feed(pcm):
-                show(update, False)
-    show(session.finish(), True)
+    with (
+        interrupts.intercepted(lambda _: stop.set()),
+        saver.recording(model.name, language) as keep,
+    ):
+        with source as blocks:
+            for pcm in _gathered(blocks, stop):
+                keep(pcm)
+                if update := session.feed(pcm):
+                    saver.words += update.committed
+                    show(update, False)
+        update = session.finish()
+        saver.words += update.committed
+        show(update, True)
     return 0
 
 
@@ -157,8 +167,9 @@ class _Screen:
     def show(self, update: LiveUpdate, last: bool) -> None:
         from rich.cells import cell_len
 
-        terminal, width = sys.stdout.isatty(), shutil.get_terminal_size().columns - 1
-        text = "\x1b[K" if terminal else ""
+        terminal, width = sys.stdout.isatty(), shutil.get_terminal_size().columns - 3
+        # The terminal echoes Ctrl-C at the cursor, so each update goes back before it clears.
+        text = f"\x1b[{self._column + 1}G\x1b[K" if terminal else ""
         for word in update.committed:
             if terminal and self._column and self._column + cell_len(word.word) > width:
                 text, self._column = text + "\n", 0
@@ -166,7 +177,7 @@ class _Screen:
             text, self._column = text + piece, self._column + cell_len(piece)
             if ends_sentence(word.word):
                 text, self._column = text + "\n", 0
-        if terminal:
+        if terminal and not last:
             guess = update.tentative if self._column else update.tentative.lstrip()
             while guess and self._column + cell_len(guess) > width:
                 guess = guess[1:]

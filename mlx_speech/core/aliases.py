@@ -5,7 +5,7 @@ from typing import Literal
 RecognizerAlias = Literal[
     "auto", "parakeet", "audio8", "turbo", "large", "distil-large-v3",
     "tiny", "base", "small", "medium", "tiny.en", "base.en", "small.en", "medium.en",
-    "large-v2", "large-v3", "large-v3-turbo",
+    "large-v1", "large-v2", "large-v3", "large-v3-turbo",
     "whisper-tiny", "whisper-base", "whisper-small", "whisper-medium",
     "whisper-tiny.en", "whisper-base.en", "whisper-small.en", "whisper-medium.en",
     "whisper-large-v2", "whisper-large-v3", "whisper-large-v3-turbo",
@@ -19,6 +19,7 @@ _WHISPER_SIZES = (
 ALIASES = {
     **{size: f"openai/whisper-{size}" for size in _WHISPER_SIZES},
     **{f"whisper-{size}": f"openai/whisper-{size}" for size in _WHISPER_SIZES},
+    "large-v1": "openai/whisper-large",
     "large": "openai/whisper-large-v3",
     "turbo": "openai/whisper-large-v3-turbo",
     "distil-large-v3": "distil-whisper/distil-large-v3",

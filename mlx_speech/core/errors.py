@@ -17,6 +17,10 @@ class OptionError(MlxSpeechError, ValueError):
     """An argument is invalid, or the model cannot honour it."""
 
 
+class TranscriptError(MlxSpeechError):
+    """A transcript or script cannot be read, or is not the recording's."""
+
+
 class OutputError(MlxSpeechError):
     """A result cannot be written."""
 

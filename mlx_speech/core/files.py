@@ -1,7 +1,9 @@
 """Atomic output, and users' text files."""
 
 import contextlib
+import logging
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -9,7 +11,12 @@ from pathlib import Path
 
 from mlx_speech.core.errors import OptionError, OutputError
 
+logger = logging.getLogger(__name__)
+
 StrPath = str | os.PathLike[str]
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_LARGEST_TEXT = 2**28
 
 
 def expanded(path: StrPath) -> Path:
@@ -50,10 +57,19 @@ def write_text(path: Path, text: str) -> None:
 
 
 def read_text(path: StrPath) -> str:
+    """With every line ending in `\\n`."""
+    from charset_normalizer import from_bytes
+
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        with Path(path).open("rb") as file:
+            data = file.read(_LARGEST_TEXT + 1)
     except OSError as error:
         raise OptionError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise OptionError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    return text
+    if len(data) > _LARGEST_TEXT:
+        raise OptionError(f"{path} is over {_LARGEST_TEXT >> 20} MB. Check that it is text.")
+    text = from_bytes(data, cp_isolation=_ENCODINGS).best()
+    if text is None or "\0" in str(text):
+        raise OptionError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    if text.encoding == "cp1252" and not data.isascii():
+        logger.warning("Reading %s as Windows-1252. If its accents are wrong, save it as UTF-8.", path)
+    return re.sub("\r\n?", "\n", str(text))

@@ -3,6 +3,8 @@
 from mlx_speech.core.errors import OptionError
 
 TRANSCRIPT_FORMATS = ("txt", "srt", "vtt", "tsv", "json")
+"""Those that `all` stands for."""
+WRITTEN_FORMATS = (*TRANSCRIPT_FORMATS, "md", "html")
 SUBTITLE_FORMATS = frozenset({"srt", "vtt"})
 AUDIO_FORMATS = ("wav", "flac", "ogg", "opus", "mp3", "aac")
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from mlx_speech.core import clock
 from mlx_speech.core.checks import check_range, check_sampling, given_options
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath, read_text
@@ -45,6 +46,10 @@ class TranscribeOptions(DiarizeOptions, total=False):
     vad: StrPath | bool | None
     batch_size: int | None
     diarize: bool
+    start: float | str | None
+    end: float | str | None
+    clip_timestamps: str | Sequence[float] | None
+    remove_fillers: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,11 +76,16 @@ class Options:
     vad: str | None = None
     batch_size: int | None = None
     cast: Cast | None = None
+    spans: clock.Spans = ()
+    remove_fillers: bool = False
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> "Options":
         given = given_options(arguments, list(TranscribeOptions.__annotations__))
         given["cast"] = _take_cast(given)
+        given["spans"] = clock.spans(
+            *(given.pop(n, None) for n in ("start", "end", "clip_timestamps"))
+        )
         if isinstance(given.get("vad"), bool):
             given["vad"] = None if given["vad"] else "off"
         for name in ("lm", "vad"):

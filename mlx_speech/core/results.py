@@ -18,6 +18,8 @@ class Word:
     end: float
     probability: float
     speaker: str | None = None
+    heard: bool = True
+    """False for a word of an aligned script that is not in the recording."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class Segment:
     avg_logprob: float = 0.0
     no_speech_prob: float = 0.0
     speaker: str | None = None
+    cue: bool = False
+    """Whether it is a subtitle already, whose times and line breaks are to be kept."""
 
     def __repr__(self) -> str:
         return f"<Segment {self.start:.2f}-{self.end:.2f} s: {_shortened(self.text)!r}>"
@@ -133,15 +137,17 @@ def compression_ratio(text: str) -> float:
 
 
 def word_as_json(word: Word) -> dict[str, Any]:
-    record = asdict(word)
+    record = dict(vars(word))
     if word.speaker is None:
         del record["speaker"]
+    if word.heard:
+        del record["heard"]
     return record
 
 
 def _segment_as_json(segment: Segment) -> dict[str, Any]:
     record = asdict(replace(segment, words=())) | {"words": list(map(word_as_json, segment.words))}
-    for optional in ("words", "timed_tokens", "alternatives", "speaker"):
+    for optional in ("words", "timed_tokens", "alternatives", "speaker", "cue"):
         if not record[optional]:
             del record[optional]
     seek, ratio = round(segment.start * 100), compression_ratio(segment.text)

@@ -1,79 +1,80 @@
-"""A transcript as txt, srt, vtt, tsv or JSON."""
+"""A transcript as the text of a file."""
 
-import dataclasses
-import html
 import json
+import os
 import re
+from dataclasses import replace
 
 from mlx_speech.core.errors import OptionError
+from mlx_speech.core.files import StrPath
+from mlx_speech.core.formats import WRITTEN_FORMATS
 from mlx_speech.core.results import Segment, Transcript
-from mlx_speech.formats.subtitles import Cue, cues
-from mlx_speech.text.words import timed_words
+from mlx_speech.core.subtitles import CueLimits
+from mlx_speech.formats import prose, subtitles
+from mlx_speech.text.fillers import without_fillers
+from mlx_speech.text.words import separated, with_edits
 
-# SubRip has no escapes. An invisible word joiner stops a tag, entity or arrow from forming.
-_SRT_MARKUP = re.compile(r"(<(?=[A-Za-z/!])|\{(?=\\)|--(?=>)|&(?=#?\w+;))")
 _FORMULA = re.compile(r'^(?=[-=+@"])')  # A spreadsheet would evaluate or unquote such a cell.
 
 
-def format_transcript(transcript: Transcript, output_format: str) -> str:
-    """The transcript as the text of a `txt`, `srt`, `vtt`, `tsv` or `json` file."""
-    if output_format not in _WRITERS:
-        raise OptionError(f"Unknown format {output_format!r}. Choose from {', '.join(_WRITERS)}.")
-    return _WRITERS[output_format](transcript)
+def format_transcript(
+    transcript: Transcript,
+    output_format: str,
+    *,
+    max_line_width: int | None = None,
+    max_line_count: int | None = None,
+    max_words_per_line: int | None = None,
+    highlight_words: bool = False,
+    remove_fillers: bool = False,
+    audio: StrPath | None = None,
+) -> str:
+    """The transcript as `txt`, `srt`, `vtt`, `tsv`, `json`, `md` or `html`.
 
-
-def _one_line(segment: Segment) -> str:
-    return " ".join(segment.text.split())
-
-
-def _txt(transcript: Transcript) -> str:
-    return "".join(
-        (f"{s.speaker}: " if s.speaker else "") + _one_line(s) + "\n" for s in transcript.segments
+    The first four options shape subtitles; docs/transcripts.md describes them.
+    audio: for `html`, the recording's path from the page's folder.
+    """
+    limits = CueLimits(max_line_width, max_line_count, max_words_per_line)
+    segments = list(map(with_edits, transcript.segments))
+    segments = segments if output_format == "json" else separated(segments)
+    if remove_fillers:
+        fluent = without_fillers(segments, transcript.language)
+        segments = [replace(segment, id=index) for index, segment in enumerate(fluent)]
+    transcript = replace(transcript, segments=tuple(segments))
+    match output_format:
+        case "txt":
+            return "".join(map(_line, segments))
+        case "srt":
+            return subtitles.srt(transcript, limits, highlight_words)
+        case "vtt":
+            return subtitles.vtt(transcript, limits, highlight_words)
+        case "tsv":
+            return _tsv(segments)
+        case "json":
+            return json.dumps(transcript.to_dict(), ensure_ascii=False) + "\n"
+        case "md":
+            return prose.markdown(transcript)
+        case "html":
+            return prose.page(transcript, os.fspath(audio) if audio else None)
+    raise OptionError(
+        f"Unknown format {output_format!r}. Choose from {', '.join(WRITTEN_FORMATS)}."
     )
 
 
-def _tsv(transcript: Transcript) -> str:
+def _one_line(text: str | None) -> str:
+    return " ".join((text or "").split())
+
+
+def _line(segment: Segment) -> str:
+    return (
+        _one_line(f"{segment.speaker}: {segment.text}" if segment.speaker else segment.text) + "\n"
+    )
+
+
+def _tsv(segments: list[Segment]) -> str:
     rows = [["start", "end", "text", "speaker"]]
-    for segment in transcript.segments:
+    for segment in segments:
         times = (str(round(1000 * time)) for time in (segment.start, segment.end))
-        rows.append([*times, _one_line(segment), _FORMULA.sub("\u2060", segment.speaker or "")])
-    columns = 4 if any(segment.speaker for segment in transcript.segments) else 3
+        speaker = _FORMULA.sub("\u2060", _one_line(segment.speaker))
+        rows.append([*times, _one_line(segment.text), speaker])
+    columns = 4 if any(segment.speaker for segment in segments) else 3
     return "".join("\t".join(row[:columns]) + "\n" for row in rows)
-
-
-def _clock(ms: int, decimal_mark: str) -> str:
-    minutes, seconds = divmod(ms // 1000, 60)
-    return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}{decimal_mark}{ms % 1000:03}"
-
-
-def _block(cue: Cue, decimal_mark: str, text: str) -> str:
-    start, end = (_clock(ms, decimal_mark) for ms in (cue.start_ms, cue.end_ms))
-    return f"{start} --> {end}\n{text}\n\n"
-
-
-def _srt(transcript: Transcript) -> str:
-    words, speaker = [], None
-    for word in timed_words(transcript.segments):
-        named = word.speaker and word.speaker != speaker
-        text, speaker = (
-            f" {word.speaker}: {word.word.lstrip()}" if named else word.word,
-            word.speaker,
-        )
-        words.append(dataclasses.replace(word, word=_SRT_MARKUP.sub("\\1\u2060", text)))
-    blocks = (_block(cue, ",", "\n".join(cue.lines)) for cue in cues(words))
-    return "".join(f"{number}\n{block}" for number, block in enumerate(blocks, 1))
-
-
-def _vtt(transcript: Transcript) -> str:
-    blocks = ["WEBVTT\n\n"]
-    for cue in cues(timed_words(transcript.segments)):
-        voice = f"<v {html.escape(cue.speaker, quote=False)}>" if cue.speaker else ""
-        blocks.append(_block(cue, ".", voice + html.escape("\n".join(cue.lines), quote=False)))
-    return "".join(blocks)
-
-
-def _json(transcript: Transcript) -> str:
-    return json.dumps(transcript.to_dict(), ensure_ascii=False) + "\n"
-
-
-_WRITERS = {"txt": _txt, "srt": _srt, "vtt": _vtt, "tsv": _tsv, "json": _json}

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlx_speech.audio import channels, chunks
+from mlx_speech.audio import SAMPLE_RATE, channels, chunks
 from mlx_speech.audio.chunks import Chunk
-from mlx_speech.audio.reader import AudioReader
+from mlx_speech.audio.reader import AudioReader, first_sample
 from mlx_speech.core.errors import CancelledError, MlxSpeechError, OptionError
 from mlx_speech.core.results import Segment, Transcript, Turn
 from mlx_speech.pipeline import stages
@@ -18,6 +18,7 @@ from mlx_speech.pipeline.route import too_long_for_one_pass
 from mlx_speech.pipeline.speakers import attribution
 from mlx_speech.pipeline.speakers.turns import Diarizer
 from mlx_speech.pipeline.work import Recording
+from mlx_speech.text.fillers import without_fillers
 
 WINDOW_SECONDS = 30.0
 
@@ -116,6 +117,8 @@ class Job:
             self.finished = True
             self._windows.close()
             return
+        if recording.options.remove_fillers:
+            segments = without_fillers(segments, recording.vote.language)
         ends = (window.start + window.seconds for window in windows)
         entry = Entry(
             chunks=len(windows),
@@ -154,26 +157,27 @@ class Job:
     def _unheard_windows(self) -> Generator[Chunk]:
         options = self._recording.options
         by_channel = bool(options.cast and options.cast.by_channel)
-        blocks: Iterable[np.ndarray] = self._reader.blocks(mixed=not by_channel)
+        blocks: Iterable[np.ndarray] = self._reader.blocks(options.spans, mixed=not by_channel)
+        first, trim = first_sample(options.spans), options.detects_voice
         if self._diarizer:
-            blocks = self._diarizer.overhear(blocks)
+            blocks = self._diarizer.overhear(blocks, first)
         if options.single_pass:
-            windows = self._whole(blocks)
+            windows = self._whole(blocks, first)
         elif by_channel:
-            windows = channels.windows(
-                blocks, WINDOW_SECONDS, self.name, trim=options.detects_voice
-            )
+            windows = channels.windows(blocks, WINDOW_SECONDS, self.name, first, trim=trim)
         else:
-            windows = chunks.windows(blocks, WINDOW_SECONDS, trim=options.detects_voice)
+            windows = chunks.windows(blocks, WINDOW_SECONDS, first, trim=trim)
+        if options.spans[1:]:  # What lies between them is silent, and is never decoded.
+            windows = (window for window in windows if window.samples.any())
         yield from itertools.islice(windows, sum(entry.chunks for entry in self._earlier), None)
 
-    def _whole(self, blocks: Iterable[np.ndarray]) -> Iterator[Chunk]:
+    def _whole(self, blocks: Iterable[np.ndarray], first: int) -> Iterator[Chunk]:
         kept = []
         for block in blocks:
             kept.append(block)
-            if self._reader.seconds_read > WINDOW_SECONDS:
+            if self._reader.seconds_read - first / SAMPLE_RATE > WINDOW_SECONDS:
                 raise too_long_for_one_pass(self.name, WINDOW_SECONDS)
-        yield Chunk(0, np.concatenate(kept))
+        yield Chunk(first, np.concatenate(kept))
 
 
 def advance(jobs: Iterable[Job], share: int | None = None) -> None:

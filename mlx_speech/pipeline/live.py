@@ -46,8 +46,10 @@ class LiveSession:
         keep_up: bool,
     ) -> None:
         router, options = recording.router, recording.options
-        if refused := options.changed() & {"single_pass", "n_best"}:
+        if refused := options.changed() & {"single_pass", "n_best", "remove_fillers"}:
             raise OptionError(f"Live transcription does not offer {min(refused)}. Leave it out.")
+        if options.spans:
+            raise OptionError("Live transcription has no start or end. Leave them out.")
         check_range("update_seconds", update_seconds, 0.05, 10)
         recording.options = replace(options, word_timestamps=router.times_words)
         self._recording = recording
@@ -158,7 +160,8 @@ class LiveSession:
         recording = self._recording
         chunks = cut(detect({recording: [chunk]}))[recording]
         tasks = [task for each in chunks for task in self._route(each, last=last)]
-        return timed_words(annotate(repair(decode(tasks), redo=last))[recording])
+        segments = annotate(repair(decode(tasks), redo=last))[recording]
+        return [word for segment in segments for word in segment.words or timed_words([segment])]
 
     def _route(self, chunk: Chunk, *, last: bool) -> list[Task]:
         recording = self._recording

@@ -3,16 +3,13 @@
 import re
 import unicodedata
 
-HAN_AND_KANA = "\u3040-\u30ff\u3400-\u9fff"
-"""For a character class. A line may break after any of these."""
-
 _ALPHABETS = {
     "LATIN": "cs da de en es et fi fr hr hu it lt lv mt nl pl pt ro sk sl sv",
     "CYRILLIC": "bg ru uk",
     "GREEK": "el",
 }
 _UNSPACED = {
-    "\u3000-\u303f" + HAN_AND_KANA: ("zh", "ja", "yue"),
+    "\u3000-\u30ff\u3400-\u9fff": ("zh", "ja", "yue"),
     "\u0e00-\u0e7f": ("th",),
     "\u0e80-\u0eff": ("lo",),
     "\u0f00-\u0fff": ("bo",),
@@ -41,6 +38,13 @@ def starts_unspaced(text: str) -> bool:
     return bool(_UNSPACED_LETTER.match(text))
 
 
+def has_unspaced(text: str) -> bool:
+    return bool(_UNSPACED_LETTER.search(text))
+
+
 def width(text: str) -> int:
     """In the cells of a terminal or a subtitle."""
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+    if text.isascii():
+        return len(text)
+    spacing = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in spacing)

@@ -2,10 +2,14 @@
 
 import re
 
-_TITLES = ("Mr.", "Mrs.", "Ms.", "Dr.", "St.", "Prof.")
-_END = r"[.!?…。！？؟।][\"'”’»」』)]*"
-_NO_TITLE = "".join(rf"(?<!\b{title[:-1]}(?=\.))" for title in _TITLES)
-_SENTENCE_END = re.compile(_NO_TITLE + _END)
+TITLES = (
+    *("Mr.", "Mrs.", "Ms.", "Mx.", "Dr.", "St.", "Prof.", "Rev.", "Fr.", "Hon.", "Mt.", "Mme."),
+    *("Lt.", "Col.", "Gen.", "Capt.", "Cmdr.", "Cdr.", "Sgt.", "Cpl.", "Pvt.", "Maj.", "Adm."),
+    *("Sen.", "Rep.", "Gov.", "Pres.", "Det.", "Insp.", "Sra.", "Dra.", "Mlle.", "Dott."),
+)
+_END = r"[.!?…。！？؟।។။][\"'”’»」』)]*"
+_NO_TITLE = "".join(rf"(?<!\b{title[:-1]}(?=\.))" for title in TITLES)
+_SENTENCE_END = re.compile(f"(?={_END}){_NO_TITLE}{_END}")
 _CLAUSE_END = re.compile(r"[,;:—，、；：،][\"'”’»」』)]*$")
 
 

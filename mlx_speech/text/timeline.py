@@ -3,12 +3,14 @@
 import itertools
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from mlx_speech.core.results import Segment, Token, Word
+from mlx_speech.text.sentences import ends_sentence
 
+_SEGMENT_PAUSE_SECONDS, _LONGEST_SEGMENT_SECONDS = 1.5, 30.0
 Timed = TypeVar("Timed", Segment, Word, Token)
 
 
@@ -48,3 +50,32 @@ def sliced(segment: Segment, first_word: int, stop_word: int) -> Segment:
             math.log(each.probability + 1e-30) for each in tokens or words
         ),
     )
+
+
+def segment_of(words: Sequence[Word]) -> Segment:
+    return Segment(
+        start=words[0].start,
+        end=words[-1].end,
+        text="".join(word.word for word in words),
+        words=tuple(words),
+        avg_logprob=statistics.fmean(math.log(max(word.probability, 1e-4)) for word in words),
+        speaker=words[0].speaker,
+    )
+
+
+def sentences_of(words: Sequence[Word]) -> list[Segment]:
+    """A segment for each sentence. Unpunctuated text is cut at its pauses."""
+    groups: list[list[Word]] = []
+    for word in words:
+        if not groups or _opens_segment(groups[-1], word):
+            groups.append([])
+        groups[-1].append(word)
+    return [replace(segment_of(group), id=index) for index, group in enumerate(groups)]
+
+
+def _opens_segment(before: list[Word], word: Word) -> bool:
+    pause, length = word.start - before[-1].end, word.end - before[0].start
+    # The longer a segment has run, the shorter the pause that ends it.
+    needed = _SEGMENT_PAUSE_SECONDS * (1 - length / _LONGEST_SEGMENT_SECONDS)
+    closes = ends_sentence(before[-1].word) and not word.word.lstrip()[:1].islower()
+    return closes or pause >= needed

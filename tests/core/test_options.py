@@ -17,8 +17,8 @@ def hotwords(value):
 
 
 def test_the_public_keywords_are_the_checked_ones():
-    names = {field.name for field in dataclasses.fields(Options)} - {"cast"}
-    cast = {"diarize", *DiarizeOptions.__annotations__}
+    names = {field.name for field in dataclasses.fields(Options)} - {"cast", "spans"}
+    cast = {"diarize", "start", "end", "clip_timestamps", *DiarizeOptions.__annotations__}
     assert mlx_speech.TranscribeOptions.__annotations__.keys() == names | cast
 
 
@@ -67,7 +67,7 @@ def test_an_option_that_cannot_work_is_refused(options):
         Options.parse(options)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_hotword_file_as_people_save_it(tmp_path, encoding, newline):
     lines = ["# names", "Kanade", "", "  Sa\u030a  Paulo :2,5 ", "10:30", "C#\t3", "Kanade"]
@@ -77,7 +77,7 @@ def test_a_hotword_file_as_people_save_it(tmp_path, encoding, newline):
 
 
 def test_a_utf_16_file_is_refused_with_the_remedy(tmp_path):
-    (tmp_path / "words.txt").write_text("Kanade", encoding="utf-16")
+    (tmp_path / "words.txt").write_bytes(bytes(range(256)))
     with pytest.raises(OptionError, match="Save it as UTF-8"):
         hotwords(tmp_path / "words.txt")
 

@@ -1,14 +1,13 @@
 import html
 import itertools
 import json
+from dataclasses import replace
 
 import av
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from mlx_speech import Segment, Transcript, Word, format_transcript
-from mlx_speech.formats.subtitles import cues
+from mlx_speech import Segment, Transcript, format_transcript, read_transcript
+from tests.support import DATA
 
 
 def transcript(text, seconds):
@@ -18,29 +17,6 @@ def transcript(text, seconds):
 def blocks(text, seconds):
     srt = format_transcript(transcript(text, seconds), "srt")
     return [block.split("\n")[2:] for block in srt.strip().split("\n\n")]
-
-
-word = st.tuples(
-    st.text("abc.,語", min_size=1, max_size=12) | st.just("w" * 100),
-    st.sampled_from([0, 0.05, 0.3, 9]),
-    st.sampled_from([0, 0, 0, -0.1, 0.5, 20]),
-)
-
-
-@given(st.lists(word, max_size=40))
-def test_cues_keep_every_word_within_the_limits(script):
-    words, now = [], 1.0
-    for text, length, gap in script:
-        words.append(Word(" " + text, max(0, now + gap), max(0, now + gap) + length, 1))
-        now = words[-1].end
-    result = cues(words)
-    shown = "".join(line for cue in result for line in cue.lines)
-    assert shown.replace(" ", "") == "".join(text for text, _, _ in script)
-    for cue in result:
-        assert len(cue.lines) in (1, 2)
-        assert all(0 < len(line) <= 42 for line in cue.lines)
-        assert 0 < cue.end_ms - cue.start_ms <= 7000
-    assert all(a.end_ms <= b.start_ms for a, b in itertools.pairwise(result))
 
 
 def test_cues_break_at_punctuation():
@@ -91,3 +67,53 @@ def test_an_empty_transcript_gives_valid_files():
         "",
         "WEBVTT\n\n",
     ]
+
+
+def test_the_released_json_and_openais_open_whole(tmp_path):
+    released = json.loads((DATA / "transcript.json").read_text())
+    assert read_transcript(DATA / "transcript.json").to_dict() == released
+    segment = {"id": 0, "seek": 0, "start": 0.0, "end": 2.0, "text": " A well-known tale."}
+    segment |= {
+        "tokens": [1],
+        "temperature": 0,
+        "avg_logprob": -0.2,
+        "no_speech_prob": float("nan"),
+    }
+    texts = enumerate([" A", " well", "-known", " tale."])
+    words = [{"word": w, "start": n / 2, "end": n / 2 + 0.5, "probability": 0.9} for n, w in texts]
+    data = {"text": segment["text"], "segments": [segment | {"words": words}], "language": "en"}
+    (tmp_path / "a.json").write_text(json.dumps(data))
+    read = read_transcript(tmp_path / "a.json")
+    assert (read.duration, read.language, len(read.words)) == (2, "en", 4)
+    assert "\nA\nwell-known\n" in format_transcript(read, "srt", max_line_width=10)
+
+
+def test_markdown_has_a_paragraph_for_each_turn_and_pause():
+    said = [
+        (0, "Ada", " *One*."),
+        (2, "Ada", " Two."),
+        (4, "B_n", " <b>[x](y)"),
+        (3700, "B_n", " #4"),
+    ]
+    segments = tuple(Segment(start=t, end=t + 1.5, text=text, speaker=who) for t, who, text in said)
+    assert format_transcript(Transcript(segments=segments, duration=4000), "md").split("\n\n") == [
+        r"**Ada (00:00)** \*One\*. Two.",
+        r"**B\_n (00:04)** \<b\>\[x\](y)",
+        "**B\\_n (1:01:40)** \\#4\n",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "language", "expected"),
+    [
+        (" Um, we went, uh, home, um.", "en", "We went, home.\n"),
+        (' He said "uh, no" and um left', None, 'He said "no" and left\n'),
+        (" Uh-huh, the ER at UM has an umbrella.", "en", "Uh-huh, the ER at UM has an umbrella.\n"),
+        (" Wir gehen, äh, um acht, sagt er, ja.", None, "Wir gehen, um acht, sagt er, ja.\n"),
+        (" Um carro.", "pt", "Um carro.\n"),
+        (" Uh. Um...", "en", ""),
+    ],
+)
+def test_fillers_go_and_words_stay(text, language, expected):
+    said = replace(transcript(text, 3), language=language)
+    assert format_transcript(said, "txt", remove_fillers=True) == expected

@@ -24,7 +24,7 @@ _COST_A_SECOND_AWAY, _FARTHEST_SECONDS = 0.01, 5.0
 
 def by_turns(segments: Sequence[Segment], turns: Sequence[Turn]) -> list[Segment]:
     """The segments with their speakers, split where the speaker changes."""
-    words = [timed_words([segment]) for segment in segments]
+    words = list(map(_words, segments))
     speakers = iter(_likeliest_speakers([word for own in words for word in own], words, turns))
     return [
         part
@@ -38,7 +38,7 @@ def merged_channels(segments: Sequence[Segment]) -> list[Segment]:
     starts = np.sort([segment.start for segment in segments])
     parts: list[Segment] = []
     for segment in segments:
-        words = timed_words([segment])
+        words = _words(segment)
         answered = (
             after.start - before.end >= _STOP_SECONDS
             and starts.searchsorted(after.start) > starts.searchsorted(before.start, "right")
@@ -74,6 +74,10 @@ def named(segments: Sequence[Segment], cast: Cast, recording: str) -> list[Segme
         )
         for index, segment in enumerate(segments)
     ]
+
+
+def _words(segment: Segment) -> list[Word]:
+    return list(segment.words) or timed_words([segment])
 
 
 def _parts(segment: Segment, words: list[Word], keys: list[tuple[int, str]]) -> Iterator[Segment]:

@@ -43,9 +43,9 @@ class Diarizer:
         """Speech that is too short to embed, or that shares its time with another voice."""
         self._tracks_seen = 0
 
-    def overhear(self, blocks: Iterable[Samples]) -> Iterator[Samples]:
+    def overhear(self, blocks: Iterable[Samples], offset: int = 0) -> Iterator[Samples]:
         """Pass the audio on unchanged."""
-        for stretch in chunks.windows(blocks, STRETCH_SECONDS, trim=False):
+        for stretch in chunks.windows(blocks, STRETCH_SECONDS, offset, trim=False):
             self._hear(stretch)
             yield stretch.samples
 

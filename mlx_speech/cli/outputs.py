@@ -1,0 +1,130 @@
+"""The output options that `transcribe`, `align` and `render` share, and where their results go."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import mlx_speech
+from mlx_speech.cli import arguments as shared
+from mlx_speech.cli import console
+from mlx_speech.cli.inputs import Input
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.files import expanded, write_text, writing
+from mlx_speech.core.formats import SUBTITLE_FORMATS, TRANSCRIPT_FORMATS, WRITTEN_FORMATS
+from mlx_speech.core.subtitles import CueLimits
+
+_LIMITS = ("max_line_width", "max_line_count", "max_words_per_line")
+
+
+def describe(parser: shared.Parser, folder_help: str = "write files here") -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("-f", "--output-format", choices=(*WRITTEN_FORMATS, "all"), help="default: txt")
+    add("-o", "--output-dir", metavar="DIR|FILE", help=f"{folder_help}; or one file, as talk.srt")
+    add("--output-name", metavar="NAME", help="for the files, in place of the input's")
+    describe_shaping(parser)
+
+
+def describe_shaping(parser: shared.Parser) -> None:
+    add = parser.add_argument_group("subtitles and text").add_argument
+    add("--max-line-width", type=int, metavar="N", help="default: 42")
+    add("--max-line-count", type=int, metavar="N", help="lines in a cue (default: 2)")
+    add("--max-words-per-line", type=int, metavar="N", help="words in a cue")
+    add("--highlight-words", action="store_true", help="underline each word as it is spoken")
+    add("--remove-fillers", action="store_true", help='drop "um" and "uh"')
+
+
+def shaping(arguments: argparse.Namespace, formats: Iterable[str]) -> dict[str, object]:
+    """The keywords for `format_transcript`, checked."""
+    CueLimits(*(getattr(arguments, name) for name in _LIMITS))
+    wishes = shared.given(arguments, *_LIMITS, "highlight_words", "remove_fillers")
+    idle = [name for name, value in wishes.items() if value and name != "remove_fillers"]
+    if idle and SUBTITLE_FORMATS.isdisjoint(formats):
+        flag = idle[0].replace("_", "-")
+        console.say(f"note: --{flag} shapes only srt and vtt. Choose one with --output-format.")
+    return wishes
+
+
+def format_of(path: Path) -> str | None:
+    return suffix if (suffix := path.suffix[1:].lower()) in WRITTEN_FORMATS else None
+
+
+def path_from(output: Path | None, recording: Path | None) -> str | None:
+    """How a page at `output`, or on standard output, reaches its recording."""
+    folder = output.resolve().parent if output else Path.cwd()
+    return os.path.relpath(recording.resolve(), folder) if recording else None
+
+
+class Outputs:
+    def __init__(self, arguments: argparse.Namespace, inputs: Sequence[Input]) -> None:
+        given, wanted = arguments.output_dir, arguments.output_format
+        self._name, self._headed = arguments.output_name, len(inputs) > 1
+        self.folder = None if given is None and not self._name else expanded(given or ".")
+        self._file: Path | None = None
+        one_file = not (
+            self._headed or self._name or wanted == "all" or str(given).endswith(os.sep)
+        )
+        if one_file and self.folder and format_of(self.folder) and not self.folder.is_dir():
+            self._file, self.folder = self.folder, self.folder.parent
+            wanted = wanted or format_of(self._file)
+        self.formats: tuple[str, ...] = (
+            TRANSCRIPT_FORMATS if wanted == "all" else (wanted or "txt",)
+        )
+        if self._name and self._headed:
+            raise OptionError("--output-name would give every input one name. Leave it out.")
+        whole_files = {*SUBTITLE_FORMATS, "html"}
+        if not self.folder and (wanted == "all" or (self._headed and wanted in whole_files)):
+            raise OptionError("This would write several files. Give --output-dir.")
+        self._shaping = shaping(arguments, self.formats)
+
+    def paths(self, each: Input) -> dict[str, Path]:
+        """By format. Empty for standard output."""
+        if not self.folder:
+            return {}
+        named = replace(each, name=Path(self._name)) if self._name else each
+        return {kind: self._file or named.output(self.folder, kind) for kind in self.formats}
+
+    def prepare(self, inputs: Iterable[Input], read: Iterable[Path | None]) -> None:
+        """Before any work: refuse to write over what is `read`, and make the folder."""
+        sources = {_identity(path) for path in read if path} - {None}
+        for path in (path for each in inputs for path in self.paths(each).values()):
+            if _identity(path) in sources:
+                raise OptionError(f"{path} is an input, and would be replaced. Choose another -o.")
+        if self.folder:
+            with writing(self.folder):
+                self.folder.mkdir(parents=True, exist_ok=True)
+
+    def write(
+        self,
+        each: Input,
+        transcript: mlx_speech.Transcript,
+        audio: Path | None,
+        *,
+        words: bool = True,
+    ) -> None:
+        """words: whether JSON keeps them."""
+        if self._headed and not self.folder and transcript.segments:
+            console.say(f"==> {each.path or 'standard input'} <==")
+        bare = tuple(replace(segment, words=()) for segment in transcript.segments)
+        for kind in self.formats:
+            path = self.paths(each).get(kind)
+            shown = (
+                replace(transcript, segments=bare) if kind == "json" and not words else transcript
+            )
+            options: dict = self._shaping | {"audio": path_from(path, audio)}
+            text = mlx_speech.format_transcript(shown, kind, **options)
+            if path:
+                write_text(path, text)
+            else:
+                console.write(text)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino

@@ -1,0 +1,48 @@
+"""`mlx-speech render`. It loads no model, and no MLX."""
+
+import argparse
+from pathlib import Path
+
+import mlx_speech
+from mlx_speech.cli import arguments as shared
+from mlx_speech.cli import console, outputs
+from mlx_speech.cli.inputs import MEDIA_SUFFIXES, find_inputs
+from mlx_speech.core.errors import MlxSpeechError, OptionError
+from mlx_speech.core.files import expanded
+
+_SUFFIXES = frozenset({".json", ".srt", ".vtt"})
+
+
+def describe(parser: shared.Parser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="TRANSCRIPT", help="JSON, SRT or VTT files, folders, or -")
+    add("--audio", type=expanded, help="for html (default: the recording of the same name)")
+    outputs.describe(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    inputs, errors = find_inputs(arguments.inputs, _SUFFIXES, "transcripts")
+    results = outputs.Outputs(arguments, inputs)
+    if arguments.audio and (len(inputs) > 1 or "html" not in results.formats):
+        raise OptionError("--audio is for one transcript written as html. Leave it out.")
+    if arguments.audio and not arguments.audio.is_file():
+        raise OptionError(f"There is no recording {arguments.audio}. Check the path.")
+    failed = bool(errors)
+    for error in errors:
+        console.report(error)
+    if inputs:
+        results.prepare(inputs, [arguments.audio, *(each.path for each in inputs)])
+    for each in inputs:
+        try:
+            transcript = mlx_speech.read_transcript(each.path or "/dev/stdin")
+            beside = _recording(each.path) if each.path and "html" in results.formats else None
+            results.write(each, transcript, arguments.audio or beside)
+        except MlxSpeechError as error:
+            console.report(error)
+            failed = True
+    return int(failed)
+
+
+def _recording(transcript: Path) -> Path | None:
+    suffixes = sorted(MEDIA_SUFFIXES | {suffix.upper() for suffix in MEDIA_SUFFIXES}, reverse=True)
+    return next(filter(Path.is_file, map(transcript.with_suffix, suffixes)), None)

@@ -1,0 +1,171 @@
+"""Transcripts back in: our JSON and that of OpenAI's `whisper`, SubRip and WebVTT."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from mlx_speech.core.errors import OptionError, TranscriptError
+from mlx_speech.core.files import StrPath, expanded, read_text
+from mlx_speech.core.results import Alternative, Segment, Token, Transcript, Word
+from mlx_speech.formats.subtitles import are_subtitles, read_subtitles
+from mlx_speech.text.words import separated, with_edits
+
+_LATEST_SECONDS = 1e8
+_REQUIRED: Any = object()
+
+
+def read_transcript(path: StrPath) -> Transcript:
+    """Read a JSON, SRT or WebVTT file. Where a segment's text was edited, its words follow it."""
+    text = _read(path)
+    transcript = _parsed(text, str(path))
+    if transcript is None and not text.strip() and expanded(path).suffix.lower() == ".srt":
+        return Transcript(segments=(), duration=0.0)  # As it is written for silence.
+    if transcript is None:
+        raise TranscriptError(
+            f"{path} is no JSON, SRT or WebVTT transcript. To time plain text, use align."
+        )
+    return transcript
+
+
+def read_script(script: StrPath | Transcript) -> str | Transcript:
+    """Text, or a file of it, as a transcript if it is one."""
+    if isinstance(script, Transcript):
+        return script
+    if not isinstance(script, str | os.PathLike):
+        raise OptionError(f"The script must be text, a path or a transcript, not {script!r:.40}.")
+    if isinstance(script, os.PathLike) or ("\n" not in script and os.path.isfile(script)):  # noqa: PTH113
+        text, name = _read(script), str(script)
+    else:
+        text, name = re.sub("\r\n?", "\n", script.removeprefix("\ufeff")), "The script"
+    if text.startswith("{\\rtf"):
+        raise TranscriptError(f"{name} is rich text. Save it as plain text.")
+    return _parsed(text, name) or text
+
+
+def _read(path: StrPath) -> str:
+    try:
+        return read_text(expanded(path))
+    except OptionError as error:
+        raise TranscriptError(str(error)) from error
+
+
+def _parsed(text: str, name: str) -> Transcript | None:
+    """None for plain text."""
+    if not re.match(r'\s*\{\s*"', text):
+        return read_subtitles(text, name) if are_subtitles(text) else None
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise TranscriptError(f"{name} is not valid JSON: {error}. Mend it there.") from error
+    return _transcript(_Record(data, name))
+
+
+class _Record:
+    """A JSON object, whose faults are reported with their place."""
+
+    def __init__(self, data: Any, place: str) -> None:
+        if not isinstance(data, Mapping):
+            raise TranscriptError(f"{place} is {data!r:.40}, not an object. Mend it.")
+        self._data, self._place = data, place
+
+    def has(self, key: str) -> bool:
+        return self._data.get(key) is not None
+
+    def get(self, key: str, kind: type, default: Any = _REQUIRED) -> Any:
+        value = self._data.get(key)
+        if value is None and default is _REQUIRED:
+            raise TranscriptError(
+                f"{self._place} has no {key!r}. Give a transcript as it was written."
+            )
+        if value is None:
+            return default
+        if kind is str and type(value) is str:
+            return value.encode(errors="replace").decode()  # JSON can hold half a character.
+        if type(value) is kind or (kind is float and type(value) is int and abs(value) < 1e300):
+            return value
+        noun = {float: "a number", int: "a whole number", str: "text", list: "a list"}
+        raise self._fault(key, noun.get(kind, f"a {kind.__name__}"))
+
+    def time(self, key: str, default: Any = _REQUIRED) -> float:
+        if not 0 <= (value := self.get(key, float, default)) < _LATEST_SECONDS:
+            raise self._fault(key, "a time in seconds")
+        return value
+
+    def span(self) -> tuple[float, float]:
+        if self.time("end") < self.time("start"):
+            raise self._fault("end", "a time after its start")
+        return self.time("start"), self.time("end")
+
+    def score(self, key: str, default: float | None) -> Any:
+        value = self.get(key, float, default)
+        return default if value is None or not math.isfinite(value) else value
+
+    def records(self, key: str, default: Any = ()) -> list["_Record"]:
+        items = enumerate(self.get(key, list, default))
+        return [_Record(item, f"{self._place}, {key}[{index}]") for index, item in items]
+
+    def ids(self, key: str) -> tuple[int, ...]:
+        if not all(type(each) is int for each in self.get(key, list, ())):
+            raise self._fault(key, "a list of whole numbers")
+        return tuple(self.get(key, list, ()))
+
+    def _fault(self, key: str, wanted: str) -> TranscriptError:
+        value = self._data[key]
+        return TranscriptError(f"{self._place}: {key!r} is {value!r:.40}, not {wanted}. Mend it.")
+
+
+def _transcript(record: _Record) -> Transcript:
+    language = record.get("language", str, None)
+    records = enumerate(record.records("segments", _REQUIRED))
+    segments = tuple(separated(_segment(each, index) for index, each in records))
+    likely = record.get("language_probabilities", dict, {})
+    return Transcript(
+        segments=segments,
+        duration=record.time("duration", max((each.end for each in segments), default=0.0)),
+        language=language,
+        language_probabilities={k: v for k, v in likely.items() if type(v) in (int, float)},
+        model=record.get("model", str, ""),
+    )
+
+
+def _segment(record: _Record, index: int) -> Segment:
+    start, end = record.span()
+    segment = Segment(
+        start=start,
+        end=end,
+        text=record.get("text", str),
+        tokens=record.ids("tokens"),
+        words=tuple(_word(each) for each in record.records("words") if each.has("start")),
+        timed_tokens=tuple(map(_token, record.records("timed_tokens"))),
+        alternatives=tuple(map(_alternative, record.records("alternatives"))),
+        language=record.get("language", str, None),
+        temperature=record.score("temperature", 0.0),
+        avg_logprob=record.score("avg_logprob", 0.0),
+        no_speech_prob=record.score("no_speech_prob", 0.0),
+        speaker=" ".join(record.get("speaker", str, "").split()) or None,
+        cue=record.get("cue", bool, False),
+    )
+    return with_edits(replace(segment, id=index))
+
+
+def _word(record: _Record) -> Word:
+    text, probability = record.get("word", str), record.score("probability", 1.0)
+    return Word(text, *record.span(), probability, heard=record.get("heard", bool, True))
+
+
+def _token(record: _Record) -> Token:
+    probability = record.score("probability", 1.0)
+    return Token(record.get("id", int), record.get("text", str), *record.span(), probability)
+
+
+def _alternative(record: _Record) -> Alternative:
+    scores = (
+        record.score("score", 0.0),
+        record.score("logprob", 0.0),
+        record.score("lm_logprob", None),
+    )
+    return Alternative(record.get("text", str), record.ids("tokens"), *scores)

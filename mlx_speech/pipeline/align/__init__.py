@@ -1,0 +1,1 @@
+"""Timing a known text, by holding it against what a recogniser heard."""
