@@ -1,6 +1,6 @@
-"""Word error rates for the docs: by search, with hotwords, quantised, and live.
+"""Word error rates for the docs: by search, with hotwords, quantised, live, and aligning.
 
-python -m tools.accuracy search|quantize|live SPEECH --model parakeet
+python -m tools.accuracy search|quantize|live|align SPEECH --model parakeet
 """
 
 import argparse
@@ -11,7 +11,7 @@ from pathlib import Path
 import soundfile
 
 import mlx_speech
-from tools import corpus
+from tools import alignment, corpus
 
 LM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NAMES = [
@@ -95,8 +95,14 @@ def live(arguments) -> None:
     print(f"file: WER {corpus.wer(reference, [model.transcribe(samples).text]):.2f}")
 
 
+def align(arguments) -> None:
+    model = mlx_speech.load(arguments.model)
+    print(f"median error: {1000 * alignment.median_error(arguments.speech, model.align):.0f} ms")
+    print(f"misplaced: {alignment.misplaced(arguments.speech, model.align)}")
+
+
 def main() -> None:
-    commands = {command.__name__: command for command in (search, quantize, live)}
+    commands = {command.__name__: command for command in (search, quantize, live, align)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=commands)
     parser.add_argument("speech", type=Path)

@@ -71,5 +71,7 @@ def read_text(path: StrPath) -> str:
     if text is None or "\0" in str(text):
         raise OptionError(f"{path} is not text in a known encoding. Save it as UTF-8.")
     if text.encoding == "cp1252" and not data.isascii():
-        logger.warning("Reading %s as Windows-1252. If its accents are wrong, save it as UTF-8.", path)
+        logger.warning(
+            "Reading %s as Windows-1252. If its accents are wrong, save it as UTF-8.", path
+        )
     return re.sub("\r\n?", "\n", str(text))

@@ -8,13 +8,16 @@ import numpy as np
 
 from mlx_speech.audio.activity import FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
-from mlx_speech.core.results import Segment
+from mlx_speech.core.results import Segment, Word
 from mlx_speech.pipeline.work import Reading, Recording, Task
+from mlx_speech.text.sentences import ends_clause, ends_sentence
 from mlx_speech.text.timeline import Timed, retimed
 
 _SHORTEST_LEAD_SECONDS = 1.0
 _CLEAR_SHARE = 0.85  # Of the segment's highest probability of speech.
 _BRISK_RATE = 25  # Bytes of text a second.
+_LONG_PAUSE_SECONDS = 0.7
+_LAST_SYLLABLE_SECONDS = 0.5
 
 
 def annotate(readings: Sequence[Reading]) -> dict[Recording, list[Segment]]:
@@ -47,11 +50,44 @@ def _fit_to_speech(segment: Segment, chunk: Chunk) -> Segment:
     """Models stretch text over the pauses and music beside it. Take those off."""
     if not segment.words:
         return _without_quiet_edges(_without_voiceless_edges(segment, segment.text, chunk), chunk)
+    placed = segment.words if segment.timed_tokens else _beside_pauses(segment.words, chunk)
     words = tuple(
         _without_quiet_edges(_without_voiceless_edges(word, word.word, chunk), chunk)
-        for word in segment.words
+        for word in placed
     )
     return replace(segment, start=words[0].start, end=words[-1].end, words=words)
+
+
+def _beside_pauses(words: Sequence[Word], chunk: Chunk) -> list[Word]:
+    """Time warping gives every frame to some word. One that spans a pause keeps a side of it."""
+    placed = list(words)
+    for first, stop in runs(~chunk.voice):
+        begins, ends = first / FRAMES_PER_SECOND, stop / FRAMES_PER_SECOND
+        if ends - begins < _LONG_PAUSE_SECONDS:
+            continue
+        if placed[1:] and placed[1].end > ends and _took_a_tail(placed[0], begins, chunk):
+            middle = max(placed[1].start, ends + (placed[1].end - ends) / 4)
+            placed[:2] = (
+                replace(placed[0], start=ends, end=middle),
+                replace(placed[1], start=middle),
+            )
+        for index, word in enumerate(placed):
+            if word.start < begins and ends < word.end:
+                behind = word.end - ends >= begins - word.start
+                placed[index] = replace(word, start=ends) if behind else replace(word, end=begins)
+    return placed
+
+
+def _took_a_tail(opening: Word, pause: float, chunk: Chunk) -> bool:
+    """Whether a segment's first word begins on the end of the speech before it."""
+    begins = min(opening.start, pause)
+    before = chunk.voice[chunk.frames(begins - 0.3, begins)]
+    return (
+        abs(pause - opening.start) < _LAST_SYLLABLE_SECONDS
+        and pause < opening.end
+        and bool(len(before) and before.all())
+        and not (ends_clause(opening.word) or ends_sentence(opening.word))
+    )
 
 
 def _without_voiceless_edges(span: Timed, text: str, chunk: Chunk) -> Timed:

@@ -10,7 +10,7 @@ import pytest
 import mlx_speech
 from mlx_speech import load_audio
 from tests.support import SPEECH, english_wer, needs_speech, plain
-from tools import campplus, speakers
+from tools import alignment, campplus, speakers
 
 pytestmark = [needs_speech, pytest.mark.rooms]
 
@@ -108,6 +108,11 @@ def test_the_first_cue_starts_with_the_speech_not_the_music(name):
 def test_singing_keeps_its_lyrics(name):
     verse = load_audio(SPEECH / "song/es_fantasma.mp3")[51 * 16000 : 70 * 16000]
     assert {"sombrero", "beso", "recuerdo"} <= set(plain(*texts(name, [verse])).split())
+
+
+def test_a_script_with_a_cut_and_an_invention_is_aligned(name):
+    assert alignment.misplaced(SPEECH, load(name).align) == []
+    assert alignment.median_error(SPEECH, load(name).align) < 0.06
 
 
 def test_a_prompt_is_not_echoed_over_noise():

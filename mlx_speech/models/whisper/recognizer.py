@@ -43,6 +43,7 @@ _TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _POOR_LOGPROB = -1.0
 _LIKELY_SILENCE = 0.6
 _HOTWORD_BOOST = 1.5
+_ATTENTION_LEAD_FRAMES = 2  # Its attention reaches a word before a forced aligner or Parakeet does.
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,9 @@ class WhisperRecognizer:
             segments = self._segments(best, encoded.seconds[row], languages[row], options)
             if options.word_timestamps:
                 memory = [(k[row : row + 1], v[row : row + 1]) for k, v in encoded.memory]
-                segments = self._with_words(segments, memory, starts[row], encoded.seconds[row])
+                lead = 0 if options.single_pass else _ATTENTION_LEAD_FRAMES
+                seconds = encoded.seconds[row]
+                segments = self._with_words(segments, memory, starts[row], seconds, lead)
             results.append(segments)
         return results
 
@@ -255,7 +258,7 @@ class WhisperRecognizer:
         return segments
 
     def _with_words(
-        self, segments: list[Segment], memory: Buffers, start: list[int], seconds: float
+        self, segments: list[Segment], memory: Buffers, start: list[int], seconds: float, lead: int
     ) -> list[Segment]:
         vocabulary = self.vocabulary
         texts = [vocabulary.text_tokens(segment.tokens) for segment in segments]
@@ -265,7 +268,7 @@ class WhisperRecognizer:
         entered, probabilities = alignment.align(
             self.network, vocabulary, memory, start, text, frames
         )
-        times = entered * SECONDS_PER_FRAME
+        times = np.minimum(entered + lead * (entered > 0), frames) * SECONDS_PER_FRAME
         found, counts = [], []
         for segment, tokens in zip(segments, texts, strict=True):
             pieces = [vocabulary.tokenizer.bytes_of(token) for token in tokens]
