@@ -25,6 +25,7 @@ SEGMENT = Segment(
     alternatives=(Alternative("æ", (1,), -0.1, -0.2),),
 )
 ENTRY = Entry(
+    turns=[],
     chunks=2,
     segments=[SEGMENT],
     seconds=3.0,
