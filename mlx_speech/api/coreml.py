@@ -69,7 +69,7 @@ def compare(
     text: what to feed. Without it, `steps` token ids (16) are drawn with `seed`.
     tolerance: the largest logit error that passes. By default, 3% of the largest logit.
     runtime: "coreml", the default on macOS, or "reference".
-    compute_units: for Apple's runtime; all, cpu_only, cpu_and_gpu or cpu_and_ne.
+    compute_units: for Apple's runtime; cpu_and_gpu (the default), cpu_only, cpu_and_ne or all.
     """
 
     def load() -> DecoderStep:

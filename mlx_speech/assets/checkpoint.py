@@ -14,15 +14,17 @@ import safetensors
 
 from mlx_speech.assets import hub
 from mlx_speech.assets.torch_file import read_torch_file
-from mlx_speech.core.aliases import ALIASES
+from mlx_speech.core.aliases import ALIASES, mlx_copies
 from mlx_speech.core.errors import MlxSpeechError, ModelError
 from mlx_speech.core.files import StrPath, expanded
 
 Tensors = dict[str, mx.array]
 
 FORMAT_VERSION = 1
-_SHARD_INDEX = "model.safetensors.index.json"
-_WEIGHT_FILES = ("model.safetensors", _SHARD_INDEX, "weights.safetensors", "weights.npz")
+_WEIGHT_FILES = (
+    *("model.safetensors", "model.safetensors.index.json", "weights.safetensors", "weights.npz"),
+    *("pytorch_model.bin", "pytorch_model.bin.index.json"),
+)
 
 
 class Checkpoint:
@@ -47,7 +49,7 @@ class Checkpoint:
                 "or an alias: auto, parakeet, turbo, small, base, tiny, audio8, plapre."
             )
         self.name, self.folder = repo, None
-        self._repo = hub.Repository(repo)
+        self._repo = _nearest_copy(repo) if repo != source else hub.Repository(repo)
 
     def find(self, *names: str) -> Path | None:
         """The first of these files that the model has."""
@@ -99,11 +101,20 @@ class Checkpoint:
     def tensors(self) -> Tensors:
         """Every tensor, still lazy: each is read from disk when it is first evaluated."""
         path = self.require(*_WEIGHT_FILES)
-        if path.name != _SHARD_INDEX:
+        if path.suffix != ".json":
             return read_tensors(path)
         with reading(path):
             shards = sorted({Path(name).name for name in read_json(path)["weight_map"].values()})
         return {k: v for shard in shards for k, v in read_tensors(self.require(shard)).items()}
+
+
+def _nearest_copy(repo: str) -> hub.Repository:
+    """An alias means the model, so another MLX runtime's download of it serves as well."""
+    for name in (repo, *mlx_copies(repo)):
+        copy = hub.Repository(name)
+        if copy.cached("config.json") and any(map(copy.cached, _WEIGHT_FILES)):
+            return copy
+    return hub.Repository(repo)
 
 
 @contextlib.contextmanager

@@ -13,12 +13,13 @@ _SIDE_FILES = (
     *("tokenizer.json", "tokenizer.model", "LICENSE"),
     *("preprocessor_config.json", "processor_config.json", "generation_config.json"),
 )
+_SIDE_FILES_IF_USED = ("vocab.json", "merges.txt", "added_tokens.json")
 
 
 def write_converted(folder: Path, checkpoint: Checkpoint, tensors: Tensors, **notes: Any) -> None:
     """`notes` join the format version in the configuration's `mlx_speech` object."""
-    for name in _SIDE_FILES:
-        if name in checkpoint.used or checkpoint.has_locally(name):
+    for name in (*_SIDE_FILES, *_SIDE_FILES_IF_USED):
+        if name in checkpoint.used or (name in _SIDE_FILES and checkpoint.has_locally(name)):
             shutil.copyfile(checkpoint.used.get(name) or checkpoint.require(name), folder / name)
     config = checkpoint.config | {"mlx_speech": {"format_version": FORMAT_VERSION, **notes}}
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")

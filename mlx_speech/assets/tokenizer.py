@@ -8,13 +8,16 @@ from typing import Any
 
 import tokenizers
 
-from mlx_speech.assets.checkpoint import reading
+from mlx_speech.assets.checkpoint import read_json, reading
 
 
 class TextTokenizer:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, merges: Path | None = None, added: Path | None = None) -> None:
+        """path: a `tokenizer.json` or, with `merges`, the `vocab.json` of a byte-level BPE."""
         with reading(path):
-            description = json.loads(path.read_bytes())
+            description = (
+                _described(path, merges, added) if merges else json.loads(path.read_bytes())
+            )
             self.added: dict[str, int] = {
                 token["content"]: token["id"] for token in description["added_tokens"]
             }
@@ -46,6 +49,13 @@ class TextTokenizer:
 
     def __len__(self) -> int:
         return max([self._tokenizer.get_vocab_size() - 1, *self._added_text]) + 1
+
+
+def _described(vocabulary: Path, merges: Path, added: Path | None) -> dict[str, Any]:
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE.from_file(str(vocabulary), str(merges)))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokens = [{"content": k, "id": v} for k, v in (read_json(added) if added else {}).items()]
+    return dict(json.loads(tokenizer.to_str()), added_tokens=tokens)
 
 
 def sentencepiece_model(path: Path) -> Any:

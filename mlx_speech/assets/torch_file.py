@@ -16,13 +16,13 @@ import numpy as np
 from mlx_speech.core.errors import ModelError
 
 _LARGEST_PICKLE = 2**24
-_LARGEST_TOTAL = 2**32
+_MOST_COPIES = 4  # Of the file's bytes. Tied weights are read twice.
 _DICT, _TENSOR = "collections OrderedDict", "torch._utils _rebuild_tensor_v2"
 _STORAGES = {
     "torch FloatStorage": ("<u4", mx.float32),
     "torch HalfStorage": ("<u2", mx.float16),
     "torch BFloat16Storage": ("<u2", mx.bfloat16),
-    "torch LongStorage": ("<u8", mx.int64),  # A batch norm counts its batches.
+    "torch LongStorage": ("<u8", mx.int32),  # A batch norm counts its batches.
 }
 _LITERALS = {"BINUNICODE", "SHORT_BINUNICODE", "BININT", "BININT1", "BININT2", "LONG1", "NONE"}
 _TUPLES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
@@ -44,14 +44,20 @@ def read_torch_file(path: Path) -> dict[str, mx.array]:
     with zipfile.ZipFile(path) as archive:
         pickles = [entry for entry in archive.infolist() if entry.filename.endswith("/data.pkl")]
         total = sum(entry.file_size for entry in archive.infolist())
-        if len(pickles) != 1 or pickles[0].file_size > _LARGEST_PICKLE or total > _LARGEST_TOTAL:
-            raise ValueError("not one state dict of at most 4 GB")
+        if len(pickles) != 1 or pickles[0].file_size > _LARGEST_PICKLE:
+            raise ValueError("not one state dict")
+        if total > _budget(path):
+            raise ValueError("it unpacks to many times its size")
         machine = _Machine(archive, pickles[0].filename.removesuffix("data.pkl"), path)
         result = machine.run(archive.read(pickles[0]))
     tensors = result if isinstance(result, dict) else {"": result}
     if not all(isinstance(tensor, mx.array) for tensor in tensors.values()):
         raise ValueError("it holds something other than tensors")
     return tensors
+
+
+def _budget(path: Path) -> int:
+    return _MOST_COPIES * path.stat().st_size + _LARGEST_PICKLE
 
 
 class _Machine:
@@ -61,7 +67,7 @@ class _Machine:
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
         self._storages: dict[str, bytes] = {}
-        self._bytes_made = 0
+        self._bytes_left = 2 * _budget(path)
 
     def run(self, pickle: bytes) -> Any:
         for opcode, argument, _ in pickletools.genops(pickle):
@@ -128,19 +134,22 @@ class _Machine:
         self, storage: _Storage, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
     ) -> mx.array:
         bits, dtype = _STORAGES[storage.kind]
+        width = np.dtype(bits).itemsize
         if storage.key not in self._storages:
-            self._storages[storage.key] = self._archive.read(storage.key)
+            # Only the last is kept, or the whole model would be held twice.
+            self._storages = {storage.key: self._archive.read(storage.key)}
+            self._bytes_left -= len(self._storages[storage.key])
         numbers = (offset, *shape, *strides)
         if len(shape) > 8 or not all(isinstance(n, int) and 0 <= n < 2**31 for n in numbers):
             raise ValueError("a tensor has an impossible shape")
         data, size = self._storages[storage.key], math.prod(shape) * dtype.size
-        self._bytes_made += size
-        if size > len(data) or self._bytes_made > _LARGEST_TOTAL:
+        self._bytes_left -= size
+        if size > len(data) or self._bytes_left < 0:
             raise ValueError("a tensor is larger than its storage")
         # This constructor checks that offset, shape and strides stay inside the buffer.
-        steps = [stride * dtype.size for stride in strides]
-        view: np.ndarray = np.ndarray(shape, bits, data, offset * dtype.size, steps)
-        return mx.array(view.copy()).view(dtype)
+        steps = [stride * width for stride in strides]
+        view: np.ndarray = np.ndarray(shape, bits, data, offset * width, steps)
+        return mx.array(view.astype(f"<u{dtype.size}", order="C")).view(dtype)
 
     def _refusal(self, what: str) -> ModelError:
         return ModelError(

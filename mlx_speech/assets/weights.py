@@ -54,6 +54,7 @@ def fill(
     """Load `tensors` into `network`, emptying the dict so that no weight is held twice.
 
     A tensor that the network has no place for is an error, unless a glob in `unused` matches it.
+    Modules that have `join_projections` get it called once their weights are in.
     """
     with reading(f"the weights of {source}"):
         if layouts := _quantised_layouts(network, tensors, precision, source):
@@ -77,7 +78,11 @@ def fill(
     _refuse_strangers(tensors, unused, source)
     tensors.clear()
     network.update(tree_unflatten(list(loaded.items())))
+    loaded.clear()
     network.eval()
+    for module in network.modules():
+        if hasattr(module, "join_projections"):
+            module.join_projections()
     mx.clear_cache()
     return network
 

@@ -10,6 +10,7 @@ from mlx_speech.audio import SAMPLE_RATE, Samples
 FRAME = 320
 FRAMES_PER_SECOND = SAMPLE_RATE // FRAME
 _FFT = 512
+_TAPER = np.hanning(_FFT).astype(np.float32)
 _SPEECH_BINS = slice(3, 123)  # 90 to 3800 Hz
 _BANDS = 8
 _SMOOTHING_FRAMES = 2
@@ -24,12 +25,13 @@ class Activity:
     def __init__(self, samples: Samples) -> None:
         frames = frame_count(samples)
         padded = np.pad(samples, (0, max(_FFT, frames * FRAME) - len(samples)))
-        self._recorded: np.ndarray = (padded[: frames * FRAME] != 0).reshape(frames, -1).sum(1) > 0
+        self._recorded: np.ndarray = (padded[: frames * FRAME] != 0).reshape(frames, -1).any(1)
         # Windows stay inside the clip: where its edge cuts a hum, they would hear a click.
         starts = np.arange(frames) * FRAME - (_FFT - FRAME) // 2
         starts = starts.clip(0, max(0, len(samples) - _FFT))
-        windows = sliding_window_view(padded, _FFT)[starts] * np.hanning(_FFT)
-        self.power = np.abs(np.fft.rfft(windows)[:, _SPEECH_BINS]) ** 2 + _FAINTEST_POWER
+        windows = sliding_window_view(padded, _FFT)[starts] * _TAPER
+        sizes = np.abs(np.fft.rfft(windows)[:, _SPEECH_BINS])
+        self.power = np.square(sizes, dtype=np.float64) + _FAINTEST_POWER
         """(frames, bins) of the speech band."""
 
     @functools.cached_property
@@ -47,7 +49,7 @@ class Activity:
         # Digital silence says nothing about the noise floor, so it is left out.
         recorded = self._recorded[:, None]
         smooth = mean_around(bands, recorded, _SMOOTHING_FRAMES)
-        floor = around(np.where(recorded, smooth, np.inf), _FLOOR_FRAMES).min(axis=-1)
+        floor = lowest_around(np.where(recorded, smooth, np.inf), _FLOOR_FRAMES)
         return (smooth > _ABOVE_FLOOR * floor).any(axis=1)
 
 
@@ -59,6 +61,15 @@ def around(values: np.ndarray, reach: int) -> np.ndarray:
     """(frames, ...) to a (frames, ..., 2 * reach + 1) view of each frame's neighbours."""
     widths = [(reach, reach)] + [(0, 0)] * (values.ndim - 1)
     return sliding_window_view(np.pad(values, widths, mode="edge"), 2 * reach + 1, axis=0)
+
+
+def lowest_around(values: np.ndarray, reach: int) -> np.ndarray:
+    """`around(values, reach).min(axis=-1)`, in as many passes as doubling takes."""
+    lowest = np.pad(values, [(reach, reach)] + [(0, 0)] * (values.ndim - 1), mode="edge")
+    width = 1
+    while step := min(width, 2 * reach + 1 - width):
+        lowest, width = np.minimum(lowest[:-step], lowest[step:]), width + step
+    return lowest
 
 
 def mean_around(values: np.ndarray, counted: np.ndarray, reach: int) -> np.ndarray:

@@ -15,7 +15,7 @@ _CLEAR_SPEECH = 0.8
 _SURROUNDING_SAMPLES = 3 * SAMPLE_RATE
 _MARGIN_FRAMES = 20  # Quiet kept beside sound, for soft onsets and endings.
 _EARLIEST_CUT = 0.6  # As a share of the window.
-_DB_FOR_A_FULL_WINDOW = 6.0  # How much louder a pause may be for coming late.
+_DB_FOR_A_FULL_WINDOW = 12.0  # How much louder a pause may be for coming late.
 
 
 class Marks(NamedTuple):
@@ -69,7 +69,15 @@ class Chunk:
         return self.activity.sound & (self.speech >= _CLEAR_SPEECH)
 
     def marked(self, speech: np.ndarray) -> "Chunk":
-        return replace(self, marks=Marks(self.offset, speech))
+        marked = replace(self, marks=Marks(self.offset, speech))
+        if "activity" in vars(self):
+            vars(marked)["activity"] = self.activity
+        return marked
+
+    def measured(self) -> "Chunk":
+        """The same chunk, with its activity worked out now and on this thread."""
+        _ = self.activity.sound, self.activity.level
+        return self
 
     def widened(self, seconds: float) -> "Chunk":
         """With the sound that lies within this many seconds to either side."""

@@ -73,5 +73,6 @@ def _frames(samples: Samples) -> np.ndarray:
 
 def _by_sample(values: np.ndarray, length: int) -> Samples:
     """(frames,) to (length,), interpolated between the frames' centres."""
-    centres = (np.arange(len(values)) + 0.5) * FRAME
-    return np.interp(np.arange(length), centres, values).astype(np.float32)
+    edges = np.pad(values, 1, "edge").astype(np.float32)[:, None]
+    ramps = edges[:-1] + np.diff(edges, axis=0) * (np.arange(FRAME, dtype=np.float32) / FRAME)
+    return ramps.ravel()[FRAME // 2 :][:length].astype(np.float32, copy=False)

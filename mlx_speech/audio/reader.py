@@ -10,6 +10,7 @@ import os
 import shutil
 import struct
 import tempfile
+import weakref
 from collections.abc import Generator, Iterator
 from typing import IO, Any
 
@@ -61,6 +62,7 @@ class AudioReader:
         self.seconds_read = 0.0
         self._damaged, self._mixed = False, True
         self._start, self._position = 0.0, 0
+        self._stored: IO[bytes] | None = None
 
     def blocks(self, spans: Spans = (), *, mixed: bool = True) -> Generator[Samples]:
         """From the first span's start to the last one's end, with silence between the spans.
@@ -110,6 +112,16 @@ class AudioReader:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         return None
 
+    def store_pipe(self) -> None:
+        """Read to its end an input that cannot seek: MP4 keeps its index there."""
+        if not self._is_encoded or self._stored:
+            return
+        with self._explained(), self._open() as file:
+            if not (hasattr(file, "seekable") and file.seekable() and file.tell() == 0):
+                self._stored = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._stored.close)
+                shutil.copyfileobj(file, self._stored)
+
     def _check_length(self, seconds: float) -> None:
         if self._max_seconds and seconds > self._max_seconds:
             raise TooLongError(f"{self.name} is longer than {self._max_seconds:g} s. Split it.")
@@ -141,10 +153,15 @@ class AudioReader:
         yield mixer.flush()
 
     def _decoded(self) -> Iterator[Samples]:
+        self.store_pipe()
+        with self._explained(), self._open() as file:
+            self._inspect(file)
+            yield from interrupts.between(self._unpacked(file))
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with self._open() as file:
-                self._inspect(file)
-                yield from interrupts.between(self._unpacked(file))
+            yield
         except av.FFmpegError as error:
             raise AudioError(
                 f"{self.name} is not audio in a known format, or is cut off before its index. "
@@ -156,19 +173,14 @@ class AudioReader:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
-        """The input as a seekable file whose first byte is the recording's."""
         with contextlib.ExitStack() as stack:
-            file: Any = self._source
+            file: Any = self._stored or self._source
             if isinstance(file, str | os.PathLike):
                 file = stack.enter_context(expanded(file).open("rb"))
             elif not hasattr(file, "read"):
                 file = io.BytesIO(file)
             elif isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
                 raise AudioError(f"{self.name} is closed or in text mode. Open it with 'rb'.")
-            if not (hasattr(file, "seekable") and file.seekable() and file.tell() == 0):
-                # MP4 keeps its index at the end, so a pipe has to be stored first.
-                pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(pipe, file)
             yield file
 
     def _inspect(self, file: IO[bytes]) -> None:
@@ -298,19 +310,19 @@ def _with_holes_filled(
 
 def _gather(frames: Iterator[av.AudioFrame], size: int) -> Iterator[Samples]:
     """Join codec frames into (about `size` samples, channels) blocks."""
-    interleave = av.AudioResampler(format="flt")
-    pending: list[np.ndarray] = []
-    count = 0
+    interleave, queue = av.AudioResampler(format="flt"), av.AudioFifo()
+
+    def drained() -> Iterator[np.ndarray]:
+        if joined := queue.read():
+            for floats in interleave.resample(joined):
+                yield floats.to_ndarray().reshape(floats.samples, -1)
+
     for frame in frames:
         frame.pts = None
-        for floats in interleave.resample(frame):
-            pending.append(floats.to_ndarray().reshape(floats.samples, -1))
-            count += floats.samples
-        if count >= size:
-            yield np.concatenate(pending)
-            pending, count = [], 0
-    if pending:
-        yield np.concatenate(pending)
+        queue.write(frame)
+        if queue.samples >= size:
+            yield from drained()
+    yield from drained()
 
 
 def _describe(source: object) -> str:

@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import re
 import sys
 from dataclasses import dataclass
 
@@ -61,6 +62,13 @@ class Precision:
         if self.dtype or self.as_stored:
             return self
         return Precision(mx.float32 if on_cpu() else on_gpu, self.bits)
+
+
+def emulates_bfloat16() -> bool:
+    """M1 and M2 have no bfloat16 arithmetic."""
+    return not on_cpu() and bool(
+        re.match(r"Apple M[12]\b", str(mx.device_info().get("device_name")))
+    )
 
 
 def name() -> str:

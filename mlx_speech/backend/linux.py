@@ -66,12 +66,13 @@ def by_rows(function: Callable[..., Sequence[mx.array]], *arrays: mx.array) -> S
     return [mx.concatenate(list(parts)) for parts in zip(*shares, strict=True)]
 
 
-def over_positions(function: Callable[[mx.array], mx.array], x: mx.array) -> mx.array:
-    if x.shape[1] < _POSITIONS_WORTH_SHARING:
-        return function(x)
-    size = -(-x.shape[1] // len(streams()))
-    blocks = [x[:, start : start + size] for start in range(0, x.shape[1], size)]
-    return mx.concatenate(spread(function, blocks), axis=1)
+def over_positions(function: Callable[..., mx.array], *arrays: mx.array) -> mx.array:
+    length = arrays[0].shape[-2]
+    if length < _POSITIONS_WORTH_SHARING:
+        return function(*arrays)
+    size = -(-length // len(streams()))
+    blocks = [[x[..., at : at + size, :] for x in arrays] for at in range(0, length, size)]
+    return mx.concatenate(spread(lambda block: function(*block), blocks), axis=-2)
 
 
 # The kernels hold no comparison, which would stop g++ from vectorising them, and pair their

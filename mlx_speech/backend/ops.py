@@ -24,9 +24,21 @@ def _linux_takes(x: mx.array) -> bool:
     return x.dtype == mx.float32 and uses_linux_kernels()
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, inputs: object = None) -> Function:
     """`mx.compile`, except on the Linux CPU: there it gains nothing and runs g++ for a minute."""
-    return function if uses_linux_kernels() else cast(Function, mx.compile(function))
+    return function if uses_linux_kernels() else cast(Function, mx.compile(function, inputs))
+
+
+def compiled_for_layers() -> Callable[..., mx.array]:
+    """Calls (layer, *arrays). A layer's weights are inputs, so that one trace serves its like."""
+    current: list[nn.Module] = []
+    run = compiled(lambda *arrays: current[0](*arrays), current)
+
+    def call(layer: nn.Module, *arrays: mx.array) -> mx.array:
+        current[:] = [layer]
+        return run(*arrays)
+
+    return call
 
 
 def each(function: Callable[[Item], mx.array], items: Sequence[Item]) -> list[mx.array]:
@@ -45,9 +57,15 @@ def by_rows(function: Callable[..., Sequence[mx.array]]) -> Callable[..., Sequen
     return functools.partial(linux.by_rows, function) if uses_linux_kernels() else function
 
 
-def over_positions(function: Callable[[mx.array], mx.array], x: mx.array) -> mx.array:
-    """Apply a function that treats each position of (rows, n, width) alone."""
-    return linux.over_positions(function, x) if _linux_takes(x) else function(x)
+def over_positions(function: Callable[..., mx.array], *arrays: mx.array) -> mx.array:
+    """Apply a function that treats each position of (..., n, width) arrays alone."""
+    shared = _linux_takes(arrays[0])
+    return linux.over_positions(function, *arrays) if shared else function(*arrays)
+
+
+def bytes_per_pass() -> int:
+    """The working memory for one pass of an encoder. The Linux kernels want small passes."""
+    return 2**29 if uses_linux_kernels() else min(2**32, device.memory_bytes() // 16)
 
 
 def arrange(weight: mx.array) -> mx.array:
@@ -78,12 +96,16 @@ def attention(
         mixed = linux.attention(queries, keys, values, scale, mask)
     else:
         mixed = mx.fast.scaled_dot_product_attention(queries, keys, values, scale=scale, mask=mask)
-    return mixed.swapaxes(1, 2).flatten(2)
+    rows, heads, length, dim = mixed.shape
+    return (mixed.swapaxes(1, 2) if length > 1 else mixed).reshape(rows, length, heads * dim)
 
 
-def split_heads(x: mx.array, heads: int) -> mx.array:
-    """(rows, n, heads * dim) to (rows, heads, n, dim)."""
-    return mx.unflatten(x, -1, (heads, -1)).swapaxes(1, 2)
+def split_heads(x: mx.array, heads: int, rows: int | None = None) -> mx.array:
+    """(rows, n, heads * dim), or (rows * n, heads * dim) with `rows`, to (rows, heads, n, dim)."""
+    rows, dim = rows or len(x), x.shape[-1] // heads
+    if x.size == rows * heads * dim:
+        return x.reshape(rows, heads, 1, dim)
+    return x.reshape(rows, -1, heads, dim).swapaxes(1, 2)
 
 
 def additive_mask(visible: mx.array, dtype: mx.Dtype) -> mx.array:

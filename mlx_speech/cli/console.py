@@ -53,7 +53,7 @@ def write(text: str) -> None:
 @contextlib.contextmanager
 def progress() -> Iterator[ShowProgress]:
     """A bar on a terminal, and nothing in a pipe or a log."""
-    if not (sys.stderr.isatty() and logging.getLogger(__name__).isEnabledFor(logging.INFO)):
+    if not sys.stderr.isatty() or logging.getLogger("mlx_speech").level > logging.INFO:
         yield lambda label, done, total: None
         return
     from rich import progress as bars

@@ -3,6 +3,7 @@
 import argparse
 import importlib.metadata
 import importlib.util
+import itertools
 import platform
 import shutil
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from mlx_speech import __version__
 from mlx_speech.cli import arguments as shared
+from mlx_speech.core.environment import how_to_install
 
 _EXTRAS = {"coreml": "coremltools", "server": "fastapi", "mic": "sounddevice"}
 _DEFAULT_MODELS_GB = 5.5
@@ -20,6 +22,9 @@ Finding = tuple[str, str, str | None]
 
 
 def describe(parser: shared.Parser) -> None:
+    parser.add_argument(
+        "--check", action="store_true", help="also hold each family here against float32 on the CPU"
+    )
     parser.epilog = "Exits with 1 if it finds a problem."
 
 
@@ -27,12 +32,26 @@ def run(arguments: argparse.Namespace) -> int:
     from mlx_speech.backend import diagnosis
 
     problems = 0
-    for subject, found, remedy in (*_software(), *diagnosis.findings(), *_model_cache()):
-        print(f"{subject:10}{found}")
+    checks = _checks() if arguments.check else ()
+    for subject, found, remedy in itertools.chain(
+        _software(), diagnosis.findings(), _model_cache(), checks
+    ):
+        print(f"{subject:10}{found}", flush=True)
         if remedy:
             print(f"{'':10}problem: {remedy}")
             problems += 1
     return 1 if problems else 0
+
+
+def _checks() -> Iterator[Finding]:
+    from mlx_speech.api.selfcheck import verdicts
+
+    yield "check", f"{'random weights':18}{'dtype':10}{'error':>8}{'here':>11}{'CPU':>11}", None
+    for each in verdicts():
+        times = "".join(f"{1000 * s:8.1f} ms" for s in (each.seconds, each.cpu_seconds))
+        remedy = f"{each.family} is wrong here. Try --dtype float32, and report this output."
+        found = f"{each.family:18}{each.dtype:10}{each.error:8.2%}{times}"
+        yield "", f"{found}  {'agrees' * each.agrees}", None if each.agrees else remedy
 
 
 def _version(distribution: str) -> str | None:
@@ -55,7 +74,7 @@ def _software() -> Iterator[Finding]:
     names = ("mlx", "numpy", "av", "tokenizers", "huggingface_hub")
     yield "libraries", ", ".join(f"{name} {_version(name)}" for name in names), None
     for extra, module in _EXTRAS.items():
-        missing = f"not installed; in the checkout, `pip install '.[{extra}]'`"
+        missing = f"not installed. {how_to_install(extra)}"
         yield extra, "installed" if importlib.util.find_spec(module) else missing, None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import math
 import os
 import queue
 import shutil
@@ -27,6 +28,11 @@ if TYPE_CHECKING:
 _CONTAINERS = (b"RIFF", b"fLaC", b"OggS", b"FORM", b"caff")
 _MOST_BYTES_AT_ONCE = 2**20
 _BLOCKS_AHEAD = 256
+_SUSPECT_SILENCE_SECONDS = 2  # A denied microphone gives exact zeros, and no error.
+_DENIED = (
+    "warning: The microphone gives only silence. Unmute it, or allow your terminal under "
+    "System Settings > Privacy & Security > Microphone."
+)
 
 Blocks = queue.Queue[bytes]
 """16-bit PCM as it arrives. An empty block ends the input."""
@@ -125,6 +131,16 @@ def _microphone(arguments: argparse.Namespace) -> contextlib.AbstractContextMana
     @contextlib.contextmanager
     def recording() -> Iterator[Blocks]:
         blocks: Blocks = queue.Queue()
+        zeros_to_go: float = 2 * arguments.sample_rate * _SUSPECT_SILENCE_SECONDS
+
+        def take(data: memoryview, *_: object) -> None:
+            nonlocal zeros_to_go
+            blocks.put(pcm := bytes(data))
+            zeros_to_go = math.inf if pcm.strip(b"\0") else zeros_to_go - len(pcm)
+            if zeros_to_go <= 0:
+                zeros_to_go = math.inf
+                console.say(_DENIED)
+
         try:
             stream = sounddevice.RawInputStream(
                 arguments.sample_rate,
@@ -132,7 +148,7 @@ def _microphone(arguments: argparse.Namespace) -> contextlib.AbstractContextMana
                 device=device,
                 channels=1,
                 dtype="int16",
-                callback=lambda data, *_: blocks.put(bytes(data)),
+                callback=take,
             )
         except (sounddevice.PortAudioError, ValueError) as error:
             raise AudioError(

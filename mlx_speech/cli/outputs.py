@@ -20,9 +20,19 @@ from mlx_speech.core.subtitles import CueLimits
 _LIMITS = ("max_line_width", "max_line_count", "max_words_per_line")
 
 
+class _Implied(str):
+    """A default format, which the suffix of an output file overrides."""
+
+
 def describe(parser: shared.Parser, folder_help: str = "write files here") -> None:
     add = parser.add_argument_group("output").add_argument
-    add("-f", "--output-format", choices=(*WRITTEN_FORMATS, "all"), help="default: txt")
+    add(
+        "-f",
+        "--output-format",
+        choices=(*WRITTEN_FORMATS, "all"),
+        default=_Implied("txt"),
+        help="default: txt",
+    )
     add("-o", "--output-dir", metavar="DIR|FILE", help=f"{folder_help}; or one file, as talk.srt")
     add("--output-name", metavar="NAME", help="for the files, in place of the input's")
     describe_shaping(parser)
@@ -69,10 +79,8 @@ class Outputs:
         )
         if one_file and self.folder and format_of(self.folder) and not self.folder.is_dir():
             self._file, self.folder = self.folder, self.folder.parent
-            wanted = wanted or format_of(self._file)
-        self.formats: tuple[str, ...] = (
-            TRANSCRIPT_FORMATS if wanted == "all" else (wanted or "txt",)
-        )
+            wanted = format_of(self._file) if isinstance(wanted, _Implied) else wanted
+        self.formats: tuple[str, ...] = TRANSCRIPT_FORMATS if wanted == "all" else (str(wanted),)
         if self._name and self._headed:
             raise OptionError("--output-name would give every input one name. Leave it out.")
         whole_files = {*SUBTITLE_FORMATS, "html"}

@@ -31,3 +31,12 @@ ALIASES = {
     "plapre-pico": "syvai/plapre-pico",
     "plapre-nano": "syvai/plapre-nano",
 }
+
+
+def mlx_copies(repo: str) -> list[str]:
+    """The names under which mlx-community would publish these weights, unquantised."""
+    owner, _, name = repo.partition("/")
+    if owner not in ("openai", "nvidia") or name == "whisper-large":  # That one is ambiguous.
+        return []
+    stems = [name, *["whisper-turbo"] * name.endswith("turbo")]
+    return [f"mlx-community/{stem}{end}" for stem in stems for end in ("-mlx", "", "-fp16")]

@@ -13,6 +13,7 @@ from mlx_speech.core.errors import ModelError
 from mlx_speech.coreml.package import Package, coremltools
 
 COMPUTE_UNITS = ("all", "cpu_only", "cpu_and_gpu", "cpu_and_ne")
+DEFAULT_COMPUTE_UNITS = "cpu_and_gpu"  # Stateful models often fail to plan on the Neural Engine.
 
 
 class AppleRuntime:
@@ -21,6 +22,8 @@ class AppleRuntime:
     def __init__(self, package: Package, compute_units: str) -> None:
         ct = coremltools()
         self._path = package.path
+        # Core ML borrows its inputs, and crashes Python if its own thread frees them.
+        self._fed: list[np.ndarray] = []
         units = ct.ComputeUnit[compute_units.upper()]
         try:
             if package.compiled:
@@ -50,6 +53,7 @@ class AppleRuntime:
             name: value.astype(np.int32 if value.dtype.kind == "i" else np.float32)
             for name, value in data.items()
         }
+        self._fed += inputs.values()
         try:
             return dict(self._model.predict(inputs, state=state))
         except Exception as error:

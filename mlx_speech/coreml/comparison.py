@@ -15,7 +15,7 @@ from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.coreml import diagnosis, report
-from mlx_speech.coreml.apple import COMPUTE_UNITS, AppleRuntime
+from mlx_speech.coreml.apple import COMPUTE_UNITS, DEFAULT_COMPUTE_UNITS, AppleRuntime
 from mlx_speech.coreml.graph import Graph
 from mlx_speech.coreml.package import Package
 from mlx_speech.coreml.results import Measurements, StepResult
@@ -81,7 +81,8 @@ def compare_steps(
     tokens = _tokens(step, model, text, seed, steps, signature.context)
     feeds = _feeds(step, tokens, seed, opened)
     theirs, findings = _with_own_tables(feeds, step, opened)
-    side: Any = AppleRuntime(opened, compute_units or "all") if on_apple else graph
+    units = compute_units or DEFAULT_COMPUTE_UNITS
+    side: Any = AppleRuntime(opened, units) if on_apple else graph
     our_state, expected, our_times = _run(step, feeds, timed=on_apple)
     their_state, found, their_times = _run(side, theirs, timed=on_apple)
     results = list(
@@ -116,7 +117,7 @@ def compare_steps(
     return Comparison(
         model=model.name,
         package=str(package),
-        runtime=f"Core ML runtime ({compute_units or 'all'})" if on_apple else REFERENCE,
+        runtime=f"Core ML runtime ({units})" if on_apple else REFERENCE,
         tolerance=tolerance,
         top_k=_TOP_K,
         steps=tuple(results),

@@ -12,6 +12,7 @@ import numpy as np
 
 from mlx_speech.assets.checkpoint import read_json, reading
 from mlx_speech.core import interrupts
+from mlx_speech.core.environment import how_to_install
 from mlx_speech.core.errors import ModelError
 from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.layers.step import DEFAULT_CONTEXT, DEFAULT_SPEAKER_DIM, input_shapes
@@ -31,7 +32,7 @@ def coremltools() -> Any:
             import coremltools
     except ImportError as error:
         raise ModelError(
-            "Core ML packages need coremltools. In the checkout, run `pip install '.[coreml]'`."
+            f"Core ML packages need coremltools. {how_to_install('coreml')}"
         ) from error
     return coremltools
 

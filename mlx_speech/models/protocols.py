@@ -77,6 +77,14 @@ class Recognizer(Model, Protocol[Encoded]):
         """Per clip: its segments, timed from the clip's start."""
 
 
+@runtime_checkable
+class Glancer(Protocol):
+    """A recogniser that can guess at a language for far less than an encoder pass."""
+
+    def glance(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
+        """As `detect_language`, from a few seconds of each clip."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class VoiceTraits:
     name: str

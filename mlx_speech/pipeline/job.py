@@ -12,6 +12,7 @@ from mlx_speech.audio.reader import AudioReader, first_sample
 from mlx_speech.core.errors import CancelledError, MlxSpeechError, OptionError
 from mlx_speech.core.results import Segment, Transcript, Turn
 from mlx_speech.pipeline import stages
+from mlx_speech.pipeline.ahead import Ahead
 from mlx_speech.pipeline.journal import Entry, Journal
 from mlx_speech.pipeline.language import LanguageVote
 from mlx_speech.pipeline.route import too_long_for_one_pass
@@ -49,6 +50,9 @@ class Job:
         self._cancelled = False
         self._earlier = journal.entries if journal else []
         self._windows = self._unheard_windows()
+        # A diarizer runs its models on the audio as it is read, and MLX stays on one thread.
+        self._ahead = None if diarizer else Ahead(self._windows)
+        self._opened = False
         for entry in self._earlier:
             self._apply(entry)
             recording.vote = LanguageVote(None if entry.language_weights else entry.language)
@@ -93,16 +97,20 @@ class Job:
 
     def _take(self, count: int) -> tuple[list[Chunk], bool]:
         """The next windows, and whether they are the last."""
-        recording, opening = self._recording, self._reader.seconds_read == 0
+        recording, opening, self._opened = self._recording, not self._opened, True
         if self.error:
             return [], True
         try:
-            if self._cancelled:
-                raise CancelledError(f"{self.name} was cancelled at {self.seconds_done:.0f} s.")
+            self._check_cancelled()
+            if opening:
+                self._reader.store_pipe()  # A wait for its writer has to yield to Ctrl-C.
             if opening and self._heard:
                 recording.recognizer = recording.router.recall(self._model_name, recording.options)
             count = count if recording.recognizer else max(count, recording.router.opening_chunks)
-            windows = list(itertools.islice(self._windows, count))
+            if self._ahead:
+                windows = self._ahead.take(count)
+            else:
+                windows = list(itertools.islice(self._windows, count))
         except MlxSpeechError as error:
             recording.error = error
             return [], True
@@ -110,12 +118,16 @@ class Job:
             self._report()
         return windows, len(windows) < count
 
+    def _check_cancelled(self) -> None:
+        if self._cancelled:
+            raise CancelledError(f"{self.name} was cancelled at {self.seconds_done:.0f} s.")
+
     def _record(self, windows: list[Chunk], segments: list[Segment], *, last: bool) -> None:
         """Take in the result of the windows last taken."""
         recording = self._recording
         if self.error:
-            self.finished = True
-            self._windows.close()
+            self.finished = self._cancelled = True
+            (self._ahead or self._windows).close()
             return
         if recording.options.remove_fillers:
             segments = without_fillers(segments, recording.vote.language)
@@ -157,7 +169,7 @@ class Job:
     def _unheard_windows(self) -> Generator[Chunk]:
         options = self._recording.options
         by_channel = bool(options.cast and options.cast.by_channel)
-        blocks: Iterable[np.ndarray] = self._reader.blocks(options.spans, mixed=not by_channel)
+        blocks = self._until_cancelled(self._reader.blocks(options.spans, mixed=not by_channel))
         first, trim = first_sample(options.spans), options.detects_voice
         if self._diarizer:
             blocks = self._diarizer.overhear(blocks, first)
@@ -169,7 +181,13 @@ class Job:
             windows = chunks.windows(blocks, WINDOW_SECONDS, first, trim=trim)
         if options.spans[1:]:  # What lies between them is silent, and is never decoded.
             windows = (window for window in windows if window.samples.any())
-        yield from itertools.islice(windows, sum(entry.chunks for entry in self._earlier), None)
+        for window in itertools.islice(windows, sum(e.chunks for e in self._earlier), None):
+            yield window.measured()
+
+    def _until_cancelled(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        for block in blocks:
+            self._check_cancelled()
+            yield block
 
     def _whole(self, blocks: Iterable[np.ndarray], first: int) -> Iterator[Chunk]:
         kept = []

@@ -174,7 +174,7 @@ class LiveSession:
             if firm or has_enough_voice(chunk):
                 recording.recognizer, recording.vote = recognizer, vote
         elif last:
-            other, heard = router.reroute(chunk, recognizer, options)
+            ((other, heard),) = router.reroute([chunk], recognizer, options, vote.language)
             if other is not recognizer:  # The speaker has left the model's languages.
                 recording.recognizer, recording.vote = recognizer, vote = other, LanguageVote()
         # A guess is heard again later, so only a last decoding may vote on the language.

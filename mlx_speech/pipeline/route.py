@@ -26,8 +26,9 @@ def route(batch: Batch) -> list[Task]:
 def _tasks(recording: Recording, chunks: Sequence[Chunk]) -> Iterator[Task]:
     if recording.recognizer is None:
         recording.recognizer, recording.vote, _ = recording.router.route(chunks, recording.options)
-    for chunk in chunks:
-        own, heard = recording.router.reroute(chunk, recording.recognizer, recording.options)
+    known = recording.vote.language
+    routes = recording.router.reroute(chunks, recording.recognizer, recording.options, known)
+    for chunk, (own, heard) in zip(chunks, routes, strict=True):
         vote = recording.vote if own is recording.recognizer else LanguageVote()
         yield from tasks_for(recording, chunk, own, vote, heard)
 

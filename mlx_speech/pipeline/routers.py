@@ -14,6 +14,7 @@ from mlx_speech.core.aliases import ALIASES
 from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.core.languages import NAMES
 from mlx_speech.core.options import Options
+from mlx_speech.models.protocols import Glancer
 from mlx_speech.pipeline.language import LanguageVote, has_enough_voice
 from mlx_speech.pipeline.work import AnyRecognizer, Route
 from mlx_speech.text.scripts import script_of
@@ -62,9 +63,9 @@ class OneModel:
         return Route(self.recognizer, vote, firm=vote.settled)
 
     def reroute(
-        self, chunk: Chunk, chosen: AnyRecognizer, options: Options
-    ) -> tuple[AnyRecognizer, Mapping[str, float]]:
-        return chosen, {}
+        self, chunks: Sequence[Chunk], chosen: AnyRecognizer, options: Options, known: str | None
+    ) -> list[tuple[AnyRecognizer, Mapping[str, float]]]:
+        return [(chosen, {})] * len(chunks)
 
 
 class Auto:
@@ -145,13 +146,40 @@ class Auto:
         return Route(recognizer, LanguageVote(options.language), firm)
 
     def reroute(
-        self, chunk: Chunk, chosen: AnyRecognizer, options: Options
-    ) -> tuple[AnyRecognizer, Mapping[str, float]]:
+        self, chunks: Sequence[Chunk], chosen: AnyRecognizer, options: Options, known: str | None
+    ) -> list[tuple[AnyRecognizer, Mapping[str, float]]]:
         """Parakeet cannot tell one language from another, so Whisper tiny checks each chunk."""
         if options.language or chosen.traits.detects_language:
-            return chosen, {}
+            return [(chosen, {})] * len(chunks)
+        self._confirm(chunks, known)
+        self._hear(chunks)
+        return [self._model_for(chunk, chosen, options) for chunk in chunks]
+
+    def _confirm(self, chunks: Sequence[Chunk], known: str | None) -> None:
+        """A chunk needs no full hearing if a glance is sure that the language has not changed."""
+        detector = self._model("tiny").recognizer
+        opening = [self._heard[chunk] for chunk in chunks if chunk in self._heard]
+        usual = {known, *(max(each, key=each.__getitem__) for each in opening)}
+        unheard = [chunk for chunk in chunks if chunk not in self._heard]
+        if unheard and isinstance(detector, Glancer):
+            glances = detector.glance([at_speaking_level(chunk.samples) for chunk in unheard])
+            for chunk, heard in zip(unheard, glances, strict=True):
+                if max(heard.get(code or "", 0) for code in usual) >= _SURE_SHARE * sum(
+                    heard.values()
+                ):
+                    self._heard[chunk] = heard
+
+    def _hear(self, chunks: Sequence[Chunk]) -> None:
+        detector = self._model("tiny").recognizer
+        if unheard := [chunk for chunk in chunks if chunk not in self._heard]:
+            encoded = detector.encode([at_speaking_level(chunk.samples) for chunk in unheard])
+            self._heard.update(zip(unheard, detector.detect_language(encoded), strict=True))
+
+    def _model_for(
+        self, chunk: Chunk, chosen: AnyRecognizer, options: Options
+    ) -> tuple[AnyRecognizer, Mapping[str, float]]:
         vote = LanguageVote()
-        self._listen([chunk], vote)
+        vote.cast(self._heard[chunk], chunk)
         if not has_enough_voice(chunk) or self._share_for_parakeet(vote) >= _LIKELY_SHARE:
             return chosen, self._heard[chunk]
         return self._announce("turbo", NAMES[vote.language or "en"].title(), options), {}
@@ -182,11 +210,8 @@ class Auto:
 
     def _listen(self, opening: Iterable[Chunk], vote: LanguageVote) -> None:
         """Let Whisper tiny hear chunks until it has had enough speech to go by."""
-        detector = self._model("tiny").recognizer
         for chunk in itertools.islice(opening, self.opening_chunks):
-            if chunk not in self._heard:
-                encoded = detector.encode([at_speaking_level(chunk.samples)])
-                (self._heard[chunk],) = detector.detect_language(encoded)
+            self._hear([chunk])
             vote.cast(self._heard[chunk], chunk)
             if max(vote.weights.values()) >= _ENOUGH_WEIGHT:
                 break

@@ -49,9 +49,9 @@ class Router(Protocol):
         """The model of this name, which an earlier run chose. None if it chose none."""
 
     def reroute(
-        self, chunk: Chunk, chosen: AnyRecognizer, options: Options
-    ) -> tuple[AnyRecognizer, Mapping[str, float]]:
-        """The model for one chunk of a recording that went to `chosen`.
+        self, chunks: Sequence[Chunk], chosen: AnyRecognizer, options: Options, known: str | None
+    ) -> list[tuple[AnyRecognizer, Mapping[str, float]]]:
+        """The model for each chunk of a recording that went to `chosen`, and is so far in `known`.
 
         Also the probability of each language in the chunk, if the router listened on its behalf.
         """

@@ -15,11 +15,14 @@ Timed = TypeVar("Timed", Segment, Word, Token)
 
 
 def retimed(segment: Segment, clock: Callable[[float], float]) -> Segment:
-    def moved(span: Timed) -> Timed:
-        return replace(span, start=clock(span.start), end=clock(max(span.start, span.end)))
+    def moved(span: Timed) -> tuple[float, float]:
+        return clock(span.start), clock(max(span.start, span.end))
 
-    words, tokens = tuple(map(moved, segment.words)), tuple(map(moved, segment.timed_tokens))
-    return replace(moved(segment), words=words, timed_tokens=tokens)
+    # `replace` takes five times as long as a constructor, and this runs for every token.
+    words = tuple(Word(w.word, *moved(w), w.probability, w.speaker, w.heard) for w in segment.words)
+    tokens = tuple(Token(t.id, t.text, *moved(t), t.probability) for t in segment.timed_tokens)
+    start, end = moved(segment)
+    return replace(segment, start=start, end=end, words=words, timed_tokens=tokens)
 
 
 def cropped(segment: Segment, start: float, end: float) -> Segment | None:

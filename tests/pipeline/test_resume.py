@@ -126,7 +126,7 @@ def test_a_journal_cut_anywhere_keeps_its_whole_entries(tmp_path, length):
     assert Journal(path, "job").entries == [ENTRY] * (whole + 1)
 
 
-def test_a_version_1_journal_opens(tmp_path):
+def test_a_version_1_journal_is_started_afresh(tmp_path):
     segment = '{"id": 0, "start": 0.5, "end": 1.0, "text": " Hi", "tokens": [7], "words": [], "timed_tokens": [], "alternatives": [], "language": "en", "temperature": 0.0, "avg_logprob": -0.1, "no_speech_prob": 0.0}'  # noqa: E501
     state = '"seconds": 1.0, "language": "en", "language_weights": {}, "model": "m", "last": true'
     lines = (
@@ -134,11 +134,12 @@ def test_a_version_1_journal_opens(tmp_path):
         f'{{"chunks": 1, "segments": [{segment}], {state}}}',
     )
     (tmp_path / "journal").write_text("\n".join(lines) + "\n")
-    assert Journal(tmp_path / "journal", "job").entries[0].segments[0].text == " Hi"
+    (journal := Journal(tmp_path / "journal", "job")).append(ENTRY)
+    assert (journal.entries, Journal(tmp_path / "journal", "job").entries) == ([], [ENTRY])
 
 
 def test_a_later_releases_journal_is_left_alone(tmp_path):
-    (tmp_path / "journal").write_text('{"format_version": 2}\n')
+    (tmp_path / "journal").write_text('{"format_version": 3}\n')
     with pytest.raises(OutputError, match="later release"):
         Journal(tmp_path / "journal", "job")
 

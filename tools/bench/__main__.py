@@ -3,43 +3,24 @@
 import argparse
 import functools
 import json
+import os
 import platform
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
+import mlx_speech
 from tools import campplus, corpus, random_models, speakers
-from tools.bench import report, server
-from tools.bench.transcribe import cores
+from tools.bench import report, server, speed
+from tools.bench.transcribe import BASELINE, PLAIN, US, cores
 
-US = "mlx-speech"
-WHISPERS = ("mlx-whisper", "faster-whisper")
-
-
-@dataclass(frozen=True)
-class Case:
-    title: str
-    model: str
-    peers: tuple[str, ...] = ()
-    options: dict = field(default_factory=dict)
-    short: bool = False
-
-
-CASES = (
-    Case("Whisper base", "base", WHISPERS),
-    Case("Whisper base, word times", "base", WHISPERS, {"words": True}),
-    Case("Whisper base, short clip", "base", WHISPERS, short=True),
-    Case("Whisper base, beam 5", "base", (), {"beam": 5}),
-    Case("Parakeet", "parakeet", ("parakeet-mlx",)),
-    Case("Parakeet, beam 4", "parakeet", (), {"beam": 4}),
-)
+ROOT = Path(__file__).parents[2]
 
 
 class Benchmark:
@@ -47,9 +28,9 @@ class Benchmark:
         self.arguments, speech = arguments, arguments.speech
         self.references: dict[Path, str] = {}
         if speech:
-            self.long, self.short = speech / "long/read.flac", speech / "en/jfk.flac"
+            self.long, self.short = speech / speakers.INTERVIEWS[0], speech / "en/jfk.flac"
             self.references = {speech / r["file"]: r["text"] for r in corpus.rows(speech, "en.tsv")}
-            self.references[self.long] = corpus.long_text(speech)
+            self.references[self.long] = self.long.with_suffix(".txt").read_text(encoding="utf-8")
         else:
             self.long, self.short = (
                 random_models.DATA / "story.opus",
@@ -57,12 +38,26 @@ class Benchmark:
             )
             self.references[self.long] = self.long.with_suffix(".txt").read_text()
             self.references[self.short] = "Thank you for listening. Have a wonderful day."
+        self.long_seconds = len(mlx_speech.load_audio(self.long)) / 16_000
+
+    @functools.cached_property
+    def baseline(self) -> tempfile.TemporaryDirectory:
+        """A folder that holds the package as it was at an earlier commit."""
+        folder = tempfile.TemporaryDirectory()
+        command = ["git", "-C", ROOT, "archive", self.arguments.baseline, "mlx_speech"]
+        subprocess.run(
+            ["tar", "-xC", folder.name], input=subprocess.check_output(command), check=True
+        )
+        return folder
 
     def measure(self, module: str, runtime: str, **request) -> dict:
-        python = sys.executable if runtime in (US, "stages") else self.arguments.peer_python
+        own = runtime in (US, PLAIN, BASELINE, "stages")
+        python = sys.executable if own else self.arguments.peer_python
+        home = self.baseline.name if runtime == BASELINE else ROOT
+        environment = os.environ | {"PYTHONPATH": f"{home}{os.pathsep}{ROOT}"}
         request |= {"runtime": runtime, "dtype": self.arguments.dtype, "started": time.time()}
-        command = [python, "-m", f"tools.bench.{module}", json.dumps(request, default=str)]
-        done = subprocess.run(command, capture_output=True, text=True)
+        command = [python, "-P", "-m", f"tools.bench.{module}", json.dumps(request, default=str)]
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
         if done.returncode:
             raise SystemExit(f"{runtime} failed:\n{done.stderr[-2000:]}")
         measures = json.loads(done.stdout.splitlines()[-1])
@@ -83,60 +78,8 @@ class Benchmark:
             for name in runs
         }
 
-    def transcribe(self, case: Case, runtime: str) -> dict:
-        audio = self.short if case.short else self.long
-        measures = self.measure(
-            "transcribe", runtime, model=case.model, audio=audio, **case.options
-        )
-        measures["wer"] = corpus.wer([self.references[audio]], [measures.pop("text")])
-        return measures
-
     def speed(self) -> dict[str, str]:
-        pairs = [(case, runtime) for case in CASES for runtime in (US, *case.peers)]
-        # An untimed first run downloads and converts the weights, and builds the kernels.
-        first = {
-            (model, runtime): self.measure("transcribe", runtime, model=model, audio=None)
-            for model, runtime in dict.fromkeys((case.model, runtime) for case, runtime in pairs)
-        }
-        results = self.repeated(
-            {
-                (c.title, runtime): lambda c=c, r=runtime: self.transcribe(c, r)
-                for c, runtime in pairs
-            }
-        )
-        rows, stages, bars = [], [], {}
-        for case, runtime in pairs:
-            m, ours = results[case.title, runtime], results[case.title, US]
-            rows.append(
-                [
-                    *(case.title if runtime == US else "", runtime, f"{m['seconds']:.1f}"),
-                    "" if runtime == US else f"{m['seconds'] / ours['seconds']:.2f}",
-                    *(f"{m['wer']:.1f}", f"{m['megabytes']:.0f}", f"{m['cold']:.1f}"),
-                ]
-            )
-            if case.peers:
-                bars.setdefault(case.title, {})[runtime] = m["seconds"]
-            if runtime == US:
-                greedy = "beam" not in case.options
-                stages.append(_stage_row(case, m, first[case.model, US]["operations"] * greedy))
-        if self.arguments.write:
-            report.CHART.write_text(report.chart(bars))
-        header = ["Case", "Runtime", "Seconds", "× ours", "WER %", "Peak MB", "Cold start, s"]
-        stage_header = [
-            "Case",
-            "Detection, s",
-            "Encoder, s",
-            "Search, s",
-            "Word times, s",
-            "Audio and checks, s",
-        ]
-        stage_header += [
-            "Encoder passes a chunk",
-            "Host reads a token",
-            "Operations a step",
-            "Traces",
-        ]
-        return {"speed": report.table(header, rows), "stages": report.table(stage_header, stages)}
+        return speed.tables(self)
 
     def startup(self) -> dict[str, str]:
         def timed(*arguments: str) -> dict:
@@ -156,17 +99,18 @@ class Benchmark:
 
     def scaling(self) -> dict[str, str]:
         """One run each: the longer is long enough to be its own average."""
-        samples, rate = soundfile.read(self.long, dtype="int16")
-        rows, results = [], []
+        samples, rows = mlx_speech.load_audio(self.long), []
         with tempfile.TemporaryDirectory() as folder:
-            for minutes in (10, 100):
-                audio = Path(folder, "repeated.wav")
-                soundfile.write(audio, np.resize(samples, minutes * 60 * rate), rate)
-                results.append(m := self.measure("transcribe", US, model="tiny", audio=audio))
-                rows.append([f"{minutes} minutes", f"{m['seconds']:.1f}", f"{m['megabytes']:.0f}"])
-        ratios = (f"{results[1][key] / results[0][key]:.2f}" for key in ("seconds", "megabytes"))
-        header = ["Whisper tiny", "Seconds", "Peak MB"]
-        return {"scaling": report.table(header, [*rows, ["Ratio", *ratios]])}
+            audio, script = Path(folder, "repeated.wav"), Path(folder, "script.txt")
+            for minutes, work in ((10, "Transcribing"), (60, "Transcribing"), (60, "Aligning")):
+                copies = round(60 * minutes / self.long_seconds)
+                soundfile.write(audio, np.tile(samples, copies), 16_000)
+                script.write_text(f"{self.references[self.long]}\n" * copies, encoding="utf-8")
+                extra = {"script": script} if work == "Aligning" else {}
+                m = self.measure("transcribe", US, model="tiny", audio=audio, **extra)
+                title = f"{work} {copies * self.long_seconds / 60:.0f} minutes"
+                rows.append([title, f"{m['seconds']:.1f}", f"{m['megabytes']:.0f}"])
+        return {"scaling": report.table(["Whisper tiny", "Seconds", "Peak MB"], rows)}
 
     def serving(self) -> dict[str, str]:
         memory = server.megabytes_after_each_round(self.arguments.dtype)
@@ -176,7 +120,7 @@ class Benchmark:
 
     def speakers(self) -> dict[str, str]:
         speech = self.arguments.speech
-        audio = speech / speakers.INTERVIEWS[0] if speech else self.long
+        audio = self.long
         diarize = functools.partial(self.measure, "diarize", weights=campplus.weights())
         results = self.repeated(
             {
@@ -218,22 +162,12 @@ def _numeric(measures: dict) -> list[str]:
     return [key for key, value in measures.items() if isinstance(value, int | float)]
 
 
-def _stage_row(case: Case, m: dict, operations: float) -> list[str]:
-    align = m.get("align", 0)
-    seconds = [m["detect"], m["encode"], m["decode"] - align, align]
-    seconds.append(m["seconds"] - sum(seconds))
-    return [
-        *(case.title, *(f"{each:.1f}" if each else "" for each in seconds)),
-        *(f"{m['encoded'] / m['chunks']:.2f}", f"{m['reads'] / m['tokens']:.2f}"),
-        *(f"{operations:.0f}" if operations else "", f"{m['traces']:.0f}"),
-    ]
-
-
 def main() -> None:
     parts = ("speed", "startup", "scaling", "serving", "speakers", "speaking")
     parser = argparse.ArgumentParser("tools/benchmark", description=__doc__)
     parser.add_argument("--speech", type=Path, help="the corpus (default: the synthetic samples)")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--baseline", metavar="COMMIT", help="also time the package as it was then")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--dtype", choices=("float32", "float16"), default="float32")
     parser.add_argument("--write", action="store_true", help="put the tables and chart in docs/")

@@ -12,13 +12,13 @@ from mlx.utils import tree_flatten
 from mlx_speech.backend import device, ops
 
 
-def time_calls(owner, name: str, totals: Counter, key: str) -> None:
+def time_calls(owner, name: str, totals: Counter, key: str, clock=time.perf_counter) -> None:
     original = getattr(owner, name)
 
     def timed(*arguments, **options):
-        start = time.perf_counter()
+        start = clock()
         result = original(*arguments, **options)
-        totals[key] += time.perf_counter() - start
+        totals[key] += clock() - start
         return result
 
     setattr(owner, name, timed)
@@ -65,9 +65,9 @@ class Probe:
     def reset(self) -> None:
         self.totals.clear()
 
-    def _counting_traces(self, function):
+    def _counting_traces(self, function, inputs=None):
         """`mx.compile` traces once for each set of shapes, so those are counted on any back end."""
-        compiled, seen = self._compiled(function), set()
+        compiled, seen = self._compiled(function, inputs), set()
 
         def counted(*arguments):
             shapes = tuple(array.shape for _, array in tree_flatten(arguments))

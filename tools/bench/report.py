@@ -28,12 +28,12 @@ def chart(groups: dict[str, dict[str, float]]) -> str:
         shapes.append(f'<text x="12" y="{y + 18}" font-weight="bold">{title}</text>')
         y += 26
         for runtime, seconds in bars.items():
-            width = 440 * seconds / max(bars.values())
-            colour = "#0b6bcb" if runtime == "mlx-speech" else "#a9b1ba"
+            width = 380 * seconds / max(bars.values())
+            colour = "#0b6bcb" if runtime.startswith("mlx-speech") else "#a9b1ba"
             shapes += [
-                f'<text x="122" y="{y + 13}" text-anchor="end">{runtime}</text>',
-                f'<rect x="130" y="{y}" width="{width:.0f}" height="17" fill="{colour}"/>',
-                f'<text x="{136 + width:.0f}" y="{y + 13}">{seconds:.1f} s</text>',
+                f'<text x="182" y="{y + 13}" text-anchor="end">{runtime}</text>',
+                f'<rect x="190" y="{y}" width="{width:.0f}" height="17" fill="{colour}"/>',
+                f'<text x="{196 + width:.0f}" y="{y + 13}">{seconds:.1f} s</text>',
             ]
             y += 21
     return (

@@ -6,9 +6,11 @@ import os
 import resource
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 HELLO = Path(__file__).parents[2] / "docs" / "hello.flac"
+US, PLAIN, BASELINE = "mlx-speech", "plain", "baseline"
 REPOS = {"parakeet": "nvidia/parakeet-tdt-0.6b-v3", "turbo": "openai/whisper-large-v3-turbo"}
 
 
@@ -27,6 +29,14 @@ def ours(model, dtype, words, beam):
 
     loaded = mlx_speech.load(model, dtype=dtype)
     return lambda audio: loaded.transcribe(audio, word_timestamps=words, beam_size=beam).text
+
+
+def aligning(model, dtype, script):
+    import mlx_speech
+
+    loaded = mlx_speech.load(model, dtype=dtype)
+    loaded.transcribe(HELLO)
+    return lambda audio: loaded.align(audio, Path(script)).text
 
 
 def mlx_whisper(model, dtype, words, beam):
@@ -72,7 +82,7 @@ def faster_whisper(model, dtype, words, beam, vad=False):
 
 
 RUNTIMES = {
-    "mlx-speech": ours,
+    **dict.fromkeys((US, PLAIN, BASELINE), ours),
     "mlx-whisper": mlx_whisper,
     "parakeet-mlx": parakeet_mlx,
     "faster-whisper": faster_whisper,
@@ -92,25 +102,42 @@ def peak_megabytes() -> float:
     return max(resident * (1 if sys.platform == "darwin" else 1024), held) / 1e6
 
 
-def main(runtime, model, audio, dtype, started, words=False, beam=1):
-    probe = None
-    if runtime == "mlx-speech":
+def time_the_reader(measures: Counter) -> None:
+    from mlx_speech.pipeline.ahead import Ahead
+    from tools.bench.probe import time_calls
+
+    time_calls(Ahead, "_fill", measures, "reader", time.thread_time)
+
+
+def main(runtime, model, audio, dtype, started, words=False, beam=1, probed=False, script=None):
+    """`host` is the CPU time of this thread, which drives the model."""
+    measures, probe = Counter(), None
+    if runtime == PLAIN:
+        os.environ["MLX_SPEECH_PLAIN_OPS"] = "1"
+    if runtime in (US, PLAIN):
+        time_the_reader(measures)
+    if probed:
         from tools.bench.probe import Probe
 
         probe = Probe()
-    run = RUNTIMES[runtime](model, dtype, words, beam)
-    run(str(HELLO))
-    measures = {"cold": time.time() - started}
+    run = aligning(model, dtype, script) if script else RUNTIMES[runtime](model, dtype, words, beam)
+    if not script:
+        run(str(HELLO))
+    cold = time.time() - started
+    if runtime == PLAIN:
+        run(audio)  # Here every new shape of a compiled function runs g++.
+    measures.clear()
     if audio:
         if probe:
             probe.reset()
-        start = time.perf_counter()
-        measures["text"] = run(audio)
-        measures |= {"seconds": time.perf_counter() - start, "megabytes": peak_megabytes()}
-        measures |= probe.totals if probe else {}
-    elif probe:
-        measures["operations"] = probe.operations_per_step(lambda: run(str(HELLO)))
-    print(json.dumps(measures))
+        start, host = time.perf_counter(), time.thread_time()
+        text = run(audio)
+        measures.update(seconds=time.perf_counter() - start, host=time.thread_time() - host)
+        measures.update(probe.totals if probe else {}, megabytes=peak_megabytes())
+        print(json.dumps({**measures, "cold": cold, "text": text}))
+    else:
+        counts = {"operations": probe.operations_per_step(lambda: run(str(HELLO)))} if probe else {}
+        print(json.dumps(counts))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,12 @@ import numpy as np
 from mlx_speech.audio import Samples
 from mlx_speech.audio.mel import mel_filters, mel_power
 from mlx_speech.backend import ops
+from mlx_speech.layers.joined import Joined
 from mlx_speech.models.parakeet.config import ParakeetConfig
+
+# In v3 only the first layer's residual is large: 20,000 on speech, and 65,000 for a click amid
+# digital silence. That layer adds 10,000 more.
+_FLOAT16_ROOM = 45_000
 
 
 class Features:
@@ -96,25 +101,26 @@ class RelativeAttention(nn.Module):
         self.bias_u = mx.zeros((self.heads, width // self.heads))
         self.bias_v = mx.zeros((self.heads, width // self.heads))
 
+    def join_projections(self) -> None:
+        self._qkv = Joined([self.q_proj, self.k_proj, self.v_proj])
+
     def distance_keys(self, table: mx.array) -> mx.array:
         """(distances, width) sinusoids to (heads, distances, head dim), already scaled."""
         keys = ops.split_heads(self.relative_k_proj(table[None]), self.heads)[0]
         return mx.contiguous(keys * keys.shape[-1] ** -0.5)
 
     def __call__(self, x: mx.array, distance_keys: mx.array, padding: mx.array) -> mx.array:
-        """x: (rows, n, width). distance_keys: for n - 1 down to 1 - n. padding: additive mask."""
-        rows, n, _ = x.shape
-        queries, keys, values = (
-            ops.split_heads(project(x), self.heads)
-            for project in (self.q_proj, self.k_proj, self.v_proj)
-        )
+        """x: (rows * n, width). distance_keys: from n - 1 down to 1 - n. padding: additive mask."""
+        rows, n = len(padding), padding.shape[-1]
+        queries, keys, values = mx.split(ops.split_heads(self._qkv(x), 3 * self.heads, rows), 3, 1)
         by_distance = (queries + self.bias_v[:, None]) @ distance_keys.swapaxes(1, 2)
         # Query i meets key j at column n - 1 - i + j, which is a matter of strides.
         plane = n * (2 * n - 1)
         strides = (self.heads * plane, plane, 2 * n - 2, 1)
         by_position = mx.as_strided(by_distance, (rows, self.heads, n, n), strides, n - 1)
         mask = by_position + padding
-        return self.o_proj(ops.attention(queries + self.bias_u[:, None], keys, values, mask))
+        mixed = ops.attention(queries + self.bias_u[:, None], keys, values, mask)
+        return self.o_proj(mixed.flatten(0, 1))
 
 
 class Convolution(nn.Module):
@@ -127,11 +133,11 @@ class Convolution(nn.Module):
         self.pointwise_conv2 = nn.Linear(config.width, config.width, config.convolution_bias)
 
     def __call__(self, x: mx.array, real: mx.array) -> mx.array:
-        """x: (rows, n, width). real: (rows, n, 1), 1 for a clip's own frames and 0 for padding."""
-        values, gates = mx.split(self.pointwise_conv1(x), 2, axis=-1)
-        return self.pointwise_conv2(
-            ops.silu(self.depthwise_conv(values * ops.sigmoid(gates) * real))
-        )
+        """x: (rows * n, width). real: (rows, n, 1), 1 for a clip's frames and 0 for padding."""
+        doubled = mx.unflatten(self.pointwise_conv1(x), 0, real.shape[:2])
+        values, gates = mx.split(doubled, 2, axis=-1)
+        mixed = ops.silu(self.depthwise_conv(values * ops.sigmoid(gates) * real))
+        return self.pointwise_conv2(mixed.flatten(0, 1))
 
 
 class Block(nn.Module):
@@ -164,6 +170,7 @@ class Encoder(nn.Module):
         self.config = config
         self.subsampling = Subsampling(config)
         self.layers = [Block(config) for _ in range(config.layers)]
+        self._through = ops.compiled_for_layers()
 
     @property
     def dtype(self) -> mx.Dtype:
@@ -184,11 +191,14 @@ class Encoder(nn.Module):
         x = self.subsampling(features.astype(self.dtype), lengths)
         if self.config.scale_input:
             x = x * math.sqrt(self.config.width)
+        if x.dtype == mx.float16:
+            x = mx.clip(x, -_FLOAT16_ROOM, _FLOAT16_ROOM)
         n = x.shape[1]
         # Even an empty clip keeps one key, since a fully masked row would be NaN.
         real = mx.arange(n) * self.config.subsampling < mx.maximum(lengths, 1)[:, None]
         padding, gate = ops.additive_mask(real[:, None], x.dtype), real[..., None].astype(x.dtype)
+        x = x.flatten(0, 1)
         for layer, keys in zip(self.layers, distance_keys, strict=True):
             middle = keys.shape[1] // 2
-            x = layer(x, keys[:, middle - n + 1 : middle + n], padding, gate)
-        return x
+            x = self._through(layer, x, keys[:, middle - n + 1 : middle + n], padding, gate)
+        return mx.unflatten(x, 0, (-1, n))

@@ -14,8 +14,9 @@ import mlx.core as mx
 from mlx_speech.assets import weights
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.audio import SAMPLE_RATE, Samples
-from mlx_speech.backend import ops
+from mlx_speech.backend import device, ops
 from mlx_speech.backend.device import Precision
+from mlx_speech.core.aliases import ALIASES
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment, Token, Word
 from mlx_speech.decoding import ranking
@@ -37,7 +38,7 @@ from mlx_speech.text.words import group_tokens
 logger = logging.getLogger(__name__)
 
 _FRAME_BUCKET = 8
-_FRAMES_PER_PASS = 640
+_LEAST_FILL = 0.9
 _CONTEXT_SECONDS = 2.0
 _FOREIGN_HOTWORD = "The hotword %r is not in the given language's script, so it is ignored."
 # Once it has chosen blank through a few unclear words, it tends to stay silent to the clip's end.
@@ -57,8 +58,10 @@ class Encoded:
 class ParakeetRecognizer:
     def __init__(self, source: Source, precision: Precision) -> None:
         self._checkpoint = checkpoint = source.checkpoint
-        # Its attention scores can overflow float16.
-        self.network = load_network(checkpoint, precision.or_default(mx.bfloat16))
+        # Other checkpoints' activations have not been measured, and could overflow float16.
+        narrow = checkpoint.name == ALIASES["parakeet"] and device.emulates_bfloat16()
+        half = mx.float16 if narrow else mx.bfloat16
+        self.network = load_network(checkpoint, precision.or_default(half))
         self._config = config = self.network.config
         self.vocabulary = Vocabulary(checkpoint, config.blank)
         self.features = Features(config)
@@ -112,7 +115,10 @@ class ParakeetRecognizer:
             lengths = mx.array([len(clips[i]) // config.hop for i in group])
             return self.network.encoder_projector(self.network.encoder(features, lengths, keys))
 
-        groups = list(_like_lengths([self._bucket(len(clip)) for clip in clips]))
+        # The first convolution's output is the largest, and about three of them are alive at once.
+        per_frame = 3 * config.subsampling * config.bands * config.subsampling_channels // 4
+        most = ops.bytes_per_pass() // (per_frame * self.network.encoder.dtype.size)
+        groups = list(_like_lengths([self._bucket(len(clip)) for clip in clips], most))
         outputs = ops.each(encode_group, groups)
         longest = ops.round_up(outputs[0].shape[1], 64)
         padded = [mx.pad(x, [(0, 0), (0, longest - x.shape[1]), (0, 0)]) for x in outputs]
@@ -209,14 +215,13 @@ def _sentence_starts(words: list[Word]) -> list[int]:
     ]
 
 
-def _like_lengths(lengths: list[int]) -> Iterator[list[int]]:
-    """Groups of indices, longest first, that waste at most a fifth of any row on padding."""
+def _like_lengths(lengths: list[int], most_frames: int) -> Iterator[list[int]]:
+    """Groups of indices, longest first, that pad no row by over a tenth and one bucket."""
     group: list[int] = []
     for index in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
         longest = lengths[group[0]] if group else 0
-        if group and (
-            lengths[index] < 0.8 * longest or longest * (len(group) + 1) > _FRAMES_PER_PASS
-        ):
+        short = lengths[index] < min(_LEAST_FILL * longest, longest - _FRAME_BUCKET)
+        if group and (short or longest * (len(group) + 1) > most_frames):
             yield group
             group = []
         group.append(index)

@@ -80,10 +80,9 @@ class BidirectionalLSTM(nn.Module):
         both, blocks = mx.stack([x, x[::-1]]), []
         for block in mx.split(both, list(range(_STEPS_PER_GRAPH, frames, _STEPS_PER_GRAPH)), 1):
             gates = mx.addmm(self.bias, block.flatten(1, 2), self.input_weight)
-            gates = mx.unflatten(gates, 1, (-1, rows))
             outputs, output, cell = _steps(gates, output, cell, self.state_weight)
             blocks.append(outputs)
-        forward, backward = mx.concatenate(blocks, axis=1)
+        forward, backward = mx.unflatten(mx.concatenate(blocks, axis=1), 1, (frames, rows))
         return mx.concatenate([forward, backward[::-1]], axis=-1)
 
 
@@ -91,15 +90,15 @@ class BidirectionalLSTM(nn.Module):
 def _steps(
     gates: mx.array, output: mx.array, cell: mx.array, weight: mx.array
 ) -> tuple[mx.array, mx.array, mx.array]:
-    """gates: (2, steps, rows, 512), the inputs' share. Returns the outputs, and the state."""
+    """gates: (2, steps * rows, 512), the inputs' share. Returns the outputs, and the state."""
     outputs = []
-    for step in gates.swapaxes(0, 1):
+    for step in mx.split(gates, gates.shape[1] // output.shape[1], axis=1):
         # tanh(x) is 2 sigmoid(2 x) - 1. The cell gate's weights were doubled, so one call serves.
         enter, leave, keep, new = mx.split(ops.sigmoid(step + output @ weight), 4, axis=-1)
         cell = keep * cell + enter * (2 * new - 1)
         output = leave * (2 * ops.sigmoid(2 * cell) - 1)
         outputs.append(output)
-    return mx.stack(outputs, axis=1), output, cell
+    return mx.concatenate(outputs, axis=1), output, cell
 
 
 def _leaky(x: mx.array) -> mx.array:

@@ -12,7 +12,7 @@ from mlx_speech.backend import ops
 from mlx_speech.backend.device import Precision
 from mlx_speech.core import sizes
 from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
-from mlx_speech.layers.transformer import Attention, EncoderLayer, sinusoids
+from mlx_speech.layers.transformer import Attention, EncoderLayer, SelfAttention, sinusoids
 
 _FROM_MLX_WHISPER = {
     ".blocks.": ".layers.",
@@ -100,9 +100,9 @@ class Encoder(nn.Module):
         self.layer_norm = nn.LayerNorm(width)
 
     def __call__(self, mel: mx.array) -> mx.array:
-        """(rows, 3000, bands) to (rows, 1500, width)."""
+        """(rows, 3000, bands) to (rows, 1500, width). A shorter window is good for a glance."""
         x = ops.gelu(self.conv1(mel.astype(self.conv1.weight.dtype)))
-        x = ops.gelu(self.conv2(x)) + self.embed_positions.weight
+        x = ops.gelu(self.conv2(x)) + self.embed_positions.weight[: (mel.shape[1] + 1) // 2]
         for layer in self.layers:
             x = layer(x)
         return self.layer_norm(x)
@@ -113,7 +113,7 @@ class DecoderLayer(nn.Module):
         super().__init__()
         width, heads = config.d_model, config.decoder_attention_heads
         self.self_attn_layer_norm = nn.LayerNorm(width)
-        self.self_attn = Attention(width, heads, key_bias=False)
+        self.self_attn = SelfAttention(width, heads, key_bias=False)
         self.encoder_attn_layer_norm = nn.LayerNorm(width)
         self.encoder_attn = Attention(width, heads, key_bias=False)
         self.final_layer_norm = nn.LayerNorm(width)
@@ -123,12 +123,13 @@ class DecoderLayer(nn.Module):
     def __call__(
         self, x: mx.array, mask: mx.array, cache: KVCache, index: int, memory: Buffers
     ) -> tuple[mx.array, mx.array]:
-        """x: (rows, n, width). Returns the same shape, and the cross-attention's queries."""
-        normed = self.self_attn_layer_norm(x)
-        keys, values = cache.update(index, *self.self_attn.keys_and_values(normed))
-        x = x + self.self_attn(normed, keys, values, mask)
-        queries = self.encoder_attn.queries(self.encoder_attn_layer_norm(x))
-        x = x + self.encoder_attn.out_proj(ops.attention(queries, *memory[index]))
+        """x: (rows * n, width). Returns the same shape, and the cross-attention's queries."""
+        own, cross, rows = self.self_attn, self.encoder_attn, len(memory[index][0])
+        queries, keys, values = own.project(self.self_attn_layer_norm(x), rows)
+        keys, values = cache.update(index, keys, values)
+        x = x + own.out_proj(ops.attention(queries, keys, values, mask).flatten(0, 1))
+        queries = ops.split_heads(cross.q_proj(self.encoder_attn_layer_norm(x)), cross.heads, rows)
+        x = x + cross.out_proj(ops.attention(queries, *memory[index]).flatten(0, 1))
         return x + self.fc2(ops.gelu(self.fc1(self.final_layer_norm(x)))), queries
 
 
@@ -166,12 +167,14 @@ class Decoder(nn.Module):
         self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Buffers
     ) -> tuple[mx.array, list[mx.array]]:
         """Also returns each layer's (rows, heads, n, head dim) cross-attention queries."""
-        x = x + self.embed_positions.weight[positions]
+        shape = x.shape
+        # Flat, a product is three operations and not five.
+        x = (x + self.embed_positions.weight[positions]).flatten(0, 1)
         asked = []
         for index, layer in enumerate(self.layers):
             x, queries = layer(x, mask, cache, index, memory)
             asked.append(queries)
-        return self.layer_norm(x), asked
+        return self.layer_norm(x).reshape(shape), asked
 
     def logits(self, hidden: mx.array) -> mx.array:
         return self.embed_tokens.as_linear(hidden)
@@ -199,7 +202,8 @@ def load_network(checkpoint: Checkpoint, precision: Precision) -> Whisper:
 
 
 def _adapt(tensors: Tensors, checkpoint: Checkpoint, config: WhisperConfig) -> Tensors:
-    if "n_vocab" in checkpoint.config:
+    # mlx-audio keeps transformers' configuration beside mlx-whisper's tensors.
+    if any(".blocks." in name for name in tensors):
         tensors = weights.rename(tensors, _FROM_MLX_WHISPER)
         # mlx-whisper stores no table for the encoder.
         table = sinusoids(config.max_source_positions, config.d_model)

@@ -15,7 +15,7 @@ from mlx_speech.assets.converted import write_converted
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.mel import LogMel, mel_filters, periodic_hann
 from mlx_speech.backend.device import Precision
-from mlx_speech.backend.ops import logsumexp
+from mlx_speech.backend.ops import compiled, logsumexp
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment, Word
@@ -43,6 +43,7 @@ _TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _POOR_LOGPROB = -1.0
 _LIKELY_SILENCE = 0.6
 _HOTWORD_BOOST = 1.5
+_GLANCE_SECONDS = 8.0
 _ATTENTION_LEAD_FRAMES = 2  # Its attention reaches a word before a forced aligner or Parakeet does.
 
 
@@ -82,6 +83,7 @@ class WhisperRecognizer:
         config = self.network.config
         self.vocabulary = vocabulary = Vocabulary.load(checkpoint, config.vocab_size)
         self._mel = LogMel(periodic_hann(400), mel_filters(config.num_mel_bins, 400))
+        self._encoder = compiled(self.network.encoder.__call__)
         self._stepper = Stepper(self.network.decoder)
         self._rules = TimestampRules(
             vocabulary.size,
@@ -129,11 +131,18 @@ class WhisperRecognizer:
         # One window already fills a GPU, so clips go through singly: fixed shapes, low peak memory.
         for clip in clips:
             mel = self._mel(np.pad(clip, (0, window - len(clip))))
-            features.append(self.network.encoder(mel[None]))
+            features.append(self._encoder(mel[None]))
             mx.async_eval(features[-1])
         memory = self.network.decoder.memory(mx.concatenate(features))
         mx.eval(memory)
         return Encoded(memory, [len(clip) / SAMPLE_RATE for clip in clips])
+
+    def glance(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
+        window = round(min(_GLANCE_SECONDS, self.traits.window_seconds) * SAMPLE_RATE)
+        middles = (clip[max(0, len(clip) - window) // 2 :][:window] for clip in clips)
+        mels = mx.stack([self._mel(np.pad(each, (0, window - len(each)))) for each in middles])
+        memory = self.network.decoder.memory(self._encoder(mels))
+        return self.detect_language(Encoded(memory, [window / SAMPLE_RATE] * len(clips)))
 
     def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
         vocabulary = self.vocabulary

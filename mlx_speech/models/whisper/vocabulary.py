@@ -10,6 +10,7 @@ from mlx_speech.core.languages import NAMES
 SECONDS_PER_FRAME = 0.02
 _TIMESTAMPS = 1501
 _ENGLISH_ONLY_SIZE = 51864
+_PUBLISHED_SIZES = (_ENGLISH_ONLY_SIZE, 51865, 51866)
 # Captions use these for speaker tags and sound effects, which nobody said.
 _ANNOTATIONS = (
     *'"#()*+/:;<=>@[\\]^_`{|}~「」『』',
@@ -42,9 +43,18 @@ class Vocabulary:
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, size: int) -> "Vocabulary":
-        if "n_vocab" not in checkpoint.config or checkpoint.has_locally("tokenizer.json"):
-            return cls(TextTokenizer(checkpoint.require("tokenizer.json")), size)
-        # mlx-whisper's folders have no tokenizer. All sizes share their text tokens.
+        names = ("tokenizer.json", "vocab.json")
+        if "n_vocab" not in checkpoint.config or any(map(checkpoint.has_locally, names)):
+            path = checkpoint.find(*names) if checkpoint.folder else checkpoint.require(*names)
+            if path and path.name == "vocab.json":
+                merges, added = (
+                    checkpoint.require("merges.txt"),
+                    checkpoint.find("added_tokens.json"),
+                )
+                return cls(TextTokenizer(path, merges, added), size)
+            if path or size not in _PUBLISHED_SIZES:
+                return cls(TextTokenizer(path or checkpoint.require(*names)), size)
+        # Many folders have no tokenizer. All of OpenAI's sizes share their text tokens.
         donor = "tiny.en" if size == _ENGLISH_ONLY_SIZE else "tiny"
         path = Checkpoint(f"openai/whisper-{donor}").require("tokenizer.json")
         checkpoint.used[path.name] = path
