@@ -130,7 +130,7 @@ def test_a_pass_is_little_padding_and_fits_its_memory(buckets, most):
     assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
     for group in groups:
         longest = max(lengths[index] for index in group)
-        assert all(longest - lengths[index] <= max(8, longest / 10) for index in group)
+        assert all(longest - lengths[index] <= max(8, longest / 20) for index in group)
         assert len(group) == 1 or longest * len(group) <= most
 
 

@@ -65,7 +65,7 @@ def over_positions(function: Callable[..., mx.array], *arrays: mx.array) -> mx.a
 
 def bytes_per_pass() -> int:
     """The working memory for one pass of an encoder. The Linux kernels want small passes."""
-    return 2**29 if uses_linux_kernels() else min(2**32, device.memory_bytes() // 16)
+    return 80 * 2**20 if uses_linux_kernels() else min(2**29, device.memory_bytes() // 128)
 
 
 def arrange(weight: mx.array) -> mx.array:
@@ -119,7 +119,15 @@ def convolution(
     """x: (rows, n, in). weight: (out, kernel, in)."""
     if _linux_takes(x) and stride == 1:
         return linux.convolution(mx.pad(x, [(0, 0), (padding, padding), (0, 0)]), weight, dilation)
-    return mx.conv1d(x, weight, stride, padding, dilation)
+    if dilation == 1 or stride > 1:
+        return mx.conv1d(x, weight, stride, padding, dilation)
+    # Folded into rows of `dilation` frames, it is an ordinary convolution down the columns. Metal
+    # runs both as two-dimensional ones, and a CPU has a fast path only for this.
+    length = x.shape[1] + 2 * padding - dilation * (weight.shape[1] - 1)
+    x = mx.pad(x, [(0, 0), (padding, padding + -length % dilation), (0, 0)])
+    return mx.conv2d(mx.unflatten(x, 1, (-1, dilation)), weight[:, :, None]).flatten(1, 2)[
+        :, :length
+    ]
 
 
 def transposed_convolution(x: mx.array, weight: mx.array, stride: int, padding: int) -> mx.array:
@@ -151,11 +159,16 @@ def gelu(x: mx.array) -> mx.array:
 
 
 def sigmoid(x: mx.array) -> mx.array:
-    return linux.sigmoid(x) if _linux_takes(x) else mx.sigmoid(x)
+    return linux.sigmoid(x) if _linux_takes(x) else _sigmoid(x)
 
 
 def silu(x: mx.array) -> mx.array:
-    return x * linux.sigmoid(x) if _linux_takes(x) else nn.silu(x)
+    return x * linux.sigmoid(x) if _linux_takes(x) else _silu(x)
+
+
+# `mx.sigmoid` spends work on avoiding an overflow, which here only gives the right answer, 0.
+_sigmoid = mx.compile(lambda x: 1 / (1 + mx.exp(-x)), shapeless=True)
+_silu = mx.compile(lambda x: x / (1 + mx.exp(-x)), shapeless=True)
 
 
 def logsumexp(x: mx.array) -> mx.array:

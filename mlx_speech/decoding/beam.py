@@ -39,6 +39,7 @@ def beam_search(
     width: int,
     patience: float = 1.0,
     hotwords: HotwordTrie | None = None,
+    memory: mx.array | None = None,
 ) -> list[Hypotheses]:
     """Search from (rows, vocab) `logits` until each row has width x patience finished readings."""
     count, steps = len(logits), max(stops.limits)
@@ -46,7 +47,8 @@ def beam_search(
     searches = [_Search(width, max(1, round(width * patience)), hotwords) for _ in range(count)]
     rows = list(range(count))
 
-    start = mx.zeros((count, 1)), mx.full((count, 1), ROOT, mx.int32), rules.start(count)[:, None]
+    memory = rules.start(count) if memory is None else memory
+    start = mx.zeros((count, 1)), mx.full((count, 1), ROOT, mx.int32), memory[:, None]
     beams = _Beams(*expand(logits[:, None], *start))
     mx.async_eval(*beams)
     for step in range(1, steps + 1):

@@ -35,8 +35,12 @@ def generate(
     stops: Stops,
     sampling: Sampling,
     seeds: list[int],
+    memory: mx.array | None = None,
 ) -> list[Hypothesis]:
-    """Continue every row of `state` from its (rows, vocab) `logits`. Stop ids are left out."""
+    """Continue every row of `state` from its (rows, vocab) `logits`. Stop ids are left out.
+
+    memory: what the rules start from, if not from nothing.
+    """
     count, steps = len(logits), max(stops.limits)
     choose = _compiled_choice(rules, sampling.temperature > 0, sampling.top_k, sampling.top_p)
     temperature = mx.array(max(sampling.temperature, 1e-6), mx.float32)
@@ -46,7 +50,8 @@ def generate(
     results: dict[int, Hypothesis] = {}
     rows = list(range(count))
 
-    tokens, logprobs, memory = choose(logits[:, None], rules.start(count), draws[:, 0], temperature)
+    memory = rules.start(count) if memory is None else memory
+    tokens, logprobs, memory = choose(logits[:, None], memory, draws[:, 0], temperature)
     mx.async_eval(tokens, logprobs)
     for step in range(1, steps + 1):
         chosen = tokens, logprobs

@@ -27,6 +27,8 @@ class Plan:
     text_of: Callable[[Sequence[int]], str]
     lm: TextScorer | None = None
     hotwords: HotwordTrie | None = None
+    memory: mx.array | None = None
+    """What the rules start from, if not from nothing."""
 
 
 def check_sampling(options: Options, temperatures: Sequence[float]) -> None:
@@ -44,11 +46,19 @@ def transcribe(
     width = options.beams(for_hotwords=plan.hotwords is not None)
     if plan.temperature == 0 and (width > 1 or plan.hotwords):
         searches = beam_search(
-            stepper, state, logits, rules, stops, width, options.patience, plan.hotwords
+            stepper,
+            state,
+            logits,
+            rules,
+            stops,
+            width,
+            options.patience,
+            plan.hotwords,
+            plan.memory,
         )
         return ranking.choose(searches, plan.text_of, options, plan.lm)
     sampling = Sampling(plan.temperature, options.top_k, options.top_p)
     seeds = [options.seed] * len(logits)
-    return [
-        Choice(each) for each in generate(stepper, state, logits, rules, stops, sampling, seeds)
-    ]
+    return list(
+        map(Choice, generate(stepper, state, logits, rules, stops, sampling, seeds, plan.memory))
+    )

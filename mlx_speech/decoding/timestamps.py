@@ -1,6 +1,6 @@
 """Whisper's six timestamp rules, each row judged alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import mlx.core as mx
 
@@ -12,7 +12,7 @@ _NOTHING = -1
 
 
 class TimestampRules(Rules):
-    """Remembers, per row: the last token, the one before it, and the last timestamp."""
+    """Remembers, per row: the last two tokens, the last timestamp, and where its sound ends."""
 
     def __init__(
         self, vocab_size: int, end_of_text: int, first_timestamp: int, banned: Iterable[int]
@@ -23,15 +23,23 @@ class TimestampRules(Rules):
         self._penalty = ban([*banned, first_timestamp - 1], vocab_size)
 
     def start(self, rows: int) -> mx.array:
-        return mx.full((rows, 3), _NOTHING, mx.int32)
+        return mx.full((rows, 4), _NOTHING, mx.int32)
+
+    def start_with_ends(self, timestamps: Sequence[int]) -> mx.array:
+        """As `start`, with a seventh rule: a segment that opens before its row's end is written.
+
+        Whisper announces a last segment that nears its window's end, and leaves it to the next
+        window. Hearing that again would cost an encoder pass.
+        """
+        return mx.array([[_NOTHING, _NOTHING, _NOTHING, end] for end in timestamps])
 
     def advance(self, memory: mx.array, tokens: mx.array) -> mx.array:
         last_timestamp = mx.where(tokens >= self._first_timestamp, tokens, memory[:, 2])
-        return mx.stack([tokens, memory[:, 0], last_timestamp], axis=1)
+        return mx.stack([tokens, memory[:, 0], last_timestamp, memory[:, 3]], axis=1)
 
     def apply(self, logits: mx.array, memory: mx.array) -> mx.array:
         first = self._first_timestamp
-        last, before_last, last_timestamp = mx.split(memory, 3, axis=1)
+        last, before_last, last_timestamp, end = mx.split(memory, 4, axis=1)
         at_start = last == _NOTHING
         opened = (last >= first) & ((before_last >= first) | (before_last == _NOTHING))
         closed = (last >= first) & ~opened
@@ -51,7 +59,8 @@ class TimestampRules(Rules):
         # Rule 6. Both sides share the softmax denominator, so there is no need to normalise.
         only_times = at_start | (~opened & (logsumexp(times) > best_other))
 
-        rest = mx.concatenate([mx.where(only_times, -mx.inf, control), times], axis=1)
+        announced = (last >= first) & (before_last >= first) & (last < end)
+        rest = mx.concatenate([mx.where(only_times | announced, -mx.inf, control), times], axis=1)
         # Overwriting the short end spares a copy of the text scores, which joining would make.
         logits = logits + mx.where(only_times | closed, -mx.inf, 0.0)
         logits[:, self._end_of_text :] = rest

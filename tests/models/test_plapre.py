@@ -14,7 +14,7 @@ from mlx_speech import OptionError
 from mlx_speech.decoding.loop import Stops, generate
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import Sampling
-from mlx_speech.models.plapre import hift
+from mlx_speech.layers.vocoder import istft
 from mlx_speech.models.plapre.kanade import fsq_codes
 from mlx_speech.models.plapre.synthesizer import Utterance
 from tests.support import PLAPRE, ROOT, VOICE_PARTS, assert_close, count_calls
@@ -66,7 +66,7 @@ def test_hift_meets_upstream(voice, either_graph):
     assert_close(vocoder.filter(mel, ARRAYS["vocoder.source"]), GOLD["vocoder.waveform"], 2e-5)
     assert_close(vocoder(mel, noise), GOLD["vocoder.waveform"], 1e-3)
     assert_close(vocoder(mel, 0 * noise), GOLD["vocoder.waveform_no_noise"], 1e-3)
-    assert_close(hift.istft(ARRAYS["istft.input"].T), GOLD["istft.output"], 1e-4)
+    assert_close(istft(ARRAYS["istft.input"].T, 4), GOLD["istft.output"], 1e-4)
 
 
 def test_speak_reproduces_upstream_from_the_raw_text(voice):

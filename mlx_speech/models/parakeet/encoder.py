@@ -15,6 +15,7 @@ from mlx_speech.models.parakeet.config import ParakeetConfig
 # In v3 only the first layer's residual is large: 20,000 on speech, and 65,000 for a click amid
 # digital silence. That layer adds 10,000 more.
 _FLOAT16_ROOM = 45_000
+_FEATURES_AT_ONCE = 3200
 
 
 class Features:
@@ -188,7 +189,12 @@ class Encoder(nn.Module):
         self, features: mx.array, lengths: mx.array, distance_keys: list[mx.array]
     ) -> mx.array:
         """(rows, frames, bands), valid up to (rows,) lengths, to (rows, frames / 8, width)."""
-        x = self.subsampling(features.astype(self.dtype), lengths)
+        # Subsampling needs seven times the memory of a layer, so it takes a few rows at a time.
+        step = max(1, _FEATURES_AT_ONCE // features.shape[1])
+        shares = (slice(first, first + step) for first in range(0, len(features), step))
+        x = mx.concatenate(
+            [self.subsampling(features[s].astype(self.dtype), lengths[s]) for s in shares]
+        )
         if self.config.scale_input:
             x = x * math.sqrt(self.config.width)
         if x.dtype == mx.float16:

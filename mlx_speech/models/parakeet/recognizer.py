@@ -38,7 +38,7 @@ from mlx_speech.text.words import group_tokens
 logger = logging.getLogger(__name__)
 
 _FRAME_BUCKET = 8
-_LEAST_FILL = 0.9
+_LEAST_FILL = 0.95
 _CONTEXT_SECONDS = 2.0
 _FOREIGN_HOTWORD = "The hotword %r is not in the given language's script, so it is ignored."
 # Once it has chosen blank through a few unclear words, it tends to stay silent to the clip's end.
@@ -115,8 +115,7 @@ class ParakeetRecognizer:
             lengths = mx.array([len(clips[i]) // config.hop for i in group])
             return self.network.encoder_projector(self.network.encoder(features, lengths, keys))
 
-        # The first convolution's output is the largest, and about three of them are alive at once.
-        per_frame = 3 * config.subsampling * config.bands * config.subsampling_channels // 4
+        per_frame = 8 * config.inner_width  # About what a layer holds at once, with its scores.
         most = ops.bytes_per_pass() // (per_frame * self.network.encoder.dtype.size)
         groups = list(_like_lengths([self._bucket(len(clip)) for clip in clips], most))
         outputs = ops.each(encode_group, groups)
@@ -216,7 +215,7 @@ def _sentence_starts(words: list[Word]) -> list[int]:
 
 
 def _like_lengths(lengths: list[int], most_frames: int) -> Iterator[list[int]]:
-    """Groups of indices, longest first, that pad no row by over a tenth and one bucket."""
+    """Groups of indices, longest first, that pad no row by both a twentieth and a bucket."""
     group: list[int] = []
     for index in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
         longest = lengths[group[0]] if group else 0

@@ -6,6 +6,7 @@ import mlx.core as mx
 import mlx.nn as nn
 
 from mlx_speech.backend import ops
+from mlx_speech.layers.lstm import BidirectionalLSTM
 
 WINDOW = 160_000
 STEP = 270
@@ -17,7 +18,6 @@ SPEAKER_SETS = ((), (0,), (1,), (2,), (0, 1), (0, 2), (1, 2))
 """The window's speakers that each class stands for."""
 
 _HIDDEN = 128
-_STEPS_PER_GRAPH = 19  # It divides `FRAMES`, so that one trace serves.
 
 
 class InstanceNorm(nn.Module):
@@ -64,43 +64,6 @@ class SincNet(nn.Module):
         return x.T
 
 
-class BidirectionalLSTM(nn.Module):
-    """Both directions step together. Gates are in ONNX's order: input, output, forget, cell."""
-
-    def __init__(self, inputs: int) -> None:
-        super().__init__()
-        self.input_weight = mx.zeros((2, inputs, 4 * _HIDDEN))
-        self.state_weight = mx.zeros((2, _HIDDEN, 4 * _HIDDEN))
-        self.bias = mx.zeros((2, 1, 4 * _HIDDEN))
-
-    def __call__(self, x: mx.array) -> mx.array:
-        """(frames, rows, inputs) to (frames, rows, 256)."""
-        frames, rows, _ = x.shape
-        output = cell = mx.zeros((2, rows, _HIDDEN))
-        both, blocks = mx.stack([x, x[::-1]]), []
-        for block in mx.split(both, list(range(_STEPS_PER_GRAPH, frames, _STEPS_PER_GRAPH)), 1):
-            gates = mx.addmm(self.bias, block.flatten(1, 2), self.input_weight)
-            outputs, output, cell = _steps(gates, output, cell, self.state_weight)
-            blocks.append(outputs)
-        forward, backward = mx.unflatten(mx.concatenate(blocks, axis=1), 1, (frames, rows))
-        return mx.concatenate([forward, backward[::-1]], axis=-1)
-
-
-@mx.compile
-def _steps(
-    gates: mx.array, output: mx.array, cell: mx.array, weight: mx.array
-) -> tuple[mx.array, mx.array, mx.array]:
-    """gates: (2, steps * rows, 512), the inputs' share. Returns the outputs, and the state."""
-    outputs = []
-    for step in mx.split(gates, gates.shape[1] // output.shape[1], axis=1):
-        # tanh(x) is 2 sigmoid(2 x) - 1. The cell gate's weights were doubled, so one call serves.
-        enter, leave, keep, new = mx.split(ops.sigmoid(step + output @ weight), 4, axis=-1)
-        cell = keep * cell + enter * (2 * new - 1)
-        output = leave * (2 * ops.sigmoid(2 * cell) - 1)
-        outputs.append(output)
-    return mx.concatenate(outputs, axis=1), output, cell
-
-
 def _leaky(x: mx.array) -> mx.array:
     return mx.maximum(x, 0.01 * x)
 
@@ -109,7 +72,7 @@ class Segmentation(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.sincnet = SincNet()
-        self.lstm = [BidirectionalLSTM(inputs) for inputs in (60, *[2 * _HIDDEN] * 3)]
+        self.lstm = [BidirectionalLSTM(inputs, _HIDDEN) for inputs in (60, *[2 * _HIDDEN] * 3)]
         widths = itertools.pairwise((2 * _HIDDEN, _HIDDEN, _HIDDEN))
         self.linear = list(itertools.starmap(nn.Linear, widths))
         self.classifier = nn.Linear(_HIDDEN, len(SPEAKER_SETS))

@@ -44,6 +44,7 @@ _POOR_LOGPROB = -1.0
 _LIKELY_SILENCE = 0.6
 _HOTWORD_BOOST = 1.5
 _GLANCE_SECONDS = 8.0
+_SHORTEST_ENDING_SECONDS = 1.0
 _ATTENTION_LEAD_FRAMES = 2  # Its attention reaches a word before a forced aligner or Parakeet does.
 
 
@@ -173,7 +174,8 @@ class WhisperRecognizer:
             whole = len(rows) == len(starts)
             memory = encoded.memory if whole else take_rows(encoded.memory, mx.array(rows))
             seeded = replace(options, seed=options.seed ^ round_)
-            tried = self._attempt(memory, [starts[row] for row in rows], temperature, seeded, lm)
+            own, seconds = [starts[row] for row in rows], [encoded.seconds[row] for row in rows]
+            tried = self._attempt(memory, own, seconds, temperature, seeded, lm)
             for row, attempt in zip(rows, tried, strict=True):
                 attempts[row].append(attempt)
             if not (rows := [row for row in rows if attempts[row][-1].needs_retry]):
@@ -186,8 +188,9 @@ class WhisperRecognizer:
             if options.word_timestamps:
                 memory = [(k[row : row + 1], v[row : row + 1]) for k, v in encoded.memory]
                 lead = 0 if options.single_pass else _ATTENTION_LEAD_FRAMES
-                seconds = encoded.seconds[row]
-                segments = self._with_words(segments, memory, starts[row], seconds, lead)
+                segments = self._with_words(
+                    segments, memory, starts[row], encoded.seconds[row], lead
+                )
             results.append(segments)
         return results
 
@@ -200,6 +203,7 @@ class WhisperRecognizer:
         self,
         memory: Buffers,
         starts: list[list[int]],
+        seconds: list[float],
         temperature: float,
         options: Options,
         lm: TextScorer | None,
@@ -220,7 +224,9 @@ class WhisperRecognizer:
             (vocabulary.end_of_text,), [min(wanted, context - hidden.shape[1])] * len(starts)
         )
         hotwords = self._hotwords(options.hotwords) if options.hotwords else None
-        plan = search.Plan(options, temperature, vocabulary.text, lm, hotwords)
+        ends = [vocabulary.timestamp(each - _SHORTEST_ENDING_SECONDS) for each in seconds]
+        known = None if options.single_pass else self._rules.start_with_ends(ends)
+        plan = search.Plan(options, temperature, vocabulary.text, lm, hotwords, known)
         choices = search.transcribe(self._stepper, state, logits, self._rules, stops, plan)
 
         # Repetition that ends by itself may be real. The pipeline checks it against the audio.

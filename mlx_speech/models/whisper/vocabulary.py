@@ -85,3 +85,6 @@ class Vocabulary:
 
     def seconds(self, timestamp: int) -> float:
         return (timestamp - self.first_timestamp) * SECONDS_PER_FRAME
+
+    def timestamp(self, seconds: float) -> int:
+        return self.first_timestamp + round(seconds / SECONDS_PER_FRAME)
