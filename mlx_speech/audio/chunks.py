@@ -13,7 +13,6 @@ from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, Activity, around
 
 _CLEAR_SPEECH = 0.8
 _SURROUNDING_SAMPLES = 3 * SAMPLE_RATE
-_CONTEXT_SAMPLES = SAMPLE_RATE
 _MARGIN_FRAMES = 20  # Quiet kept beside sound, for soft onsets and endings.
 _EARLIEST_CUT = 0.6  # As a share of the window.
 _DB_FOR_A_FULL_WINDOW = 12.0  # How much louder a pause may be for coming late.
@@ -81,7 +80,7 @@ class Chunk:
         return self
 
     def widened(self, seconds: float) -> "Chunk":
-        """With the nearest second of the sound that lies within this many seconds to either side."""
+        """With the sound that lies within this many seconds to either side."""
         wide, reach = self.surroundings, round(seconds * SAMPLE_RATE)
         if wide is None or not reach:
             return self
@@ -89,12 +88,7 @@ class Chunk:
         stop = first + len(self.samples)
         if near := wide.part(max(0, first - reach), stop + reach).trimmed():
             begins = near.offset - wide.offset
-            sounds = begins + FRAME * np.flatnonzero(near.activity.sound)
-            before, after = sounds[sounds < first], sounds[sounds >= stop]
-            earliest = before[-1] - _CONTEXT_SAMPLES if len(before) else 0
-            latest = after[0] + _CONTEXT_SAMPLES if len(after) else len(wide.samples)
-            first = min(first, max(begins, int(earliest)))
-            stop = max(stop, min(begins + len(near.samples), int(latest)))
+            first, stop = min(first, begins), max(stop, begins + len(near.samples))
         return wide.part(first, stop)
 
     def part(self, first: int, stop: int | None = None) -> "Chunk":

@@ -36,7 +36,7 @@ class Traits:
     split_at_seconds: float | None = None
     """Cut at every pause this long, for a model whose cost follows the clip's length."""
     context_seconds: float = 0.0
-    """How far to look for sound on either side of a cut, for a model that would end a sentence there.
+    """Audio to hear on either side of a cut, for a model that would end a sentence there.
 
     The model must give timed tokens and words, and take clips of twice this over its window.
     """

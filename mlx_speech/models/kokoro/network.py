@@ -1,6 +1,7 @@
 """Phonemes to durations, pitch and a waveform. The release has no configuration, and one size."""
 
 import functools
+from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -76,7 +77,7 @@ class Predictor(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         lstm = functools.partial(BidirectionalLSTM, _WIDTH + STYLE, _WIDTH // 2)
-        self.lstms = [each for _ in range(3) for each in (lstm(), StyleNorm(_WIDTH))]
+        self.lstms: list[Any] = [each for _ in range(3) for each in (lstm(), StyleNorm(_WIDTH))]
         self.lstm, self.shared = lstm(), lstm()
         self.duration_proj = nn.Linear(_WIDTH, 50)
         self.F0, self.N = (

@@ -1,6 +1,7 @@
 """Kokoro's tensors, out of its ONNX graph. Most are known only by the node that takes them."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,13 @@ from mlx_speech.backend.device import Precision
 from mlx_speech.layers import lstm
 from mlx_speech.models.kokoro.network import Kokoro
 
+# What each operation's weight needs, to be in MLX's layout.
+_WEIGHTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "Conv": lambda kernel: kernel.transpose(0, 2, 1),
+    "ConvTranspose": lambda kernel: kernel.transpose(1, 2, 0),
+    "MatMul": np.transpose,
+    **dict.fromkeys(("Gemm", "Gather", "LayerNormalization", "LSTM"), np.asarray),
+}
 _SHORTER_NAMES = {
     r"^(encoder|decoder)\.": "",
     r"^bert\.(embeddings\.|encoder\.(albert_layer_groups.0.albert_layers.0.)?)": "bert.",
@@ -51,14 +59,6 @@ def _read(path: Path) -> Tensors:
     mixer = "decoder.generator.l_linear.weight"  # Never quantised, as a convolution.
     tensors[mixer] = tensors[mixer][None]
     return onnx_file.as_tensors(tensors)
-
-
-_WEIGHTS = {
-    "Conv": lambda kernel: kernel.transpose(0, 2, 1),
-    "ConvTranspose": lambda kernel: kernel.transpose(1, 2, 0),
-    "MatMul": np.transpose,
-    **dict.fromkeys(("Gemm", "Gather", "LayerNormalization", "LSTM"), np.asarray),
-}
 
 
 def _shortened(name: str) -> str:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import mlx.core as mx
+import numpy as np
 
 from mlx_speech.assets import onnx_file, weights
 from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
@@ -27,7 +28,7 @@ def load_network(checkpoint: Checkpoint) -> Segmentation:
 def _read(path: Path) -> Tensors:
     """The export kept few names, so most tensors are known by the operation that takes them."""
     nodes, stored = onnx_file.read_graph(path)
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for layer, node in enumerate(node for node in nodes if node.op_type == "LSTM"):
         found |= lstm.from_onnx(f"lstm.{layer}", *map(stored.pop, node.input[1:4]))
     products = (node for node in nodes if node.op_type == "MatMul")
