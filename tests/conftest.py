@@ -14,7 +14,8 @@ from hypothesis import HealthCheck, settings
 import mlx_speech
 from mlx_speech.backend import device, ops
 from mlx_speech.cli import main
-from tests.support import PLAPRE, VOICE_PARTS
+from tests.support import PLAPRE, VOICE_PARTS, needs_kokoro
+from tools import kokoro as kokoro_files
 
 NO_FUSE = 2
 OPTIONAL = ("slow", "rooms")
@@ -70,6 +71,13 @@ def tiny():
 @pytest.fixture(scope="session")
 def voice():
     return mlx_speech.load(PLAPRE / "lm", dtype="float32", **VOICE_PARTS)
+
+
+@pytest.fixture(scope="session")
+def kokoro():
+    if needs_kokoro.args[0]:
+        pytest.skip(needs_kokoro.kwargs["reason"])
+    return mlx_speech.load(kokoro_files.folder(), dtype="float32")
 
 
 @pytest.fixture

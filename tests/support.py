@@ -34,6 +34,9 @@ needs_speech = pytest.mark.skipif(
 )
 
 
+needs_kokoro = pytest.mark.skipif(not shutil.which("npm"), reason="the voices come by npm")
+
+
 def reference(module):
     return pytest.importorskip(module, reason=f"{module} is in the `reference` extra")
 

@@ -10,11 +10,12 @@ import pytest
 
 import mlx_speech
 from mlx_speech import load_audio
+from mlx_speech.backend import ops
 from mlx_speech.decoding.stepper import Stepper
 from mlx_speech.layers.cache import KVCache
 from mlx_speech.models.parakeet.network import ParakeetTransducer
-from tests.support import AUDIO8, HELLO, PLAPRE, ROOT, VOICE_PARTS, count_calls
-from tools import random_models
+from tests.support import AUDIO8, HELLO, PLAPRE, ROOT, VOICE_PARTS, count_calls, needs_kokoro
+from tools import kokoro, random_models
 
 CLIPS = [load_audio(HELLO)[:n] for n in (30_000, 9_000, 21_000)]
 
@@ -37,6 +38,10 @@ def exercise(family, folders, **precision):
     if family == "plapre":
         model = mlx_speech.load(PLAPRE / "lm", **VOICE_PARTS, **precision)
         return [model.speak("Hej. Hvordan har du det?", seed=0, max_tokens=6).samples.sum()]
+    if family == "kokoro":
+        model = mlx_speech.load(kokoro.folder(), **precision)._model
+        samples, frames = model.say([model.ids[each] for each in "hˈI"], model.voice(None), 4)
+        return [float(samples.std()), *frames.tolist()]
     model = mlx_speech.load(folders[family], **precision)
     common = {"single_pass": True, "word_timestamps": family != "audio8"}
     common |= {} if family == "parakeet" else {"max_tokens": 6}
@@ -61,7 +66,8 @@ def attention_calls(gpu_graph, monkeypatch):
     mx.enable_compile()
 
 
-FAMILIES = pytest.mark.parametrize("family", ["whisper", "parakeet", "audio8", "plapre"])
+KOKORO = pytest.param("kokoro", marks=needs_kokoro)
+FAMILIES = pytest.mark.parametrize("family", ["whisper", "parakeet", "audio8", "plapre", KOKORO])
 
 
 @FAMILIES
@@ -70,23 +76,26 @@ def test_half_precision_stays_half_and_attention_is_fusable(
     family, folders, dtype, quantize, attention_calls, monkeypatch
 ):
     writes = count_calls(monkeypatch, KVCache, "update")
+    convolutions = count_calls(monkeypatch, ops, "convolution")
     heads = count_calls(monkeypatch, Stepper, "logits")
     joins = count_calls(monkeypatch, ParakeetTransducer, "joint")
     scores = exercise(family, folders, dtype=dtype, quantize=quantize)
     assert scores
     assert np.isfinite(scores).all()
     half = getattr(mx, dtype)
-    # A transducer has neither a KV cache nor a stepper.
-    expected = set() if family == "parakeet" else {half}
+    # These have neither a KV cache nor a stepper.
+    expected = set() if family in ("parakeet", "kokoro") else {half}
     assert {cache.buffers[0][0].dtype for cache, *_ in writes} == expected
     assert {hidden.dtype for _, hidden in heads} == expected
     states = {array.dtype for _, *arrays in joins for array in arrays}
     assert states == ({half} if family == "parakeet" else set())
+    if family == "kokoro":
+        assert {x.dtype for x, *_ in convolutions} == {half}
     assert attention_calls
     for queries, keys, values, mask in attention_calls:
         assert queries.dtype == keys.dtype == values.dtype == half
         assert len(queries) == len(keys)  # No broadcast over the batch.
-        if family in ("whisper", "parakeet"):  # The other test models have smaller heads.
+        if family in ("whisper", "parakeet", "kokoro"):  # The other test models have smaller heads.
             assert queries.shape[-1] in (64, 96, 128)
         if queries.shape[2] <= 8:
             assert queries.shape[2] <= keys.shape[2]

@@ -24,6 +24,11 @@ class Speaker:
         return self._model.traits.name
 
     @property
+    def times_words(self) -> bool:
+        """Whether its speech has `words`."""
+        return self._model.traits.times_words
+
+    @property
     def voices(self) -> tuple[str, ...]:
         """The named voices. The first is the default."""
         return self._model.voices
@@ -39,7 +44,9 @@ class Speaker:
             Script(self._model, text, Delivery.parse(options)).pieces(BATCH, progress)
         )
 
-    def stream(self, text: str, **options: Unpack[SpeakOptions]) -> Iterator[Speech]:
+    def stream(
+        self, text: str, *, progress: Progress | None = None, **options: Unpack[SpeakOptions]
+    ) -> Iterator[Speech]:
         """Yield the audio sentence by sentence. Each but the first opens with a short pause."""
         # The first sentence goes alone, so that it can play while the others are generated.
-        return Script(self._model, text, Delivery.parse(options)).pieces(first_batch=1)
+        return Script(self._model, text, Delivery.parse(options)).pieces(1, progress)

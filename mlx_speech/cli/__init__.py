@@ -19,7 +19,7 @@ _COMMANDS = {
     "align": "give each word of a known script its time",
     "render": "write a saved transcript in another format",
     "listen": "live text from the microphone or standard input",
-    "speak": "read Danish text aloud",
+    "speak": "read English or Danish text aloud",
     "serve": "an OpenAI-compatible audio API",
     "convert": "write a self-contained, optionally quantised model folder",
     "export": "write a rotary decoder as a Core ML package",

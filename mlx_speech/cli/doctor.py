@@ -14,7 +14,12 @@ from mlx_speech import __version__
 from mlx_speech.cli import arguments as shared
 from mlx_speech.core.environment import how_to_install
 
-_EXTRAS = {"coreml": "coremltools", "server": "fastapi", "mic": "sounddevice"}
+_EXTRAS = {
+    "coreml": "coremltools",
+    "kokoro": "phonemizer",
+    "server": "fastapi",
+    "mic": "sounddevice",
+}
 _DEFAULT_MODELS_GB = 5.5
 
 Finding = tuple[str, str, str | None]

@@ -1,29 +1,35 @@
 """`mlx-speech speak`."""
 
+from __future__ import annotations
+
 import argparse
 import functools
 import sys
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
-from mlx_speech.cli import console
+from mlx_speech.cli import console, outputs, playing
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.files import read_text
+from mlx_speech.core.files import expanded, read_text, write_text
 from mlx_speech.core.formats import audio_format
-from mlx_speech.core.speaking import SpeakOptions, check_text
+from mlx_speech.core.results import Transcript, Word
+from mlx_speech.core.speaking import Delivery, SpeakOptions, check_text
+from mlx_speech.text.danish import warn_unless_danish
+from mlx_speech.text.timeline import sentences_of, words_from
 
 
 def describe(parser: shared.Parser) -> None:
     add = parser.add_argument
     add("text", nargs="?", metavar="TEXT", help="left out or -: read standard input")
-    add("-i", "--file", metavar="FILE", help="read the text from a UTF-8 file")
-    add(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help=".wav, .flac, .ogg or .mp3"
-    )
+    add("-i", "--file", metavar="FILE", help="read the text from a file")
+    add("-o", "--output", type=expanded, metavar="FILE", help=".wav, .mp3 and more (default: play)")
+    add("--subtitles", type=expanded, metavar="FILE", help="also write an .srt, .vtt or .json")
     shared.add_model(parser, "plapre")
+    add("--voice", metavar="NAME|FILE", help="default: the model's first")
+    add("--list-voices", action="store_true", help="print the model's voices")
+    add("--speed", type=float, metavar="X", help="Kokoro: 0.25 to 4 (default: 1)")
     shared.add_voice_parts(parser)
-    add("--voice", metavar="NAME|FILE", help="a name, or a .json, .npy or .pt file of 128 values")
     add("--temperature", type=float, metavar="T", help="default: 0.8")
     add("--noise-scale", type=float, metavar="X", help="0 switches the vocoder's noise off")
     add("--max-tokens", type=int, metavar="N", help="per sentence; 25 tokens are a second")
@@ -32,16 +38,61 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    audio_format(arguments.output.suffix)
-    text = _text(arguments)
-    check_text(text)
-    model = mlx_speech.load_speaker(arguments.model, **shared.load_options(arguments))
+    def load() -> mlx_speech.Speaker:
+        return mlx_speech.load_speaker(arguments.model, **shared.load_options(arguments))
+
+    if arguments.list_voices:
+        console.write("".join(f"{name}\n" for name in load().voices))
+        return 0
+    output, subtitles = arguments.output, arguments.subtitles
+    if output and outputs.format_of(output):
+        raise OptionError(f"-o is for the audio. Give {output} to --subtitles.")
+    if output:
+        audio_format(output.suffix)
+    elif not sys.stdout.isatty():
+        raise OptionError("Speech is played only on a terminal. Give -o FILE.")
+    if subtitles and not outputs.format_of(subtitles):
+        raise OptionError(f"End the name {subtitles} in srt, vtt or json.")
+    play = None if output else playing.loudspeaker()
     options = shared.given(arguments, *SpeakOptions.__annotations__)
+    Delivery.parse(options)
+    check_text(text := _text(arguments))
+    if arguments.model.startswith("plapre"):
+        warn_unless_danish(text)
+    model = load()
+    if subtitles and not model.times_words:
+        raise OptionError(f"{model.name} gives no word times. Leave out --subtitles.")
+    timeline = _Timeline()
     with console.progress() as show:
         show("Speaking", 0, None)
-        speech = model.speak(text, progress=functools.partial(show, "Speaking"), **options)
-    speech.save(arguments.output)
+        pieces = model.stream(text, progress=functools.partial(show, "Speaking"), **options)
+        if play:
+            play(timeline.following(pieces))
+        else:
+            mlx_speech.Speech.save_stream(timeline.following(pieces), output)
+    if subtitles:
+        transcript = Transcript(
+            segments=tuple(sentences_of(timeline.words)),
+            duration=timeline.seconds,
+            model=model.name,
+        )
+        kind, audio = str(outputs.format_of(subtitles)), outputs.path_from(subtitles, output)
+        write_text(subtitles, mlx_speech.format_transcript(transcript, kind, audio=audio))
     return 0
+
+
+class _Timeline:
+    """The words of a stream, timed from its start."""
+
+    def __init__(self) -> None:
+        self.words: list[Word] = []
+        self.seconds = 0.0
+
+    def following(self, pieces: Iterable[mlx_speech.Speech]) -> Iterator[mlx_speech.Speech]:
+        for piece in pieces:
+            self.words += words_from(self.seconds, piece.words)
+            self.seconds += piece.duration
+            yield piece
 
 
 def _text(arguments: argparse.Namespace) -> str:

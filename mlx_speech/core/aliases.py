@@ -10,7 +10,7 @@ RecognizerAlias = Literal[
     "whisper-tiny.en", "whisper-base.en", "whisper-small.en", "whisper-medium.en",
     "whisper-large-v2", "whisper-large-v3", "whisper-large-v3-turbo",
 ]  # fmt: skip
-VoiceAlias = Literal["plapre", "plapre-pico", "plapre-nano"]
+VoiceAlias = Literal["kokoro", "plapre", "plapre-pico", "plapre-nano"]
 
 _WHISPER_SIZES = (
     *("tiny", "base", "small", "medium", "tiny.en", "base.en", "small.en", "medium.en"),
@@ -27,6 +27,7 @@ ALIASES = {
     "audio8": "Edge0/Audio8-ASR-0.1B",
     "pyannote": "onnx-community/pyannote-segmentation-3.0",
     "campplus": "funasr/campplus",
+    "kokoro": "onnx-community/Kokoro-82M-v1.0-ONNX",
     "plapre": "syvai/plapre-pico",
     "plapre-pico": "syvai/plapre-pico",
     "plapre-nano": "syvai/plapre-nano",

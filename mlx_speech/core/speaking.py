@@ -18,6 +18,7 @@ class SpeakOptions(TypedDict, total=False):
     """The keyword arguments of `speak` and `stream`. See docs/python.md."""
 
     voice: Voice | None
+    speed: float
     temperature: float
     top_k: int
     top_p: float
@@ -32,6 +33,7 @@ class Delivery:
 
     voice: Voice | None = None
     seed: int
+    speed: float | None = None
     temperature: float | None = None
     top_k: int | None = None
     top_p: float | None = None
@@ -42,9 +44,12 @@ class Delivery:
     def parse(cls, arguments: Mapping[str, Any]) -> "Delivery":
         given = given_options(arguments, [option.name for option in fields(cls)])
         given.setdefault("seed", secrets.randbits(32))
+        if given.get("speed") == 1:  # Every model can do that.
+            del given["speed"]
         return cls(**given)
 
     def __post_init__(self) -> None:
+        check_range("speed", self.speed, 0.25, 4)
         check_range("temperature", self.temperature, 0, 10)
         check_sampling(self.top_k, self.top_p, self.seed)
         check_range("noise_scale", self.noise_scale, 0, 10)

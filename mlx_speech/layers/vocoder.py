@@ -7,7 +7,6 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from mlx_speech.audio.mel import periodic_hann
 from mlx_speech.backend import ops
 
 DILATIONS = (1, 3, 5)
@@ -87,12 +86,16 @@ def filtered(
     return last(mx.maximum(x, 0.01 * x))[0]
 
 
+def _hann(size: int) -> np.ndarray:
+    return np.hanning(size + 1)[:-1].astype(np.float32)
+
+
 def stft(samples: mx.array, size: int, hop: int) -> tuple[mx.array, mx.array]:
     """(n,) to the real and the imaginary parts, each (n / hop + 1, size / 2 + 1)."""
     half = size // 2
     padded = mx.concatenate([samples[half:0:-1], samples, samples[-2 : -half - 2 : -1]])
     frames = mx.as_strided(padded, (len(samples) // hop + 1, size), (hop, 1))
-    spectrum = mx.fft.rfft(frames * mx.array(periodic_hann(size)))
+    spectrum = mx.fft.rfft(frames * mx.array(_hann(size)))
     return mx.real(spectrum), mx.imag(spectrum)
 
 
@@ -102,7 +105,7 @@ def istft(head: mx.array, hop: int) -> mx.array:
     magnitude, angle = mx.minimum(mx.exp(head[:, :bins]), 100), mx.sin(head[:, bins:])
     parts = mx.concatenate([magnitude * mx.cos(angle), magnitude * mx.sin(angle)], axis=1)
     # The windowed inverse transform of each part is a kernel, and overlap-add is a convolution.
-    window = periodic_hann(size)
+    window = _hann(size)
     kernels = np.fft.irfft(np.concatenate([np.eye(bins), 1j * np.eye(bins)])) * window
 
     def overlap_add(frames: mx.array, kernels: np.ndarray) -> mx.array:

@@ -91,6 +91,7 @@ class VoiceTraits:
     language: str
     options: frozenset[str] = frozenset()
     """Those of `Delivery`'s options that the model honours, beside `voice` and `seed`."""
+    times_words: bool = False
 
 
 class Synthesizer(Model, Protocol[LoadedVoice]):

@@ -11,6 +11,7 @@ from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.models import rotary
 from mlx_speech.models.audio8.recognizer import Audio8Recognizer, load_audio8_decoder
 from mlx_speech.models.campplus.embedder import CamPlusPlusEmbedder
+from mlx_speech.models.kokoro.synthesizer import KokoroSynthesizer
 from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
 from mlx_speech.models.plapre.synthesizer import Plapre
 from mlx_speech.models.protocols import (
@@ -43,6 +44,7 @@ RECOGNIZERS: dict[str, Family[Recognizer[Any]]] = {
 }
 SYNTHESIZERS: dict[str, Family[Synthesizer[Any]]] = {
     SPEAKING_DECODER: Family(Plapre, ("codec", "vocoder", "rope_theta")),
+    "style_text_to_speech_2": Family(KokoroSynthesizer),
 }
 DETECTORS: dict[str, Family[VoiceDetector]] = {
     "pyannote": Family(PyannoteDetector),
@@ -65,7 +67,7 @@ def recognizer(source: Source, precision: Precision) -> Recognizer[Any]:
 
 
 def synthesizer(source: Source, precision: Precision) -> Synthesizer[Any]:
-    return _load(SYNTHESIZERS, source, precision, "cannot speak. Use a Plapre model")
+    return _load(SYNTHESIZERS, source, precision, "cannot speak. Use Kokoro or Plapre")
 
 
 def detector(source: Source, precision: Precision) -> VoiceDetector:
@@ -111,5 +113,5 @@ def _load(
         raise ModelError(f"{name} {refusal}.")
     raise ModelError(
         f"{name} is a model of type {source.family!r}, which is not supported. "
-        "Use a Whisper, Parakeet TDT, Audio8 or Plapre model."
+        "Use a Whisper, Parakeet TDT, Audio8, Kokoro or Plapre model."
     )

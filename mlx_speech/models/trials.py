@@ -17,6 +17,7 @@ from mlx_speech.layers.cache import Buffers
 from mlx_speech.layers.decoder import DecoderConfig, RotaryDecoder
 from mlx_speech.models.audio8.network import AudioNetwork
 from mlx_speech.models.campplus.network import CamPlusPlus
+from mlx_speech.models.kokoro.network import Kokoro
 from mlx_speech.models.parakeet.config import ParakeetConfig
 from mlx_speech.models.parakeet.encoder import Features
 from mlx_speech.models.parakeet.network import Parakeet, ParakeetTransducer
@@ -81,6 +82,19 @@ def _parakeet(network: Parakeet) -> Run:
     return run
 
 
+def _kokoro(network: Kokoro) -> Run:
+    ids, voice = mx.arange(5)[None], mx.array(0.1 * _noise(256))
+
+    def run() -> mx.array:
+        _, features = network.plan(ids, voice, 1)
+        # Not `render`: the angles of its source's silent bins are rounding noise.
+        f0, energy = network.predictor.contours(features, voice[128:])
+        x = network.decoder(network.text_encoder(ids), f0, energy, voice[:128])
+        return network.decoder.generator(x, mx.array(_noise(1, 601, 22)), voice[:128])
+
+    return run
+
+
 _PARAKEET = ParakeetConfig(
     **{"bands": 80, "fft_size": 512, "window_size": 400, "hop": 160, "layers": 2, "heads": 1},
     **{"width": _WIDTH, "inner_width": 2 * _WIDTH, "predictor_width": 64, "joint_width": 64},
@@ -130,6 +144,7 @@ TRIALS = (
         lambda: kanade.Transformer(_KANADE),
         _calling((1, 40, _WIDTH), (16,), dtype=lambda n: n.layers[0].attention.wq.weight.dtype),
     ),
+    Trial("Kokoro", mx.float32, Kokoro, _kokoro),
     Trial("pyannote", mx.float32, Segmentation, _calling((1, WINDOW), dtype=lambda _: mx.float32)),
     Trial(
         "CAM++",

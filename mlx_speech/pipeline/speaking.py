@@ -12,6 +12,8 @@ from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.core.languages import NAMES
 from mlx_speech.core.speaking import Delivery, check_text
 from mlx_speech.models.protocols import LoadedVoice, Synthesizer
+from mlx_speech.text.danish import warn_unless_danish
+from mlx_speech.text.timeline import words_from
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +30,8 @@ class Script(Generic[LoadedVoice]):
             raise OptionError(f"{traits.name} does not offer {refused[0]}. Leave it out.")
         self._model, self._delivery, self._voice = model, delivery, model.voice(delivery.voice)
         check_text(text)
+        if traits.language == "da":
+            warn_unless_danish(text)
         self._sentences = model.sentences(text)
         if not self._sentences:
             language = NAMES[traits.language].title()
@@ -46,7 +50,8 @@ class Script(Generic[LoadedVoice]):
                 continue
             pause = round(_PAUSE_SECONDS * piece.sample_rate) if started else 0
             started = True
-            yield replace(piece, samples=np.pad(piece.samples, (pause, 0)))
+            words = words_from(pause / piece.sample_rate, piece.words)
+            yield replace(piece, samples=np.pad(piece.samples, (pause, 0)), words=words)
         if not started:
             raise ModelError("The model made no audio for this text. Try another seed or voice.")
 

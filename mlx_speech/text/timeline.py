@@ -25,6 +25,14 @@ def retimed(segment: Segment, clock: Callable[[float], float]) -> Segment:
     return replace(segment, start=start, end=end, words=words, timed_tokens=tokens)
 
 
+def words_from(offset: float, words: Sequence[Word]) -> tuple[Word, ...]:
+    """The words as they are timed in a longer whole, where they begin `offset` seconds in."""
+    return tuple(
+        replace(word, start=round(word.start + offset, 3), end=round(word.end + offset, 3))
+        for word in words
+    )
+
+
 def cropped(segment: Segment, start: float, end: float) -> Segment | None:
     """The words whose middles lie from `start` up to `end`, with their tokens. None if none do."""
     inside = [i for i, w in enumerate(segment.words) if start <= (w.start + w.end) / 2 < end]

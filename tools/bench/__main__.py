@@ -16,7 +16,7 @@ import numpy as np
 import soundfile
 
 import mlx_speech
-from tools import campplus, corpus, random_models, speakers
+from tools import campplus, corpus, kokoro, random_models, speakers
 from tools.bench import report, server, speed
 from tools.bench.transcribe import BASELINE, PLAIN, US, cores
 
@@ -141,6 +141,25 @@ class Benchmark:
             tables["der"] = speakers.der_table({name: dict(each) for name, each in found.items()})
         return tables
 
+    def kokoro(self) -> dict[str, str]:
+        measure = functools.partial(self.measure, "kokoro", folder=kokoro.folder())
+        names = speed.NAMES | {peer: peer for peer in ("mlx-audio", "kokoro-onnx")}
+        results = self.repeated({name: functools.partial(measure, r) for r, name in names.items()})
+        peer = results["mlx-audio"]["seconds"]
+        rows = [
+            [
+                name,
+                *(f"{x:.1f}" for x in (m["audio"], m["seconds"], peer / m["seconds"], m["first"])),
+            ]
+            for name, m in results.items()
+        ]
+        header = ["Runtime", "Audio made, s", "Seconds", "× mlx-audio", "First audio after, s"]
+        minutes = self.arguments.spoken_minutes
+        peaks = [f"{each:.0f}" for each in measure(US, minutes=minutes).values()]
+        thirds = [f"{minutes * third / 3:g}" for third in (1, 2, 3)]
+        memory = report.table(["After minutes of audio", *thirds], [["Peak MB", *peaks]])
+        return {"kokoro": report.table(header, rows), "kokoro-memory": memory}
+
     def speaking(self) -> dict[str, str]:
         with tempfile.TemporaryDirectory() as folder:
             random_models.plapre(Path(folder))
@@ -163,11 +182,12 @@ def _numeric(measures: dict) -> list[str]:
 
 
 def main() -> None:
-    parts = ("speed", "startup", "scaling", "serving", "speakers", "speaking")
+    parts = ("speed", "startup", "scaling", "serving", "speakers", "kokoro", "speaking")
     parser = argparse.ArgumentParser("tools/benchmark", description=__doc__)
     parser.add_argument("--speech", type=Path, help="the corpus (default: the synthetic samples)")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--baseline", metavar="COMMIT", help="also time the package as it was then")
+    parser.add_argument("--spoken-minutes", type=float, default=3, help="of an hour's text")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--dtype", choices=("float32", "float16"), default="float32")
     parser.add_argument("--write", action="store_true", help="put the tables and chart in docs/")

@@ -6,6 +6,7 @@ from tools import corpus
 from tools.bench import report
 from tools.bench.transcribe import BASELINE, PLAIN, US
 
+NAMES = {PLAIN: "mlx-speech, plain graph", US: "mlx-speech, Linux kernels"}
 WHISPERS = ("mlx-whisper", "faster-whisper")
 
 
@@ -32,8 +33,7 @@ CASES = (
 
 def tables(benchmark) -> dict[str, str]:
     baseline = benchmark.arguments.baseline
-    names = {PLAIN: "mlx-speech, plain graph", US: "mlx-speech, Linux kernels"}
-    names[BASELINE] = f"mlx-speech at {baseline}, Linux kernels"
+    names = NAMES | {BASELINE: f"mlx-speech at {baseline}, Linux kernels"}
     pairs = [(c, r) for c in CASES for r in (*c.ours, *c.peers) if baseline or r != BASELINE]
     # An untimed first run downloads and converts the weights, and builds the kernels.
     for model, runtime in dict.fromkeys((c.model, r) for c, r in pairs if r not in c.ours):

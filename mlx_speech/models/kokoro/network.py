@@ -16,7 +16,8 @@ from mlx_speech.models.kokoro.blocks import STYLE, SnakeBlock, StyledBlock, Styl
 SAMPLE_RATE = 24_000
 SAMPLES_PER_FRAME = 600
 MOST_PHONEMES = 510
-_SYMBOLS, _WIDTH = 178, 512
+SYMBOLS = 178
+_WIDTH = 512
 _FFT, _HOP, _HARMONICS = 20, 5, 9
 _GAIN = 1.5  # The published graph does not divide by its windows' overlap.
 
@@ -34,7 +35,7 @@ class Albert(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.word_embeddings = nn.Embedding(_SYMBOLS, 128)
+        self.word_embeddings = nn.Embedding(SYMBOLS, 128)
         self.position_embeddings = nn.Embedding(MOST_PHONEMES + 2, 128)
         self.token_type_embeddings = nn.Embedding(2, 128)
         self.LayerNorm = nn.LayerNorm(128, 1e-12)
@@ -61,7 +62,7 @@ class Albert(nn.Module):
 class TextEncoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(_SYMBOLS, _WIDTH)
+        self.embedding = nn.Embedding(SYMBOLS, _WIDTH)
         self.cnn = [[Convolution((_WIDTH, 5, _WIDTH)), nn.LayerNorm(_WIDTH)] for _ in range(3)]
         self.lstm = BidirectionalLSTM(_WIDTH, _WIDTH // 2)
 

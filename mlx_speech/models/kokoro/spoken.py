@@ -1,0 +1,248 @@
+"""Figures, symbols and abbreviations, as an English speaker reads them."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from num2words import num2words
+
+from mlx_speech.models.kokoro import lexicon
+from mlx_speech.models.kokoro.lexicon import CURRENCIES, MONTHS, SCALES, UNITS
+
+_NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+"
+_MONTH = rf"(?P<month>{'|'.join(MONTHS)})\b\.?"
+_DAY = r"(?P<day>3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?\b(?![:.,]\d|\s?%)"
+_YEAR = r"(?:,?\s(?P<year>[12]\d{3})\b)?"
+_CURRENCY = f"(?P<currency>{'|'.join(map(re.escape, CURRENCIES))})"
+_UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
+_LONGEST_NUMBER = 15  # Digits. More are a code, read one by one.
+
+Rule = Callable[[re.Match[str], "Reader"], str]
+_RULES: list[tuple[re.Pattern[str], Rule]] = []
+
+
+def _rule(pattern: str) -> Callable[[Rule], Rule]:
+    """Of the rules that match at a place, the first one wins."""
+
+    def register(rule: Rule) -> Rule:
+        _RULES.append((re.compile(pattern), rule))
+        return rule
+
+    return register
+
+
+class Reader:
+    def __init__(self, *, british: bool) -> None:
+        self.british = british
+
+    def replacements(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """The start, the end and the words of each stretch that is not read as it is spelled."""
+        done = 0
+        for place in re.finditer(r"[^\W\d_]+|\d+|\S", text):
+            start = max(done, place.start())
+            for pattern, rule in _RULES if start < place.end() else ():
+                if match := pattern.match(text, start):
+                    yield start, (done := match.end()), rule(match, self)
+                    break
+
+    def words(self, number: int, kind: str = "cardinal") -> str:
+        words = str(num2words(number, to=kind)).replace(",", "")
+        return words if self.british else words.replace(" and ", " ")
+
+    def digits(self, figures: str) -> str:
+        return " ".join(self.words(int(each)) for each in figures if each.isdecimal())
+
+    def number(self, figures: str) -> str:
+        whole, point, decimals = figures.replace(",", "").partition(".")
+        is_code = len(whole) > _LONGEST_NUMBER or (len(whole) > 1 and not int(whole[0]))
+        said = self.digits(whole) if is_code or not whole else self.words(int(whole))
+        return f"{said} point {self.digits(decimals)}".strip() if point else said
+
+    def counted(self, figures: str, names: str) -> str:
+        """names: the singular, then after a slash the plural if an s does not make it."""
+        one, _, many = names.partition("/")
+        return f"{self.number(figures)} {one if figures == '1' else many or one + 's'}"
+
+    def date(self, day: str, month: int, year: str | None, *, day_first: bool) -> str:
+        ordinal, name = self.words(int(day), "ordinal"), lexicon.MONTH_NAMES[month - 1]
+        said = f"the {ordinal} of {name}" if day_first else f"{name} {ordinal}"
+        return f"{said}, {self.words(int(year), 'year')}" if year else said
+
+
+def _stop(match: re.Match[str]) -> str:
+    """The full stop that an abbreviation took, if it also ended the sentence."""
+    follows = re.compile(rf"[\"”’)]*(\s*$|\s+[\"“(]?({lexicon.OPENERS})\b)")
+    return "." if match[0].endswith(".") and follows.match(match.string, match.end()) else ""
+
+
+@_rule(
+    r"(?:https?://)?(?P<address>(?:[\w.+-]{1,64}@)?(?:[\w-]{1,63}\.){1,8}(?:com|org|net|edu|gov|io|ai|uk)\b(?:/[\w./-]*\w)?)"
+)
+def _address(match: re.Match[str], reader: Reader) -> str:
+    names = {".": "dot", "@": "at", "/": "slash", "-": "dash", "_": "underscore", "+": "plus"}
+    parts = re.findall(r"[^\W\d_]+|\d+|.", match["address"])
+    return " ".join(reader.digits(p) if p.isdecimal() else names.get(p, p) for p in parts)
+
+
+@_rule(r"(?P<year>[12]\d{3})-(?P<month>0[1-9]|1[0-2])-(?P<day>0[1-9]|[12]\d|3[01])\b")
+def _iso_date(match: re.Match[str], reader: Reader) -> str:
+    return reader.date(match["day"], int(match["month"]), match["year"], day_first=reader.british)
+
+
+@_rule(
+    r"(?=(?:0?[1-9]|1[0-2])/|\d\d/(?:0?[1-9]|1[0-2])/)([0-3]?\d)/(0?[1-9]|[12]\d|3[01])/([12]\d{3}|\d\d)\b"
+)
+def _slashed_date(match: re.Match[str], reader: Reader) -> str:
+    first, second, year = match.groups()
+    day_first = int(first) > 12 or (reader.british and int(second) <= 12)
+    day, month = (first, second) if day_first else (second, first)
+    return reader.date(day, int(month), year, day_first=day_first)
+
+
+@_rule(rf"(?:[Tt]he\s)?{_DAY}\s(?:of\s)?{_MONTH}{_YEAR}")
+@_rule(rf"{_MONTH}\s{_DAY}{_YEAR}")
+def _date(match: re.Match[str], reader: Reader) -> str:
+    month, day_first = MONTHS[match["month"]], match.start("day") < match.start("month")
+    ended = "." if match[0].endswith(f"{lexicon.MONTH_NAMES[month - 1]}.") else _stop(match)
+    return reader.date(match["day"], month, match["year"], day_first=day_first) + ended
+
+
+@_rule(r"(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?(?!\d)(?P<half>)")
+@_rule(
+    r"(?P<hour>[01]?\d)(?:[:.](?P<minute>[0-5]\d))?(?P<second>)\s?(?i:(?P<half>[ap])(?:\.m\b\.?|m\b))"
+)
+def _time(match: re.Match[str], reader: Reader) -> str:
+    hour, minute = int(match["hour"]), int(match["minute"] or 0)
+    said = [reader.words(hour)]
+    if minute:
+        said.append("oh " * (minute < 10) + reader.words(minute))
+    elif not match["half"]:
+        said.append("o'clock" if 1 <= hour <= 12 else "hundred")
+    if match["second"]:
+        said += "and", reader.counted(str(int(match["second"])), "second")
+    return " ".join([*said, *[f"{match['half'].upper()}-M"] * bool(match["half"])]) + _stop(match)
+
+
+@_rule(r"(?:\+?1[ -])?(?:\(\d{3}\)\s?|\d{3}[-.])\d{3}[-.]\d{4}\b|\d{3}-(?!\d000)\d{4}\b")
+def _telephone(match: re.Match[str], reader: Reader) -> str:
+    return ", ".join(map(reader.digits, re.findall(r"\d+", match[0])))
+
+
+@_rule(rf"(?P<amount>{_NUMBER})(?P<scale>)\s?(?P<currency>[€¢])(?!\d)")
+@_rule(rf"(?:US)?{_CURRENCY}\s?(?P<amount>{_NUMBER})(?:\s?(?P<scale>{'|'.join(SCALES)})\b)?")
+def _money(match: re.Match[str], reader: Reader) -> str:
+    (unit, part), amount = CURRENCIES[match["currency"]], match["amount"]
+    if match["scale"]:
+        plural = reader.counted("2", unit).partition(" ")[2]
+        return f"{reader.number(amount)} {SCALES[match['scale']]} {plural}"
+    whole, _, cents = amount.partition(".")
+    if not cents and re.search(
+        r"(?i)\ban?\s$", match.string[max(0, match.start() - 4) : match.start()]
+    ):
+        return f"{reader.number(amount)} {unit.partition('/')[0]}"  # "A $5 bill."
+    if not (part and 1 <= len(cents) <= 2):
+        return reader.counted(amount, unit)
+    cents = cents.ljust(2, "0").lstrip("0")
+    said = [reader.counted(whole or "0", unit)] * bool(whole.strip("0") or not cents)
+    return " and ".join([*said, *([reader.counted(cents, part)] if cents else [])])
+
+
+@_rule(r"(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(?:st|nd|rd|th)\b")
+def _ordinal(match: re.Match[str], reader: Reader) -> str:
+    return reader.words(int(match[1].replace(",", "")), "ordinal")
+
+
+@_rule(r"['’]?((?:1\d|20)?\d0)['’]?s\b")
+def _decade(match: re.Match[str], reader: Reader) -> str:
+    return re.sub("y$", "ie", reader.words(int(match[1]), "year")) + "s"
+
+
+@_rule(rf"({_NUMBER})(\s|-)?({_UNIT})(?![\w'’])")
+def _measure(match: re.Match[str], reader: Reader) -> str:
+    if match[2] == "-":  # "A 5-km race."
+        return f"{reader.number(match[1])} {UNITS[match[3]].partition('/')[0]}"
+    return reader.counted(match[1], UNITS[match[3]])
+
+
+@_rule(r"(?:(\d{1,3})\s)?([1-9])/([2-9]|10|16|32|100)\b(?!/)")
+def _fraction(match: re.Match[str], reader: Reader) -> str:
+    names = {"2": "half/halves", "4": "quarter", "100": "hundredth"}
+    said = reader.counted(match[2], names.get(match[3]) or reader.words(int(match[3]), "ordinal"))
+    return f"{reader.number(match[1])} and {said.replace('one ', 'a ')}" if match[1] else said
+
+
+@_rule(r"(\d)['’′]\s?(\d\d?)(?:[\"”]|′′)")
+def _height(match: re.Match[str], reader: Reader) -> str:
+    return f"{reader.counted(match[1], 'foot/feet')} {reader.counted(match[2], 'inch/inches')}"
+
+
+@_rule(r"\d+(?:\.\d+){2,}")
+def _version(match: re.Match[str], reader: Reader) -> str:
+    return " point ".join(map(reader.number, match[0].split(".")))
+
+
+@_rule(r"(?:1[1-9]|20)\d\d(?![,.]?\d)")
+def _year(match: re.Match[str], reader: Reader) -> str:
+    """Before 1500, only where the words around it say so."""
+    before, after = match.string[max(0, match.start() - 12) : match.start()], match.end()
+    dated = re.search(r"(?i)\b(in|since|by|from|until|of|year|ad)\s$|[-–(]$", before)
+    if int(match[0]) >= 1500 or dated or match.string.startswith((" AD", " BC", "-", "–"), after):
+        return reader.words(int(match[0]), "year")
+    return reader.number(match[0])
+
+
+@_rule(r"10\d\d(?<=(?:[Ii]n|of)\s....)(?![,.]?\d)")
+def _early_year(match: re.Match[str], reader: Reader) -> str:
+    return reader.words(int(match[0]), "year")
+
+
+@_rule(_NUMBER)
+def _number(match: re.Match[str], reader: Reader) -> str:
+    return reader.number(match[0])
+
+
+@_rule(
+    rf"({'|'.join(lexicon.NUMBERED)}|{'|'.join(lexicon.RULERS)})\s(?=[IVX]+\b(?!['’][a-rt-z]))(X{{0,3}})(IX|IV|V?I{{0,3}})\b"
+)
+def _roman(match: re.Match[str], reader: Reader) -> str:
+    units = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"].index(match[3])
+    value = 10 * len(match[2]) + units
+    if match[1] not in lexicon.RULERS:
+        return f"{match[1]} {reader.words(value)}"
+    return f"{match[1]} the {reader.words(value, 'ordinal')}" if value > 1 else match[0]
+
+
+@_rule(r"(?:St|Dr)\b\.?")
+def _saint_or_street(match: re.Match[str], reader: Reader) -> str:
+    title, road = ("Saint", "Street") if match[0].startswith("St") else ("Doctor", "Drive")
+    before = match.string[max(0, match.start() - 40) : match.start()]
+    after_name = re.search(r"[\w,]\s[A-Z\d]\w*\s$", before)
+    before_name = re.compile(r"\s+[A-Z]").match(match.string, match.end()) and not _stop(match)
+    return road + _stop(match) if not before_name and (after_name or title == "Saint") else title
+
+
+@_rule(rf"({'|'.join(lexicon.TITLES)})(?:\.|(?=\s[A-Z]))")
+def _title(match: re.Match[str], reader: Reader) -> str:
+    return lexicon.TITLES[match[1]]
+
+
+@_rule(rf"({'|'.join(lexicon.BEFORE_FIGURES)})\.(?=\s?\d)")
+def _label(match: re.Match[str], reader: Reader) -> str:
+    return lexicon.BEFORE_FIGURES[match[1]]
+
+
+@_rule(rf"({'|'.join(map(re.escape, lexicon.ABBREVIATIONS))})(?!\w)\.?")
+def _abbreviation(match: re.Match[str], reader: Reader) -> str:
+    return lexicon.ABBREVIATIONS[match[1]] + _stop(match)
+
+
+@_rule(r"(?:[A-Za-z]\.){1,7}[A-Za-z]\b\.?|[A-HJ-Z]\.(?=\s[A-Z])")
+def _initials(match: re.Match[str], reader: Reader) -> str:
+    return "-".join(match[0].upper().rstrip(".").split(".")) + _stop(match)
+
+
+def _symbol(pattern: str, words: str) -> None:
+    _rule(pattern)(lambda match, reader: words)
+
+
+for _pattern, _words in lexicon.SYMBOLS.items():
+    _symbol(_pattern, _words)
