@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     )
     from mlx_speech.api.speaker import Speaker
     from mlx_speech.api.transcriber import Transcriber
+    from mlx_speech.audio.container import has_audio
     from mlx_speech.audio.reader import load_audio
     from mlx_speech.audio.speech import Speech
     from mlx_speech.core.errors import (
@@ -82,6 +83,7 @@ __all__ = [
     "diarize",
     "export",
     "format_transcript",
+    "has_audio",
     "load",
     "load_audio",
     "load_decoder",
@@ -107,6 +109,7 @@ _HOMES = {
     ),
     "api.speaker": ("Speaker",),
     "api.transcriber": ("Transcriber",),
+    "audio.container": ("has_audio",),
     "audio.reader": ("load_audio",),
     "audio.speech": ("Speech",),
     "core.errors": (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.errors import OptionError, OutputError
-from mlx_speech.core.files import StrPath, atomic, expanded
+from mlx_speech.core.files import StrPath, atomic, check_writable, expanded
 from mlx_speech.models import registry
 from mlx_speech.models.source import Parts, Source
 
@@ -31,6 +31,7 @@ def convert(
     folder = expanded(output) if output else _in_checkout(source, dtype, quantize)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OutputError(f"{folder} already exists. Remove it, or choose another folder.")
+    check_writable(folder / "config.json")
     files = Source.open(source, checkpoint, Parts(codec, vocoder))
     model = registry.any_model(files, replace(precision, as_stored=True))
     with atomic(folder) as scratch:

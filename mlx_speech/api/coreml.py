@@ -9,10 +9,10 @@ from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError, OutputError
-from mlx_speech.core.files import StrPath, expanded
+from mlx_speech.core.files import StrPath, check_writable, expanded
 from mlx_speech.coreml.comparison import Comparison, Subject, compare_steps
 from mlx_speech.coreml.export import write_package
-from mlx_speech.coreml.package import coremltools, find_package
+from mlx_speech.coreml.package import coremltools, find_package, table_paths
 from mlx_speech.layers.decoder import LONGEST_CONTEXT
 from mlx_speech.layers.step import DEFAULT_CONTEXT, DecoderStep
 from mlx_speech.models import registry
@@ -40,6 +40,8 @@ def export(
         raise OptionError(f"Cannot export to {path}. End the name in .mlpackage.")
     if path.exists() and not (path / "Manifest.json").exists():
         raise OutputError(f"{path} exists and is not a package. Remove it, or choose another name.")
+    for file in (path / "Manifest.json", *table_paths(path, own=True)):
+        check_writable(file)
     coremltools()  # Its absence should not cost a download.
     source = Source.open(model, checkpoint, Parts(rope_theta=rope_theta))
     decoder = registry.decoder(source, Precision(mx.float32))

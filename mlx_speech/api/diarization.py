@@ -25,16 +25,18 @@ def diarize(
     *,
     sample_rate: float | None = None,
     vad: StrPath | None = None,
+    audio_track: int | str | None = None,
     progress: Progress | None = None,
     **options: Unpack[DiarizeOptions],
 ) -> list[Turn]:
     """The turns of a recording of any length, in order of their starts. They may overlap.
 
-    vad: a copy of the segmentation model. progress: as for `Transcriber.transcribe`.
+    vad: a copy of the segmentation model. audio_track, progress: as for `Transcriber.transcribe`.
     """
     cast, companions = Cast.parse(options), Companions()
-    checked = replace(Options.parse({"vad": vad}), cast=cast)
-    reader, show = AudioReader(audio, sample_rate), Controls(progress, None, None).reporter()
+    checked = replace(Options.parse({"vad": vad, "audio_track": audio_track}), cast=cast)
+    reader = AudioReader(audio, sample_rate, track=checked.audio_track)
+    show = Controls(progress, None, None).reporter()
     if vad is not None and not isinstance(companions.detector(checked), Segmenter):
         raise OptionError(f"vad {vad!r} cannot tell voices apart. Leave it out.")
 

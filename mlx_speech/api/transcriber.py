@@ -49,6 +49,10 @@ class Transcriber:
         """Whether the model offers `word_timestamps`."""
         return self._router.times_words
 
+    def offers(self, option: str) -> bool:
+        """Whether the model takes this transcription option, such as `prompt`."""
+        return option in TranscribeOptions.__annotations__.keys() - self._router.refused
+
     def preload(self, **options: Unpack[TranscribeOptions]) -> None:
         """Load now every model that a later input with these options could need."""
         checked = self._checked(options)
@@ -142,7 +146,10 @@ class Transcriber:
         Speakers are known only at the end, so with them every segment comes then.
         """
         controls = Controls(progress, resume, cancel)
-        work = self._job(AudioReader(audio, sample_rate), self._checked(options), controls)
+        checked = self._checked(options)
+        work = self._job(
+            AudioReader(audio, sample_rate, track=checked.audio_track), checked, controls
+        )
 
         def segments() -> Iterator[Segment]:
             yield from list(work.segments)
@@ -221,7 +228,9 @@ class Transcriber:
         journal: a file to resume from and to add to. The caller removes it.
         """
         checked = self._checked(options)
-        reader = AudioReader(audio, sample_rate, name=name, max_seconds=max_seconds)
+        reader = AudioReader(
+            audio, sample_rate, name=name, max_seconds=max_seconds, track=checked.audio_track
+        )
 
         def opened(key: Callable[[str], str]) -> Journal | None:
             digest = journal and reader.digest()
@@ -284,7 +293,8 @@ class Transcriber:
         options: Options,
         controls: Controls,
     ) -> Iterator[Job]:
-        jobs = (self._job(AudioReader(audio, rate), options, controls) for audio in inputs)
+        readers = (AudioReader(audio, rate, track=options.audio_track) for audio in inputs)
+        jobs = (self._job(reader, options, controls) for reader in readers)
         failed, total = False, len(inputs) if isinstance(inputs, Sized) else None
         for count, done in enumerate(job.finish(jobs, controls.check_cancelled), 1):
             # What failed for want of a model is still worth resuming.

@@ -35,7 +35,9 @@ class Checkpoint:
         self.folder: Path | None = expanded(self.name)
         self.used: dict[str, Path] = {}
         """The files found so far, which are those that a converted copy needs."""
-        if self.name and self.folder.is_dir():
+        if isinstance(source, str) and _hides_an_alias(source):
+            self.folder = Path()
+        elif self.name and self.folder.is_dir():
             return
         if self.folder.is_file():
             if assumed_type:
@@ -106,6 +108,14 @@ class Checkpoint:
         with reading(path):
             shards = sorted({Path(name).name for name in read_json(path)["weight_map"].values()})
         return {k: v for shard in shards for k, v in read_tensors(self.require(shard)).items()}
+
+
+def _hides_an_alias(name: str) -> bool:
+    """A file or a folder of outputs may have a model's name. Only another model wins over it."""
+    if name not in (*ALIASES, *ALIASES.values()):
+        return False
+    kinds = ("config.*", "*.safetensors", "*.bin", "*.pt", "*.onnx", "onnx", "*.ml*", "dist")
+    return not any(next(Path(name).glob(kind), None) for kind in kinds)
 
 
 def _nearest_copy(repo: str) -> hub.Repository:

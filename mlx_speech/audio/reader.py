@@ -1,4 +1,4 @@
-"""Reading any recording as blocks of 16 kHz mono, with the FFmpeg libraries inside PyAV."""
+"""Reading any recording as blocks of 16 kHz mono, on its container's timeline."""
 
 import contextlib
 import hashlib
@@ -8,7 +8,6 @@ import logging
 import math
 import os
 import shutil
-import struct
 import tempfile
 import weakref
 from collections.abc import Generator, Iterator
@@ -18,11 +17,14 @@ import av
 import numpy as np
 
 from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.audio.container import Frames, Track, candidates, described, opened
 from mlx_speech.audio.mixing import Mixer
+from mlx_speech.audio.parts import Part, parts_of
+from mlx_speech.audio.timing import with_gaps
 from mlx_speech.core import interrupts
-from mlx_speech.core.checks import check_range
+from mlx_speech.core.checks import check_range, checked_track
 from mlx_speech.core.clock import Spans
-from mlx_speech.core.errors import AudioError, OptionError, TooLongError
+from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError, TooLongError
 from mlx_speech.core.files import expanded
 
 logger = logging.getLogger(__name__)
@@ -31,11 +33,12 @@ AudioSource = str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray
 _BLOCK_SECONDS = 2
 _RUN_UP_SECONDS = 2
 _SEEKS_EXACTLY = frozenset({"wav", "aiff", "caf", "flac", "mp3", "mp4", "matroska"})
-_SHORTEST_HOLE, _LONGEST_HOLE = 0.1, 3600.0  # Less is jitter, and more a clock that was reset.
-# Playlists and concat scripts name further files and addresses. No protocol may open those.
-_OPENING: dict[str, Any] = {"options": {"protocol_whitelist": "none"}}
-if int(av.__version__.split(".")[0]) < 19:  # Before that, a tag that is not UTF-8 is an error.
-    _OPENING["metadata_errors"] = "ignore"
+_NOTICEABLE_DELAY = 0.1
+_MOST_ATTEMPTS = 8
+# These state no length. FFmpeg estimates one from the first frames, or from a table of bit rates.
+_SLACK_OF_ESTIMATES = {"mp3": 0.1, "aac": 0.1, "amr": 1.0}
+
+TimedFrames = Iterator[tuple[float, av.AudioFrame]]
 
 
 class AudioReader:
@@ -48,6 +51,7 @@ class AudioReader:
         *,
         name: str | None = None,
         max_seconds: float | None = None,
+        track: Track = None,
     ) -> None:
         self._source, self._sample_rate, self._max_seconds = source, sample_rate, max_seconds
         self._is_encoded = isinstance(
@@ -55,6 +59,9 @@ class AudioReader:
         ) or hasattr(source, "read")
         if self._is_encoded and sample_rate is not None:
             raise OptionError("sample_rate is for arrays. Leave it out: a file states its own.")
+        if track is not None and not self._is_encoded:
+            raise OptionError("audio_track is for files. Leave it out: an array has no tracks.")
+        self._track = track
         check_range("sample_rate", sample_rate, 0, math.inf)
         self.name = name or _describe(source)
         self.expected_seconds: float | None = None
@@ -155,14 +162,15 @@ class AudioReader:
     def _decoded(self) -> Iterator[Samples]:
         self.store_pipe()
         with self._explained(), self._open() as file:
-            self._inspect(file)
             yield from interrupts.between(self._unpacked(file))
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except av.FFmpegError as error:
+        except MlxSpeechError:
+            raise
+        except (av.FFmpegError, ValueError, ArithmeticError, IndexError) as error:
             raise AudioError(
                 f"{self.name} is not audio in a known format, or is cut off before its index. "
                 "Check that it plays, or export it again."
@@ -183,99 +191,126 @@ class AudioReader:
                 raise AudioError(f"{self.name} is closed or in text mode. Open it with 'rb'.")
             yield file
 
-    def _inspect(self, file: IO[bytes]) -> None:
-        """Refuse an empty file, and notice a WAV or AIFF that is shorter than its header says."""
-        size = file.seek(0, os.SEEK_END)
-        if not size:
-            raise AudioError(f"{self.name} is empty. Check the recording or its download.")
-        file.seek(0)
-        header = file.read(8)
-        file.seek(0)
-        if len(header) == 8 and (order := {b"RIFF": "<I", b"FORM": ">I"}.get(header[:4])):
-            # Writers that cannot seek leave a length of 2 GiB or more.
-            self._damaged = size < struct.unpack(order, header[4:])[0] < 0x7FFF0000
-
     def _unpacked(self, file: IO[bytes]) -> Generator[Samples]:
-        with av.open(file, "r", **_OPENING) as container:
-            yield from self._decode(container)
+        if not (size := file.seek(0, os.SEEK_END)):
+            raise AudioError(f"{self.name} is empty. Check the recording or its download.")
+        for part in (parts := parts_of(file)):
+            self._damaged |= part.truncated
+            try:
+                yield from self._part(file, part, size, alone=len(parts) == 1)
+            except av.FFmpegError:
+                if not self._position:
+                    raise
+                self._damaged = True
 
-    def _decode(self, container: av.container.InputContainer) -> Iterator[Samples]:
-        stream = container.streams.best("audio")
-        if not isinstance(stream, av.AudioStream):
-            raise AudioError(f"{self.name} has no audio track. Give a recording with sound.")
-        if (tracks := len(container.streams.audio)) > 1:
-            number = list(container.streams.audio).index(stream) + 1
-            logger.warning("%s has %d audio tracks; using track %d.", self.name, tracks, number)
-        if stream.duration and stream.time_base:
-            promised = float(stream.duration * stream.time_base)
-        else:
-            promised = (container.duration or 0) / av.time_base
-        self.expected_seconds = promised or None
-        self._check_length(0.9 * promised)  # Headers can overestimate a little.
+    def _part(self, file: IO[bytes], part: Part, size: int, *, alone: bool) -> Iterator[Samples]:
+        """The best track that decodes. Each attempt uses up its container."""
+        failure = None
+        for attempt in range(_MOST_ATTEMPTS):
+            with opened(file, part) as container:
+                tracks = candidates(container, self._track, self.name)
+                frames = Frames(container, stream := container.streams.audio[tracks[attempt]])
+                if (opening := next(rest := frames.read(), None)) is not None:
+                    if not part.first and (attempt or (tracks[1:] and self._track is None)):
+                        logger.warning(
+                            "%s has %d audio tracks; using track %s%s.",
+                            *(self.name, len(container.streams.audio)),
+                            described(container, tracks[attempt]),
+                            ", the first that decodes" * bool(attempt),
+                        )
+                    promised, before = _seconds(container, stream), self._position / SAMPLE_RATE
+                    self._check_length(
+                        before + 0.9 * promised
+                    )  # Headers can overestimate a little.
+                    share = 1 if alone else (size - part.first) / (part.stop - part.first)
+                    self.expected_seconds = before + promised * share if promised else None
+                    timed = self._sought(container, stream, frames, opening) if alone else None
+                    yield from self._converted(timed or _timed(container, opening, rest))
+                    seconds = self._position / SAMPLE_RATE - before
+                    self._damaged |= bool(frames.failure) or _falls_short(
+                        container, stream, seconds
+                    )
+                    return
+                failure = failure or frames.failure
+                if attempt + 1 == len(tracks):
+                    if stream.codec_context is None:
+                        raise AudioError(
+                            f"{self.name} has sound in an unknown codec. Export it again."
+                        )
+                    break
+        if failure:
+            raise failure
 
-        # Subtitles follow the picture, so sound that starts late keeps its delay.
-        start = (container.start_time or 0) / av.time_base if container.streams.video else None
-        timed = _with_holes_filled(*self._sought(container, stream, start))
+    def _converted(self, timed: TimedFrames) -> Iterator[Samples]:
         # A broadcast or a joined file can change rate or layout midway.
-        for (rate, _, _), frames in itertools.groupby(
-            timed, lambda f: (f.rate, f.layout.name, f.format.name)
+        for (rate, _, _), run in itertools.groupby(
+            timed, lambda each: (each[1].rate, each[1].layout.name, each[1].format.name)
         ):
-            mixer = Mixer(rate, self.name, mixed=self._mixed)
-            yield from map(mixer.convert, _gather(frames, rate * _BLOCK_SECONDS))
+            first = next(rest := iter(run))
+            layout = [channel.name for channel in first[1].layout.channels]
+            mixer = Mixer(rate, self.name, mixed=self._mixed, layout=layout)
+            yield from map(
+                mixer.convert, _gather(itertools.chain([first], rest), rate * _BLOCK_SECONDS)
+            )
             yield mixer.flush()
-        # An MP3's length is often an estimate from its first frames.
-        slack = 0.1 if container.format.name in ("mp3", "aac") else 0.001
-        if len(container.streams) == 1 or stream.duration:
-            self._damaged |= self.seconds_read < promised * (1 - slack) - 0.3
 
     def _sought(
-        self, container: av.container.InputContainer, stream: av.AudioStream, origin: float | None
-    ) -> tuple[Iterator[av.AudioFrame], float | None]:
-        """The frames from a little before the start, and the time at which the first is due."""
-        frames = self._frames(container, stream)
+        self,
+        container: av.container.InputContainer,
+        stream: av.AudioStream,
+        frames: Frames,
+        opening: av.AudioFrame,
+    ) -> TimedFrames | None:
+        """The frames from a little before the start. None if it has to be read up to."""
         target = min(self._start, self.expected_seconds or 0) - _RUN_UP_SECONDS
-        if target <= 0 or _SEEKS_EXACTLY.isdisjoint(container.format.name.split(",")):
-            return frames, origin
-        opening = next(frames, None)
-        if opening is None or opening.time is None or not stream.time_base:
-            return itertools.chain(filter(None, [opening]), frames), origin
-        origin = opening.time if origin is None else origin
+        exact = not _SEEKS_EXACTLY.isdisjoint(container.format.name.split(","))
+        if target <= 0 or not exact or opening.time is None or not stream.time_base:
+            return None
+        origin = opening.time if (start := _picture_start(container)) is None else start
         container.seek(int((origin + target) / stream.time_base), stream=stream)
-        # The first frames after a jump can lack the bits that earlier ones hold for them.
-        frames = self._frames(container, stream, lenient=True)
-        if (landed := next(frames, None)) is None or landed.time is None:
-            self._position = round(target * SAMPLE_RATE)
-            return frames, None
-        self._position = max(0, round((landed.time - origin) * SAMPLE_RATE))
-        return itertools.chain([landed], frames), None
-
-    def _frames(
-        self, container: av.container.InputContainer, stream: av.AudioStream, lenient: bool = False
-    ) -> Iterator[av.AudioFrame]:
-        """Every frame that decodes. A bad packet costs only itself. `lenient` forgives a first."""
-        failure, decoded = None, False
-        try:
-            for packet in container.demux(stream):
-                try:
-                    frames = stream.decode(packet)
-                except av.FFmpegError as error:
-                    failure = error if decoded or not lenient else None
-                    continue
-                decoded |= bool(frames)
-                yield from frames
-        except av.FFmpegError as error:
-            failure = error
-        if failure and not decoded:
-            raise failure
-        self._damaged |= failure is not None
+        landed = next(rest := frames.read(after_jump=True), None)
+        reached = target if landed is None or landed.time is None else landed.time - origin
+        self._position = max(0, round(reached * SAMPLE_RATE))
+        return with_gaps(itertools.chain(filter(None, [landed]), rest), None)
 
 
-def load_audio(audio: AudioSource, *, sample_rate: float | None = None) -> Samples:
+def _picture_start(container: av.container.InputContainer) -> float | None:
+    """Subtitles follow the picture, so sound that starts late keeps its delay."""
+    return (container.start_time or 0) / av.time_base if container.streams.video else None
+
+
+def _timed(
+    container: av.container.InputContainer, opening: av.AudioFrame, rest: Iterator[av.AudioFrame]
+) -> TimedFrames:
+    start = _picture_start(container)
+    late = start is not None and (opening.time or 0) - start > _NOTICEABLE_DELAY
+    return with_gaps(itertools.chain([opening], rest), start if late else None)
+
+
+def _seconds(container: av.container.InputContainer, stream: av.AudioStream) -> float:
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    return (container.duration or 0) / av.time_base
+
+
+def _falls_short(
+    container: av.container.InputContainer, stream: av.AudioStream, seconds: float
+) -> bool:
+    slack = _SLACK_OF_ESTIMATES.get(container.format.name, 0.001)
+    is_its_own = len(container.streams) == 1 or bool(stream.duration)
+    return is_its_own and seconds < _seconds(container, stream) * (1 - slack) - 0.5
+
+
+def load_audio(
+    audio: AudioSource, *, sample_rate: float | None = None, audio_track: Track = None
+) -> Samples:
     """A whole recording as the models hear it: mono float32 samples at 16 kHz.
 
     sample_rate: the rate of `audio`, if that is an array.
+    audio_track: a track's number, from 1, or its language.
     """
-    return np.concatenate(list(AudioReader(audio, sample_rate).blocks()))
+    reader = AudioReader(audio, sample_rate, track=checked_track(audio_track))
+    return np.concatenate(list(reader.blocks()))
 
 
 def first_sample(spans: Spans) -> int:
@@ -291,25 +326,8 @@ def _within(block: Samples, offset: int, spans: Spans) -> Samples:
     return kept[edges[0] : edges[-1]]
 
 
-def _with_holes_filled(
-    frames: Iterator[av.AudioFrame], due: float | None
-) -> Iterator[av.AudioFrame]:
-    """Silence wherever the timestamps jump: a muted call, lost packets, or a start after `due`."""
-    for frame in frames:
-        time = due if frame.pts is None else frame.time
-        if due is not None and time is not None and _SHORTEST_HOLE < time - due < _LONGEST_HOLE:
-            missing = round((time - due) * SAMPLE_RATE)
-            for first in range(0, missing, SAMPLE_RATE):
-                zeros = np.zeros((1, min(SAMPLE_RATE, missing - first)), np.float32)
-                silence = av.AudioFrame.from_ndarray(zeros, format="flt", layout="mono")
-                silence.rate = SAMPLE_RATE
-                yield silence
-        due = None if time is None else time + frame.samples / frame.rate
-        yield frame
-
-
-def _gather(frames: Iterator[av.AudioFrame], size: int) -> Iterator[Samples]:
-    """Join codec frames into (about `size` samples, channels) blocks."""
+def _gather(timed: TimedFrames, size: int) -> Iterator[Samples]:
+    """Join codec frames, and the silence between, into (about `size` samples, channels) blocks."""
     interleave, queue = av.AudioResampler(format="flt"), av.AudioFifo()
 
     def drained() -> Iterator[np.ndarray]:
@@ -317,7 +335,11 @@ def _gather(frames: Iterator[av.AudioFrame], size: int) -> Iterator[Samples]:
             for floats in interleave.resample(joined):
                 yield floats.to_ndarray().reshape(floats.samples, -1)
 
-    for frame in frames:
+    for gap, frame in timed:
+        if gap:
+            yield from drained()
+            for missing in range(round(gap * frame.rate), 0, -size):
+                yield np.zeros((min(size, missing), frame.layout.nb_channels), np.float32)
         frame.pts = None
         queue.write(frame)
         if queue.samples >= size:

@@ -14,7 +14,7 @@ import numpy as np
 from mlx_speech.audio import Samples
 from mlx_speech.core import formats, interrupts
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.files import StrPath, atomic, expanded
+from mlx_speech.core.files import StrPath, atomic, check_writable, expanded
 from mlx_speech.core.results import Transcript, Word
 from mlx_speech.text.timeline import sentences_of, words_from
 
@@ -79,6 +79,7 @@ class Speech:
     def save_stream(pieces: Iterable["Speech"], path: StrPath) -> None:
         """As `join` and then `save`, but holding only one piece at a time."""
         name = formats.audio_format(Path(path).suffix)
+        check_writable(expanded(path))
         with atomic(expanded(path)) as scratch, scratch.open("w+b") as file:
             _write(pieces, file, name)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import mlx.core as mx
 
-from mlx_speech.backend import blas
+from mlx_speech.backend import blas, threads
 from mlx_speech.core.environment import is_set
 from mlx_speech.core.errors import OptionError
 
@@ -92,9 +92,14 @@ def has_fast_blas() -> bool:
     return blas.openblas() is not None or "blas" in os.environ.get("LD_PRELOAD", "")
 
 
-@functools.cache
 def prepare() -> None:
-    """Set the process up for inference. Runs when the first model loads, never on import."""
+    """Set the process and the thread up for inference, when a model loads and never on import."""
+    threads.enter()
+    _prepare_process()
+
+
+@functools.cache
+def _prepare_process() -> None:
     if not has_fast_blas() and not is_set(blas.OPT_OUT):
         logger.warning(SLOW_BLAS)
     # Freed buffers are otherwise kept up to nearly all of RAM. A lower limit set by the host

@@ -43,6 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes standard output once more on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except OSError as error:  # Such as a name that is too long, or a loop of links.
+        name = f" {str(error.filename)[:200]}" if error.filename else " a file"
+        console.report(OSError(f"Cannot use{name}: {error.strerror or error}. Check the path."))
+        return 1
 
 
 def _is_for_transcribe(first: str) -> bool:

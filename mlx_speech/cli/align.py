@@ -26,7 +26,7 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = shared.given(arguments, "language", "start", "end", "vad")
+    options = shared.given(arguments, "language", "start", "end", "vad", "audio_track")
     Options.parse(options)
     inputs, errors = find_inputs([arguments.audio])
     if errors:
@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     (each,), script = inputs, expanded(arguments.script)
     text = read_text(script)  # A wrong path should not cost a download.
     results = outputs.Outputs(arguments, inputs)
-    results.prepare(inputs, [each.path, script])
+    if not results.prepare(inputs, [each.path, script]):
+        return 1
     model = mlx_speech.load_transcriber(arguments.model, **shared.load_options(arguments))
     with console.progress() as show:
         progress = functools.partial(show, str(each.name))

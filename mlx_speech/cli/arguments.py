@@ -52,7 +52,14 @@ def add_recordings(parser: Parser) -> None:
     )
 
 
+def add_track(parser: Parser) -> None:
+    parser.add_argument(
+        "--audio-track", metavar="N|LANGUAGE", help="default: the file's own choice"
+    )
+
+
 def add_span(parser: Parser) -> None:
+    add_track(parser)
     parser.add_argument("--start", metavar="TIME", help="skip to here: seconds, or as 1:30")
     parser.add_argument("--end", metavar="TIME", help="stop here")
 
@@ -97,6 +104,7 @@ def add_voice_parts(parser: Parser) -> None:
 def add_decoding(parser: Parser) -> None:
     add = parser.add_argument_group("decoding").add_argument
     add("-l", "--language", help="code or English name (default: detect)")
+    add("--languages", metavar="LIST", help="detect among these only")
     add("--task", choices=("transcribe", "translate"), help="translate gives English")
     add("--prompt", "--initial-prompt", help="text that sets vocabulary and style (Whisper)")
     add("--hotwords", metavar="LIST|FILE", help="comma-separated phrases, or a file of one a line")

@@ -2,11 +2,10 @@
 
 import argparse
 import json
-from pathlib import Path
 
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
-from mlx_speech.core.files import write_text
+from mlx_speech.core.files import check_writable, expanded, write_text
 
 _OPTIONS = ("text", "steps", "seed", "tolerance", "runtime", "compute_units")
 
@@ -25,10 +24,15 @@ def describe(parser: shared.Parser) -> None:
         help="logit error (default: 3%% of the largest logit)",
     )
     add("--runtime", choices=("coreml", "reference"), help="default: coreml on macOS")
-    add("--compute-units", type=str.lower, choices=("all", "cpu_only", "cpu_and_gpu", "cpu_and_ne"))
+    add(
+        "--compute-units",
+        type=str.lower,
+        choices=("all", "cpu_only", "cpu_and_gpu", "cpu_and_ne"),
+        help="default: cpu_and_gpu",
+    )
     add("--dtype", choices=("float32", "float16", "bfloat16"), help="of MLX (default: float32)")
     add("--json", action="store_true", help="print JSON instead of the table")
-    add("--report", type=Path, metavar="FILE.html", help="also write a page with plots")
+    add("--report", type=expanded, metavar="FILE.html", help="also write a page with plots")
     shared.add_checkpoint(parser)
     shared.add_rope_base(parser)
 
@@ -37,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     from mlx_speech import compare
 
     options = shared.given(arguments, *_OPTIONS) | shared.load_options(arguments)
+    if arguments.report:
+        check_writable(arguments.report)
     with console.progress() as show:
         show("Comparing", 0, None)
         result = compare(arguments.model, arguments.package, **options)

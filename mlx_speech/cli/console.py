@@ -3,9 +3,11 @@
 import contextlib
 import io
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from mlx_speech.core.errors import OutputError
 
@@ -20,13 +22,17 @@ class _Handler(logging.Handler):
 
 
 def set_up() -> None:
+    # A shell can close any of the three.
+    sys.stdin = sys.stdin or Path(os.devnull).open()  # noqa: SIM115
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
+    sys.stdout = sys.stdout or io.TextIOWrapper(Path(os.devnull).open("rb"))  # noqa: SIM115
     logger = logging.getLogger("mlx_speech")
     logger.handlers[:] = [_Handler()]
     logger.setLevel(logging.INFO)
     # The hub logs every retry of a failure that we report in one line.
     logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
 
 
 def quieten() -> None:
@@ -34,7 +40,8 @@ def quieten() -> None:
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # Nobody is reading, and the work can go on.
+        print(message, file=sys.stderr, flush=True)
 
 
 def report(error: Exception) -> None:
@@ -47,7 +54,8 @@ def write(text: str) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise OutputError(f"Cannot write the result: {error.strerror}. Free space.") from error
+        cause = error.strerror or "standard output is closed"
+        raise OutputError(f"Cannot write the result: {cause}. Choose another place.") from error
 
 
 @contextlib.contextmanager

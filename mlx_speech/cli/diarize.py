@@ -6,14 +6,13 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
-from mlx_speech.cli import console
+from mlx_speech.cli import console, outputs
 from mlx_speech.cli.inputs import find_inputs
 from mlx_speech.core.errors import AudioError, MlxSpeechError, OutputError
-from mlx_speech.core.files import write_text, writing
+from mlx_speech.core.files import check_apart, expanded, write_text, writing
 from mlx_speech.core.results import Turn
 from mlx_speech.core.speakers import Cast, DiarizeOptions
 
@@ -21,27 +20,32 @@ from mlx_speech.core.speakers import Cast, DiarizeOptions
 def describe(parser: shared.Parser) -> None:
     shared.add_recordings(parser)
     parser.add_argument("-f", "--output-format", choices=_WRITERS, default="rttm")
-    parser.add_argument("-o", "--output-dir", type=Path, metavar="DIR", help="write files here")
+    parser.add_argument("-o", "--output-dir", type=expanded, metavar="DIR", help="write files here")
     parser.add_argument("--vad", metavar="MODEL", help="a copy of the segmentation model")
+    shared.add_track(parser)
     shared.add_speakers(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     options = shared.given(arguments, *DiarizeOptions.__annotations__)
     Cast.parse(options)
+    options |= shared.given(arguments, "vad", "audio_track")
     folder, suffix = arguments.output_dir, arguments.output_format
     inputs, unreadable = find_inputs(arguments.inputs)
     errors: list[MlxSpeechError] = [*unreadable]
     for error in errors:
         console.report(error)
+    wanted = inputs
     if folder and inputs:
+        check_apart((each.output(folder, suffix) for each in inputs), (e.path for e in inputs))
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
+        inputs = [each for each in inputs if outputs.writable([each.output(folder, suffix)])]
     with console.progress() as show:
         for each in inputs:
             audio, progress = each.path or sys.stdin.buffer, functools.partial(show, str(each.name))
             try:
-                turns = mlx_speech.diarize(audio, vad=arguments.vad, progress=progress, **options)
+                turns = mlx_speech.diarize(audio, progress=progress, **options)
                 if not turns:
                     console.say(f"No speech found in {each.path or 'standard input'}.")
                 text = _WRITERS[suffix](str(each.name), turns)
@@ -52,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             except (AudioError, OutputError) as error:
                 console.report(error)
                 errors.append(error)
-    return 1 if errors else 0
+    return 1 if errors or inputs != wanted else 0
 
 
 def _rttm(recording: str, turns: Sequence[Turn]) -> str:

@@ -1,22 +1,29 @@
 """Which files a command line names, and what each one's output is called."""
 
+import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlx_speech.core.errors import AudioError
+import mlx_speech
+from mlx_speech.cli import console
+from mlx_speech.core.errors import AudioError, OptionError
 from mlx_speech.core.files import expanded
+from mlx_speech.core.formats import WRITTEN_FORMATS
 
 MEDIA_SUFFIXES = frozenset(
     f".{suffix}"
     for group in (
         "3gp aac ac3 aif aifc aiff amr ape au caf flac m4a m4b mka mp2 mp3 mpga oga ogg opus",
         "spx w64 wav wave weba wma wv avi flv m4v mkv mov mp4 mpeg mpg mts ogv qta ts webm wmv",
+        "3g2 3gpp asf awb dts eac3 m2ts m4r mxf vob",
     )
     for suffix in group.split()
 )
+# Any other file is opened to see. These would only cost time.
+_NEVER_SOUND = {*WRITTEN_FORMATS, "rttm", "csv", "pdf", "jpg", "jpeg", "png", "heic", "gif", "zip"}
 
 
 @dataclass(frozen=True)
@@ -37,13 +44,14 @@ def find_inputs(
 ) -> tuple[list[Input], list[AudioError]]:
     """The inputs, each once and with a name of its own, and the arguments that give none.
 
-    A folder stands for its files with these `suffixes`, which messages call `kind`.
+    A folder stands for its files with these `suffixes` or with sound in them, which messages call
+    `kind`.
     """
     found: dict[Path | None, Input] = {}
-    errors = []
+    errors: list[AudioError] = []
     for argument in arguments:
         try:
-            for each in _expand(argument, suffixes, kind):
+            for each in _expand(argument, suffixes, kind, errors):
                 found.setdefault(each.path and each.path.parent.resolve() / each.path.name, each)
         except OSError as error:
             errors.append(AudioError(f"Cannot read {argument}: {error.strerror}. Check the path."))
@@ -52,24 +60,47 @@ def find_inputs(
     return _told_apart(list(found.values())), errors
 
 
-def _expand(argument: str, suffixes: Set[str], kind: str) -> Iterator[Input]:
+def _expand(
+    argument: str, suffixes: Set[str], kind: str, errors: list[AudioError]
+) -> Iterator[Input]:
     path = expanded(argument)
     if argument == "-":
         yield Input(None, Path("stdin"))
+    elif not argument:  # As an unset shell variable leaves. It would mean the current folder.
+        raise OptionError("An input's name is empty. Give a file, or . for this folder.")
     elif not path.is_dir():
         path.stat()
         yield Input(path, Path(path.stem))
     else:
-        files = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in suffixes
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-            and file.is_file()
-        ]
+        files = sorted(file for file in _walk(path, errors) if _is_wanted(file, suffixes))
         if not files:
             raise AudioError(f"{argument} holds no {kind}. Name the files instead.")
         yield from (Input(file, file.relative_to(path).with_suffix("")) for file in files)
+
+
+def _walk(folder: Path, errors: list[AudioError]) -> Iterator[Path]:
+    """The files that are not hidden."""
+
+    def shut(error: OSError) -> None:
+        errors.append(
+            AudioError(f"Cannot enter {error.filename}: {error.strerror}. Check its rights.")
+        )
+
+    for parent, folders, names in os.walk(folder, onerror=shut):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for link in filter(Path.is_symlink, (Path(parent, name) for name in folders)):
+            console.say(f"warning: {link} is a link, and is not searched. Name it to include it.")
+        yield from (Path(parent, name) for name in names if not name.startswith("."))
+
+
+def _is_wanted(file: Path, suffixes: Set[str]) -> bool:
+    """A file with a known suffix counts even if it cannot be read, so that it is reported."""
+    if not os.path.isfile(file):  # noqa: PTH113
+        return file.suffix.lower() in suffixes and not os.path.exists(file)  # noqa: PTH110
+    if file.suffix.lower() in suffixes:
+        return True
+    unknown = suffixes is MEDIA_SUFFIXES and file.suffix[1:].lower() not in _NEVER_SOUND
+    return unknown and mlx_speech.has_audio(file)
 
 
 def _told_apart(inputs: list[Input]) -> list[Input]:

@@ -8,6 +8,7 @@ import json
 import math
 import os
 import queue
+import re
 import shutil
 import sys
 import threading
@@ -25,7 +26,13 @@ from mlx_speech.text.sentences import ends_sentence
 if TYPE_CHECKING:
     from mlx_speech import LiveUpdate
 
-_CONTAINERS = (b"RIFF", b"fLaC", b"OggS", b"FORM", b"caff")
+_CONTAINER = re.compile(
+    rb"RIFF|RF64|riff|fLaC|OggS|FORM|caff|ID3[\2-\4]|#!AMR|\.snd|FLV\1|wvpk|\x1aE\xdf\xa3|0&\xb2u"
+    rb"|....(ftyp|moov|mdat|wide)",
+    re.DOTALL,
+)
+_MAYBE_FRAMES = (b"\xff", b"G", b"\x0bw", b"\0\0\1")  # MPEG's and AC-3's, but PCM can begin so too.
+_OPENING_BYTES = 4096
 _MOST_BYTES_AT_ONCE = 2**20
 _BLOCKS_AHEAD = 256
 _SUSPECT_SILENCE_SECONDS = 2  # A denied microphone gives exact zeros, and no error.
@@ -94,14 +101,26 @@ def _gathered(blocks: Blocks, stop: threading.Event) -> Iterator[bytes]:
     while not ended:
         with contextlib.suppress(queue.Empty):
             while not ended and len(pending) < _MOST_BYTES_AT_ONCE:
-                block = blocks.get(block=len(pending) < 2, timeout=0.1)
+                block = blocks.get(
+                    block=len(pending) < (_OPENING_BYTES if first else 2), timeout=0.1
+                )
                 pending, ended = pending + block, not block
         ended |= stop.is_set() and len(pending) < _MOST_BYTES_AT_ONCE
-        if first and pending.startswith(_CONTAINERS):
+        if first and len(pending) < _OPENING_BYTES and not ended:
+            continue
+        if first and _is_encoded(pending):
             raise AudioError("That is an audio file, not raw PCM. Use `mlx-speech transcribe -`.")
         if whole := len(pending) - len(pending) % 2:
             yield pending[:whole]
             pending, first = pending[whole:], False
+
+
+def _is_encoded(opening: bytes) -> bool:
+    from mlx_speech import has_audio
+
+    return bool(_CONTAINER.match(opening)) or (
+        opening.startswith(_MAYBE_FRAMES) and has_audio(opening)
+    )
 
 
 @contextlib.contextmanager

@@ -12,8 +12,15 @@ import mlx_speech
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
 from mlx_speech.cli.inputs import Input
-from mlx_speech.core.errors import OptionError
-from mlx_speech.core.files import expanded, write_text, writing
+from mlx_speech.core.errors import OptionError, OutputError
+from mlx_speech.core.files import (
+    StrPath,
+    check_apart,
+    check_writable,
+    expanded,
+    write_text,
+    writing,
+)
 from mlx_speech.core.formats import SUBTITLE_FORMATS, TRANSCRIPT_FORMATS, WRITTEN_FORMATS
 from mlx_speech.core.subtitles import CueLimits
 
@@ -95,15 +102,16 @@ class Outputs:
         named = replace(each, name=Path(self._name)) if self._name else each
         return {kind: self._file or named.output(self.folder, kind) for kind in self.formats}
 
-    def prepare(self, inputs: Iterable[Input], read: Iterable[Path | None]) -> None:
-        """Before any work: refuse to write over what is `read`, and make the folder."""
-        sources = {_identity(path) for path in read if path} - {None}
-        for path in (path for each in inputs for path in self.paths(each).values()):
-            if _identity(path) in sources:
-                raise OptionError(f"{path} is an input, and would be replaced. Choose another -o.")
+    def prepare(self, inputs: Sequence[Input], read: Iterable[StrPath | None]) -> list[Input]:
+        """Before any work: refuse to write over what is `read`, and make the folder.
+
+        Returns the inputs whose outputs can be written. The others are reported.
+        """
+        check_apart((path for each in inputs for path in self.paths(each).values()), read)
         if self.folder:
             with writing(self.folder):
                 self.folder.mkdir(parents=True, exist_ok=True)
+        return [each for each in inputs if writable(self.paths(each).values())]
 
     def write(
         self,
@@ -130,9 +138,12 @@ class Outputs:
                 console.write(text)
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def writable(paths: Iterable[Path]) -> bool:
+    """Reports the first that is not."""
     try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_dev, status.st_ino
+        for path in paths:
+            check_writable(path)
+    except OutputError as error:
+        console.report(error)
+        return False
+    return True

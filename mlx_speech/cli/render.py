@@ -30,9 +30,10 @@ def run(arguments: argparse.Namespace) -> int:
     failed = bool(errors)
     for error in errors:
         console.report(error)
-    if inputs:
-        results.prepare(inputs, [arguments.audio, *(each.path for each in inputs)])
-    for each in inputs:
+    read = [arguments.audio, *(each.path or "/dev/stdin" for each in inputs)]
+    ready = results.prepare(inputs, read) if inputs else []
+    failed |= ready != inputs
+    for each in ready:
         try:
             transcript = mlx_speech.read_transcript(each.path or "/dev/stdin")
             beside = _recording(each.path) if each.path and "html" in results.formats else None

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import argparse
 import functools
+import os
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console, outputs, playing
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.files import expanded, read_text, write_text
+from mlx_speech.core.files import (
+    check_apart,
+    check_writable,
+    expanded,
+    names_a_file,
+    read_text,
+    text_of,
+    write_text,
+)
 from mlx_speech.core.formats import audio_format
 from mlx_speech.core.results import Transcript, Word
 from mlx_speech.core.speaking import Delivery, SpeakOptions, check_text
 from mlx_speech.text.danish import warn_unless_danish
+from mlx_speech.text.markdown import prose_of
 from mlx_speech.text.timeline import sentences_of, words_from
 
 
@@ -56,7 +67,10 @@ def run(arguments: argparse.Namespace) -> int:
     play = None if output else playing.loudspeaker()
     options = shared.given(arguments, *SpeakOptions.__annotations__)
     Delivery.parse(options)
-    check_text(text := _text(arguments))
+    check_apart([output, subtitles], [file := _file(arguments), arguments.voice])
+    for path in filter(None, (output, subtitles)):
+        check_writable(path)
+    check_text(text := _text(arguments.text, file))
     if arguments.model.startswith("plapre"):
         warn_unless_danish(text)
     model = load()
@@ -95,18 +109,28 @@ class _Timeline:
             yield piece
 
 
-def _text(arguments: argparse.Namespace) -> str:
-    if arguments.file and arguments.text:
+def _file(arguments: argparse.Namespace) -> Path | None:
+    """Reading a file's name aloud is never what was meant."""
+    text = arguments.text
+    if arguments.file is not None and text:
         raise OptionError("Got both TEXT and --file. Give one of them.")
-    if arguments.file:
-        return read_text(arguments.file)
-    if arguments.text not in (None, "-"):
-        # Reading a file's name aloud is never what was meant.
-        is_file = arguments.text.endswith(".txt") and len(arguments.text.split()) == 1
-        return read_text(arguments.text) if is_file else str(arguments.text)
-    if arguments.text is None and sys.stdin.isatty():
+    if text and Path(text).suffix and names_a_file(text):
+        is_sentence = " " in text and not os.path.isfile(expanded(text))  # noqa: PTH113
+        return None if is_sentence else expanded(text)
+    return None if arguments.file in (None, "-") else expanded(arguments.file)
+
+
+def _text(given: str | None, file: Path | None) -> str:
+    if file and file.suffix.lower() in (".srt", ".vtt", ".json"):
+        return mlx_speech.read_transcript(file).text
+    if file:
+        text = read_text(file)
+    elif given not in (None, "-"):
+        return str(given)
+    elif given is None and sys.stdin.isatty():
         raise OptionError("There is no text to speak. Give TEXT or --file, or pipe it in.")
-    try:
-        return sys.stdin.buffer.read().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise OptionError("Standard input is not UTF-8 text. Convert it to UTF-8.") from error
+    else:
+        text = text_of(sys.stdin.buffer, "Standard input")
+    if text.lstrip()[:20].lower().startswith(("<!doctype", "<html", "<?xml")):
+        raise OptionError(f"{file or 'Standard input'} is HTML or XML. Save it as plain text.")
+    return prose_of(text) if file and file.suffix.lower() in (".md", ".markdown") else text

@@ -47,12 +47,13 @@ def run(arguments: argparse.Namespace) -> int:
         raise OptionError("--skip-existing looks in the output folder. Give --output-dir.")
     for error in errors:
         console.report(error)
-    read = [Path(arguments.hotwords or ""), *(each.path for each in inputs)]
+    read = [arguments.hotwords, *(each.path or "/dev/stdin" for each in inputs)]
     if arguments.skip_existing:
         inputs = _unfinished(inputs, results)
+    wanted, inputs = inputs, results.prepare(inputs, read) if inputs else []
+    failed = bool(errors) or inputs != wanted
     if not inputs:
-        return 1 if errors else 0
-    results.prepare(inputs, read)
+        return int(failed)
 
     model = mlx_speech.load_transcriber(arguments.model, **shared.load_options(arguments))
     # Cues are cut between words, and a page follows them.
@@ -65,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         # What failed for want of a model or a place to write is still worth resuming.
         if results.folder and isinstance(failures.get(each), AudioError | None):
             _journal_path(each, results.folder).unlink(missing_ok=True)
-    return 1 if errors or failures else 0
+    return 1 if failed or failures else 0
 
 
 def _unfinished(inputs: list[Input], results: outputs.Outputs) -> list[Input]:
@@ -76,6 +77,11 @@ def _unfinished(inputs: list[Input], results: outputs.Outputs) -> list[Input]:
             _journal_path(each, results.folder).unlink(missing_ok=True)
         else:
             unfinished.append(each)
+    if unfinished != inputs:
+        console.say(
+            "note: Outputs are matched by name alone, so one may be another recording's. "
+            "If so, choose another --output-dir."
+        )
     return unfinished
 
 

@@ -6,8 +6,10 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 from mlx_speech.core.errors import OptionError, OutputError
 
@@ -17,6 +19,16 @@ StrPath = str | os.PathLike[str]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _LARGEST_TEXT = 2**28
+_DOCUMENTS = {
+    b"{\\rtf": "rich text (RTF)",
+    b"%PDF": "a PDF",
+    b"PK\3\4": "a word processor's or spreadsheet's document",
+    b"\xd0\xcf\x11\xe0": "a Word or Excel document",
+}
+_LIKE_A_PATH = re.compile(
+    r"(?i)\w\.(txt|text|[ct]sv|md|markdown|rtfd?|docx?|xlsx?|pages|numbers|pdf|html?|srt|vtt|li?st)$"
+    r"|^(~|\.\.?)/|^/[^\s,]+/[^\s,]*$|^[^\s,]+/[^\s,/]+\.[a-z]{3,4}$"
+)
 
 
 def expanded(path: StrPath) -> Path:
@@ -35,15 +47,50 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
+def check_writable(path: Path) -> None:
+    """Refuse a file that cannot be made or must not be replaced. Root, too, respects read-only."""
+    with writing(path):
+        nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+        mode = nearest.stat().st_mode
+        if nearest is not path:
+            cause = None if stat.S_ISDIR(mode) else f"{nearest} is no folder"
+        else:
+            cause = None if stat.S_ISREG(mode) else "it is a folder or a device"
+        if not (cause or (os.access(nearest, os.W_OK) and (nearest is not path or mode & 0o200))):
+            cause = f"{'it' if nearest is path else nearest} is read-only"
+    if cause:
+        raise OutputError(f"Cannot write {path}: {cause}. Choose another place.")
+
+
+def check_apart(outputs: Iterable[Path | None], inputs: Iterable[StrPath | None]) -> None:
+    """Refuse an output that is one of the inputs, by whatever name."""
+    sources = {_identity(expanded(path)) for path in inputs if path} - {None}
+    for path in filter(None, outputs):
+        if _identity(path) in sources:
+            raise OptionError(f"{path} is an input, and would be replaced. Choose another output.")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path, for a file or folder, that becomes `path` if the block succeeds."""
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
+    if not os.path.isdir(path):  # noqa: PTH112
+        check_writable(path)
     scratch = path.parent / f".partial-{secrets.token_hex(4)}{path.suffix}"
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield scratch
+            if path.exists():
+                shutil.copymode(path, scratch)
             scratch.replace(path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -53,25 +100,41 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="\n")
+        scratch.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+
+
+def names_a_file(text: str) -> bool:
+    """For an argument that is text or a path. A mistyped path must not pass for the text."""
+    if os.path.isfile(os.path.expanduser(text)):  # noqa: PTH111, PTH113
+        return True
+    return "\n" not in text and "://" not in text and bool(_LIKE_A_PATH.search(text))
 
 
 def read_text(path: StrPath) -> str:
+    try:
+        with expanded(path).open("rb") as file:
+            return text_of(file, str(path))
+    except (OSError, ValueError) as error:
+        if isinstance(error, OptionError):
+            raise
+        cause = getattr(error, "strerror", error)
+        raise OptionError(f"Cannot read {path}: {cause}. Check the path.") from error
+
+
+def text_of(file: IO[bytes], name: str) -> str:
     """With every line ending in `\\n`."""
     from charset_normalizer import from_bytes
 
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(_LARGEST_TEXT + 1)
-    except OSError as error:
-        raise OptionError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    data = file.read(_LARGEST_TEXT + 1)
     if len(data) > _LARGEST_TEXT:
-        raise OptionError(f"{path} is over {_LARGEST_TEXT >> 20} MB. Check that it is text.")
+        raise OptionError(f"{name} is over {_LARGEST_TEXT >> 20} MB. Check that it is text.")
+    if kind := next((kind for start, kind in _DOCUMENTS.items() if data.startswith(start)), None):
+        raise OptionError(f"{name} is {kind}. Save it as plain text.")
     text = from_bytes(data, cp_isolation=_ENCODINGS).best()
     if text is None or "\0" in str(text):
-        raise OptionError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+        raise OptionError(f"{name} is not text in a known encoding. Save it as UTF-8.")
     if text.encoding == "cp1252" and not data.isascii():
         logger.warning(
-            "Reading %s as Windows-1252. If its accents are wrong, save it as UTF-8.", path
+            "Reading %s as Windows-1252. If its accents are wrong, save it as UTF-8.", name
         )
     return re.sub("\r\n?", "\n", str(text))

@@ -37,3 +37,23 @@ def language_code(language: str) -> str:
             "Japanese, or leave it out to detect it."
         )
     return code
+
+
+# Matroska writes these, ISO 639-2's bibliographic codes. ICU knows only the other kind.
+_BIBLIOGRAPHIC = {
+    "alb": "sq", "arm": "hy", "baq": "eu", "bur": "my", "chi": "zh", "cze": "cs", "dut": "nl",
+    "fre": "fr", "geo": "ka", "ger": "de", "gre": "el", "ice": "is", "mac": "mk", "mao": "mi",
+    "may": "ms", "per": "fa", "rum": "ro", "slo": "sk", "tib": "bo", "wel": "cy",
+}  # fmt: skip
+
+
+def same_language(first: str, second: str) -> bool:
+    """Each is a code of two or three letters, or an English name."""
+    from icu4py.locale import Locale
+
+    def code(language: str) -> str:
+        name = language.lower().replace("_", "-").partition("-")[0]
+        name = Locale(name).language or name if len(name) == 3 and name.isascii() else name
+        return _BIBLIOGRAPHIC.get(name) or _CODES.get(name, name)
+
+    return code(first) == code(second)

@@ -2,31 +2,26 @@
 
 import math
 import os
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 from mlx_speech.core import clock
-from mlx_speech.core.checks import check_range, check_sampling, given_options
+from mlx_speech.core.checks import check_range, check_sampling, checked_track, given_options
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.files import StrPath, read_text
+from mlx_speech.core.files import StrPath
+from mlx_speech.core.hotwords import Hotwords, parse_hotwords
 from mlx_speech.core.languages import language_code
 from mlx_speech.core.speakers import Cast, DiarizeOptions
 
-MAX_HOTWORDS = 10_000
-MAX_HOTWORD_LENGTH = 200
 _DEFAULT_BEAM = 4
-_BOOST_SUFFIX = re.compile(r"(.*?)(?:\t\s*|(?<!\d):)([-+]?\d+(?:[.,]\d+)?)")
-
-Hotwords = str | os.PathLike[str] | Iterable[str] | Mapping[str, float]
 
 
 class TranscribeOptions(DiarizeOptions, total=False):
     """The keyword arguments of `transcribe` and its kin. See docs/python.md."""
 
     language: str | None
+    languages: Sequence[str] | None
     task: str
     prompt: str | None
     hotwords: Hotwords | None
@@ -50,6 +45,7 @@ class TranscribeOptions(DiarizeOptions, total=False):
     end: float | str | None
     clip_timestamps: str | Sequence[float] | None
     remove_fillers: bool
+    audio_track: int | str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +53,7 @@ class Options:
     """Checked and hashable: inputs with equal options can share a batch."""
 
     language: str | None = None
+    languages: tuple[str, ...] = ()
     task: str = "transcribe"
     prompt: str | None = None
     hotwords: tuple[tuple[str, float | None], ...] = ()
@@ -78,6 +75,7 @@ class Options:
     cast: Cast | None = None
     spans: clock.Spans = ()
     remove_fillers: bool = False
+    audio_track: int | str | None = None
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> "Options":
@@ -97,8 +95,10 @@ class Options:
         language = given.pop("language", "auto")
         if language != "auto":
             given["language"] = language_code(language)
+        given |= _languages(given.pop("languages", ()), given.get("language"))
+        given["audio_track"] = checked_track(given.get("audio_track"))
         given["prompt"] = given.get("prompt", "").strip() or None
-        given["hotwords"] = _parse_hotwords(given.get("hotwords", ()))
+        given["hotwords"] = parse_hotwords(given.get("hotwords", ()))
         ladder = given.get("temperature", ())
         given["temperature"] = tuple(ladder) if isinstance(ladder, Iterable) else (ladder,)
         return cls(**given)
@@ -150,10 +150,26 @@ class Options:
         wanted = self.lm or self.n_best > 1 or (self.hotwords and for_hotwords)
         return self.beam_size or (max(_DEFAULT_BEAM, self.n_best) if wanted else 1)
 
+    def among_languages(self, heard: Mapping[str, float]) -> Mapping[str, float]:
+        """The probabilities of those languages that the caller allows."""
+        return {code: p for code, p in heard.items() if code in self.languages} or heard
+
     def changed(self) -> set[str]:
         """Names of the options that ask for something other than the default."""
         names = {f.name for f in fields(self) if getattr(self, f.name) != f.default}
         return names if any(self.temperature) else names - {"temperature"}
+
+
+def _languages(names: str | Sequence[str], language: str | None) -> dict[str, Any]:
+    listed = names.split(",") if isinstance(names, str) else names
+    if not (isinstance(listed, Iterable) and all(isinstance(name, str) for name in listed)):
+        raise OptionError(f"languages must be a list of codes or names, not {names!r}.")
+    codes = tuple(dict.fromkeys(map(language_code, listed)))
+    if language and codes and language not in codes:
+        raise OptionError("language is not one of languages. Give only one of the two options.")
+    if language or not codes:
+        return {}
+    return {"languages": codes} if codes[1:] else {"language": codes[0]}
 
 
 def _take_cast(given: dict[str, Any]) -> Cast | None:
@@ -163,51 +179,3 @@ def _take_cast(given: dict[str, Any]) -> Cast | None:
     if diarize and cast.by_channel:
         raise OptionError("diarize tells speakers by voice, split_channels by channel. Choose one.")
     return cast if diarize or cast != Cast() else None
-
-
-def _parse_hotwords(hotwords: Hotwords) -> tuple[tuple[str, float | None], ...]:
-    """(phrase, boost or None) pairs from a mapping, a list, a file or a comma-separated string."""
-    entries: Iterable[tuple[str, float | None]]
-    if isinstance(hotwords, os.PathLike) or (isinstance(hotwords, str) and _names_a_file(hotwords)):
-        entries = _read_hotwords(hotwords)
-    elif isinstance(hotwords, str):
-        entries = map(_split_boost, re.split("[,，\n]", hotwords))
-    elif isinstance(hotwords, Mapping):
-        entries = hotwords.items()
-    else:
-        entries = (
-            (each, None) for each in (hotwords if isinstance(hotwords, Iterable) else [hotwords])
-        )
-
-    entries = list(entries)
-    if strangers := [text for text, _ in entries if not isinstance(text, str)]:
-        raise OptionError(f"Hotword {strangers[0]!r} is not text. Give a list of phrases.")
-    phrases = {" ".join(unicodedata.normalize("NFC", text).split()): b for text, b in entries}
-    phrases.pop("", None)
-    if len(phrases) > MAX_HOTWORDS:
-        raise OptionError(f"Got {len(phrases)} hotwords. Keep at most {MAX_HOTWORDS}.")
-    for phrase, boost in phrases.items():
-        if len(phrase) > MAX_HOTWORD_LENGTH or "\0" in phrase:
-            raise OptionError(
-                f"Hotword {phrase[:30]!r} is not a phrase of at most {MAX_HOTWORD_LENGTH} "
-                "characters. Put one phrase on each line of a UTF-8 file."
-            )
-        check_range(f"The boost of {phrase!r}", boost, 0, 20)
-    return tuple(phrases.items())
-
-
-def _names_a_file(text: str) -> bool:
-    # A mistyped file name must not silently become a hotword.
-    return text.lower().endswith(".txt") or os.path.isfile(text)  # noqa: PTH113
-
-
-def _read_hotwords(path: StrPath) -> Iterable[tuple[str, float | None]]:
-    lines = read_text(path).splitlines()
-    return (_split_boost(line) for line in lines if not line.lstrip().startswith("# "))
-
-
-def _split_boost(entry: str) -> tuple[str, float | None]:
-    """`phrase:2.5`, or a tab in place of the colon. "Apollo: 13" and "John 3:16" stay whole."""
-    if len(entry) < 2 * MAX_HOTWORD_LENGTH and (match := _BOOST_SUFFIX.fullmatch(entry.strip())):
-        return match[1], float(match[2].replace(",", "."))
-    return entry, None

@@ -40,13 +40,17 @@ def write_package(
 def _write_tables(package: Path, tables: list[np.ndarray]) -> None:
     """Under the release's plain names, unless those hold the tables of another model."""
     plain, own = table_paths(package, own=False), table_paths(package, own=True)
-    shared = any(p != package and p.name[0] != "." for p in package.parent.glob("*.mlpackage"))
+    # Tables that were there before this package, or that have another beside them, are not its own.
+    models = (p for kind in ("*.mlpackage", "*.mlmodelc") for p in package.parent.glob(kind))
+    shared = not package.exists() or any(p != package and p.name[0] != "." for p in models)
     contents = []
     for table in tables:
         np.save(buffer := io.BytesIO(), table)
         contents.append(buffer.getvalue())
     with writing(package):
-        taken = plain[0].exists() and plain[0].read_bytes() != contents[0]
+        taken = any(
+            p.exists() and p.read_bytes() != c for p, c in zip(plain, contents, strict=True)
+        )
     for path, content in zip(
         own if own[0].exists() or (shared and taken) else plain, contents, strict=True
     ):

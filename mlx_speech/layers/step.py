@@ -8,6 +8,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
+from mlx_speech.backend import threads
 from mlx_speech.backend.ops import compiled
 from mlx_speech.core.errors import OptionError
 from mlx_speech.layers.cache import Buffers, KVCache
@@ -92,6 +93,7 @@ class DecoderStep:
         self, data: Mapping[str, Any], state: DecoderState | None = None
     ) -> dict[str, np.ndarray]:
         """Consume one position. Returns `logits`, (1, 1, vocab) float32."""
+        threads.enter()
         if not isinstance(state, DecoderState) or state._owner is not self:
             raise OptionError("predict needs a state from this decoder. Pass state=make_state().")
         inputs = self._checked(data, state._buffers[0][0].shape[2] if state._buffers else None)

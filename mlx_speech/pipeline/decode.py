@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mlx_speech.audio import Samples, level
@@ -35,9 +35,9 @@ def _read(batch: list[Task]) -> list[Reading]:
     recognizer, options, lm = batch[0].recognizer, batch[0].options, batch[0].recording.lm
     heard_chunks = list(map(_with_context, batch))
     encoded = recognizer.encode(list(map(_prepared, batch, heard_chunks)))
-    heard: list[dict[str, float]] = [{}] * len(batch)
+    heard: list[Mapping[str, float]] = [{}] * len(batch)
     if not all(task.vote.settled for task in batch):
-        heard = recognizer.detect_language(encoded)
+        heard = list(map(options.among_languages, recognizer.detect_language(encoded)))
     languages = [task.vote.cast(each, task.chunk) for task, each in zip(batch, heard, strict=True)]
     if recognizer.traits.context_seconds:  # Its text is cut between words.
         options = replace(options, word_timestamps=True)

@@ -1,5 +1,6 @@
 """One input on its way to a transcript, and the step that moves many inputs on together."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
@@ -9,7 +10,8 @@ import numpy as np
 from mlx_speech.audio import SAMPLE_RATE, channels, chunks
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.reader import AudioReader, first_sample
-from mlx_speech.core.errors import CancelledError, MlxSpeechError, OptionError
+from mlx_speech.backend import threads
+from mlx_speech.core.errors import CancelledError, MlxSpeechError, ModelError, OptionError
 from mlx_speech.core.results import Segment, Transcript, Turn
 from mlx_speech.pipeline import stages
 from mlx_speech.pipeline.ahead import Ahead
@@ -18,7 +20,7 @@ from mlx_speech.pipeline.language import LanguageVote
 from mlx_speech.pipeline.route import too_long_for_one_pass
 from mlx_speech.pipeline.speakers import attribution
 from mlx_speech.pipeline.speakers.turns import Diarizer
-from mlx_speech.pipeline.work import Recording
+from mlx_speech.pipeline.work import Batch, Recording
 from mlx_speech.text.fillers import without_fillers
 
 WINDOW_SECONDS = 30.0
@@ -200,6 +202,7 @@ class Job:
 
 def advance(jobs: Iterable[Job], share: int | None = None) -> None:
     """Transcribe one batch, filled from `jobs` in order with at most `share` windows of each."""
+    threads.enter()
     unrecorded: list[Job] = []
     taken: dict[Job, tuple[list[Chunk], bool]] = {}
     count = 0
@@ -213,7 +216,7 @@ def advance(jobs: Iterable[Job], share: int | None = None) -> None:
             count += len(taken[job][0])
             if count >= size:
                 break
-        found = stages.transcribe({job._recording: each for job, (each, _) in taken.items()})
+        found = _transcribed({job._recording: each for job, (each, _) in taken.items()})
         for job, (windows, last) in taken.items():
             job._record(windows, found[job._recording], last=last)
             unrecorded.remove(job)
@@ -222,6 +225,26 @@ def advance(jobs: Iterable[Job], share: int | None = None) -> None:
         for job in (job for job in unrecorded if not job.finished):
             job._recording.error = CancelledError(f"{job.name} was interrupted. Start it again.")
             job._record([], [], last=True)
+
+
+def _transcribed(batch: Batch) -> dict[Recording, list[Segment]]:
+    """If a shared batch fails, each recording is tried alone, and the fault stays with its own."""
+    if len(batch) < 2:
+        return stages.transcribe(batch)
+    votes = {recording: recording.vote.copy() for recording in batch}
+    with contextlib.suppress(Exception):
+        return stages.transcribe(batch)
+    found: dict[Recording, list[Segment]] = {}
+    for recording, windows in batch.items():
+        recording.vote, found[recording] = votes[recording], []
+        try:
+            found[recording] = stages.transcribe({recording: windows})[recording]
+        except MlxSpeechError as error:
+            recording.error = error
+        except Exception as error:
+            recording.error = ModelError(f"The model failed on {recording.name}: {error!r}.")
+            recording.error.__cause__ = error
+    return found
 
 
 def finish(jobs: Iterable[Job], before_work: Callable[[], None] = lambda: None) -> Iterator[Job]:

@@ -13,6 +13,7 @@ from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.mixing import Mixer
+from mlx_speech.backend import threads
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.results import LiveUpdate, Word
@@ -46,7 +47,12 @@ class LiveSession:
         keep_up: bool,
     ) -> None:
         router, options = recording.router, recording.options
-        if refused := options.changed() & {"single_pass", "n_best", "remove_fillers"}:
+        if refused := options.changed() & {
+            "single_pass",
+            "n_best",
+            "remove_fillers",
+            "audio_track",
+        }:
             raise OptionError(f"Live transcription does not offer {min(refused)}. Leave it out.")
         if options.spans:
             raise OptionError("Live transcription has no start or end. Leave them out.")
@@ -64,13 +70,15 @@ class LiveSession:
         self._guess: list[Word] = []
         self._finished = False
 
-    def feed(self, samples: np.ndarray | bytes) -> LiveUpdate | None:
+    def feed(self, samples: np.ndarray | bytes | memoryview) -> LiveUpdate | None:
         """Add a block of any size: an array, or 16-bit little-endian mono PCM.
 
         Returns an update whenever the text changed.
         """
         if self._finished:
             raise OptionError("This session is finished. Start another with listen.")
+        if isinstance(samples, memoryview) and samples.itemsize == 1:
+            samples = samples.tobytes()
         if isinstance(samples, bytes | bytearray):
             if len(samples) % 2:
                 raise OptionError("PCM must come in whole 16-bit samples. Keep the odd byte back.")
@@ -100,6 +108,7 @@ class LiveSession:
         self._received += len(samples)
 
     def _update(self, *, closing: bool) -> LiveUpdate:
+        threads.enter()
         self._open = Chunk(self._open.offset, np.concatenate([self._open.samples, *self._fresh]))
         self._fresh = []
         committed: list[Word] = []

@@ -5,6 +5,7 @@ import logging
 import math
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from mlx_speech.audio.chunks import Chunk
@@ -33,7 +34,9 @@ class OneModel:
 
     def __init__(self, recognizer: AnyRecognizer) -> None:
         self.recognizer = recognizer
-        self.name, self.times_words = recognizer.traits.name, recognizer.traits.times_words
+        traits = recognizer.traits
+        self.name, self.times_words = traits.name, traits.times_words
+        self.refused = frozenset([*traits.refusals, *["languages"] * (not traits.detects_language)])
 
     def preload(self) -> None:
         pass
@@ -54,6 +57,8 @@ class OneModel:
             raise OptionError(
                 f"{self.name} does not know {NAMES[options.language].title()}. Use the model turbo."
             )
+        if options.languages and not traits.detects_language:
+            raise OptionError(f"{self.name} detects no language. Give language, not languages.")
         self.recognizer.check(options)
 
     def route(self, opening: Sequence[Chunk], options: Options, *, guess: bool = False) -> Route:
@@ -73,6 +78,7 @@ class Auto:
 
     name = "auto"
     times_words = True
+    refused = frozenset[str]()
     opening_chunks = 4
 
     def __init__(
@@ -138,7 +144,7 @@ class Auto:
                 or not self._can_load("turbo", "A few words may come out as English.")
             )
         else:
-            self._listen(opening, vote)
+            self._listen(opening, vote, options)
             firm, fits = False, self._is_for_parakeet(opening[0], vote)
         name = NAMES[vote.language or "en"].title()
         recognizer = self._announce("parakeet" if fits else "turbo", name, options)
@@ -179,9 +185,9 @@ class Auto:
         self, chunk: Chunk, chosen: AnyRecognizer, options: Options
     ) -> tuple[AnyRecognizer, Mapping[str, float]]:
         vote = LanguageVote()
-        vote.cast(self._heard[chunk], chunk)
+        vote.cast(heard := options.among_languages(self._heard[chunk]), chunk)
         if not has_enough_voice(chunk) or self._share_for_parakeet(vote) >= _LIKELY_SHARE:
-            return chosen, self._heard[chunk]
+            return chosen, heard
         return self._announce("turbo", NAMES[vote.language or "en"].title(), options), {}
 
     def _is_for_parakeet(self, chunk: Chunk, vote: LanguageVote) -> bool:
@@ -202,17 +208,17 @@ class Auto:
 
     def _announce(self, alias: str, reason: str, options: Options) -> AnyRecognizer:
         model = self._model(alias)
-        model.check(options)
+        model.check(replace(options, languages=()))  # Tiny sees to those.
         if (message := f"Using {model.name} for {reason}.") != self._announced:
             logger.info("%s", message)
             self._announced = message
         return model.recognizer
 
-    def _listen(self, opening: Iterable[Chunk], vote: LanguageVote) -> None:
+    def _listen(self, opening: Iterable[Chunk], vote: LanguageVote, options: Options) -> None:
         """Let Whisper tiny hear chunks until it has had enough speech to go by."""
         for chunk in itertools.islice(opening, self.opening_chunks):
             self._hear([chunk])
-            vote.cast(self._heard[chunk], chunk)
+            vote.cast(options.among_languages(self._heard[chunk]), chunk)
             if max(vote.weights.values()) >= _ENOUGH_WEIGHT:
                 break
 

@@ -31,6 +31,10 @@ class Router(Protocol):
     def times_words(self) -> bool: ...
 
     @property
+    def refused(self) -> frozenset[str]:
+        """The options that no input can have."""
+
+    @property
     def opening_chunks(self) -> int:
         """How many of a recording's first chunks `route` wants to see together."""
 

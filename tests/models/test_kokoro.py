@@ -130,7 +130,11 @@ def test_parakeet_reads_back_what_was_written(kokoro):
         for index, sentence in enumerate(SENTENCES)
     ]
     parakeet = mlx_speech.load("parakeet", dtype="float32")
-    heard = list(parakeet.transcribe_many([s.samples for s in said], sample_rate=24_000))
+    heard = list(
+        parakeet.transcribe_many(
+            [s.samples for s in said], sample_rate=24_000, word_timestamps=True
+        )
+    )
     wer = english_wer(list(SENTENCES.values()), [each.text for each in heard])
     offsets = [
         ours.start - theirs.start
@@ -212,7 +216,7 @@ def test_a_stream_has_no_clicks_and_its_words_run_on(hums):
 
 
 def test_letters_that_outrun_the_model_are_all_said(hums):
-    model, written = hums._model, " ".join(["W"] * 100)
+    model, written = hums._model, " ".join(["W", "X"] * 50)
     assert len(model.phonemes(written, model.voice(None))[1]) > 510
     words = hums.speak(written).words
     assert len(words) == 100

@@ -1,0 +1,98 @@
+"""Hotwords as people give them: a list, a mapping, a string, a text file or a spreadsheet's."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+from mlx_speech.core.checks import check_range
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.files import StrPath, expanded, names_a_file, read_text
+
+MAX_HOTWORDS = 10_000
+MAX_HOTWORD_LENGTH = 200
+_BOOST = r"[-+]?\d+(?:[.,]\d+)?"
+_BOOST_SUFFIX = re.compile(rf"(.*?)(?:\t\s*|(?<!\d):)({_BOOST})")
+_HEADINGS = {"name", "word", "hotword", "keyword", "phrase", "term"}
+
+Hotwords = str | os.PathLike[str] | Iterable[str] | Mapping[str, float]
+Entries = Iterable[tuple[str, float | None]]
+
+
+def parse_hotwords(hotwords: Hotwords) -> tuple[tuple[str, float | None], ...]:
+    """(phrase, boost or None) pairs from a mapping, a list, a file or a comma-separated string."""
+    entries: Entries
+    if isinstance(hotwords, os.PathLike) or (isinstance(hotwords, str) and names_a_file(hotwords)):
+        entries = _read_hotwords(hotwords)
+    elif isinstance(hotwords, str):
+        entries = map(_split_boost, re.split("[,，\n]", hotwords))
+    elif isinstance(hotwords, Mapping):
+        entries = hotwords.items()
+    else:
+        entries = (
+            (each, None) for each in (hotwords if isinstance(hotwords, Iterable) else [hotwords])
+        )
+
+    entries = list(entries)
+    if strangers := [text for text, _ in entries if not isinstance(text, str)]:
+        raise OptionError(f"Hotword {strangers[0]!r} is not text. Give a list of phrases.")
+    phrases = {" ".join(unicodedata.normalize("NFC", text).split()): b for text, b in entries}
+    phrases.pop("", None)
+    if len(phrases) > MAX_HOTWORDS:
+        raise OptionError(f"Got {len(phrases)} hotwords. Keep at most {MAX_HOTWORDS}.")
+    for phrase, boost in phrases.items():
+        if len(phrase) > MAX_HOTWORD_LENGTH or "\0" in phrase:
+            raise OptionError(
+                f"Hotword {phrase[:30]!r} is not a phrase of at most {MAX_HOTWORD_LENGTH} "
+                "characters. Put one phrase on each line of a UTF-8 file."
+            )
+        check_range(f"The boost of {phrase!r}", boost, 0, 20)
+    return tuple(phrases.items())
+
+
+def _read_hotwords(path: StrPath) -> Entries:
+    text = read_text(path := expanded(path))
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return _from_table(text, str(path))
+    if text.lstrip().startswith(('["', "[\n", '{"', "{\n")):
+        raise OptionError(f"{path} is JSON. Put one phrase on each line of a text file.")
+    return (_split_boost(line) for line in text.splitlines() if not line.lstrip().startswith("# "))
+
+
+def _from_table(text: str, name: str) -> Entries:
+    """One row or column of phrases. A column may have boosts beside it, and a heading above."""
+    text = re.sub(r"(?m)^(# .*|sep=.)\n", "", text)
+    try:
+        reader = csv.reader(io.StringIO(text), delimiter=next((d for d in "\t;" if d in text), ","))
+        rows = [cells for row in reader if (cells := [c.strip() for c in row if c.strip()])]
+    except csv.Error as error:
+        raise OptionError(f"Cannot read {name} as CSV: {error}. Save it again.") from error
+
+    def is_entry(row: list[str]) -> bool:
+        return len(row) == 1 or (len(row) == 2 and bool(re.fullmatch(_BOOST, row[1])))
+
+    if len(rows) == 1 and not is_entry(rows[0]):
+        return map(_split_boost, rows[0])
+    if rows[1:] and (
+        rows[0][0].lower().removesuffix("s") in _HEADINGS
+        or (not is_entry(rows[0]) and any(row[1:] for row in rows[1:]))
+    ):
+        del rows[0]
+    if odd := next((row for row in rows if not is_entry(row)), None):
+        raise OptionError(
+            f"{name} has a row of several columns, {', '.join(odd)[:60]!r}. "
+            "Keep one column of phrases, and at most one of boosts."
+        )
+    return (
+        (row[0], float(row[1].replace(",", "."))) if row[1:] else _split_boost(row[0])
+        for row in rows
+    )
+
+
+def _split_boost(entry: str) -> tuple[str, float | None]:
+    """`phrase:2.5`, or a tab in place of the colon. "Apollo: 13" and "John 3:16" stay whole."""
+    if len(entry) < 2 * MAX_HOTWORD_LENGTH and (match := _BOOST_SUFFIX.fullmatch(entry.strip())):
+        return match[1], float(match[2].replace(",", "."))
+    return entry, None
