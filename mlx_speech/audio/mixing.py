@@ -105,7 +105,7 @@ class Mixer:
         )
         shares *= _DUCKED if self._dialogue_for > 0 else 0.5
         shares[centre] = 0.5
-        return shares
+        return shares.astype(np.float32)
 
     def _polarities(self, piece: Samples) -> Samples:
         """A channel is turned round while it is in antiphase to the loudest."""

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mlx_speech import LiveUpdate
 
 _CONTAINER = re.compile(
-    rb"RIFF|RF64|riff|fLaC|OggS|FORM|caff|ID3[\2-\4]|#!AMR|\.snd|FLV\1|wvpk|\x1aE\xdf\xa3|0&\xb2u"
+    rb"RIFF|RF64|riff|fLaC|OggS|FORM|caff|ID3[\2-\4]|#!AMR|\.snd|FLV\x01|wvpk|\x1aE\xdf\xa3|0&\xb2u"
     rb"|....(ftyp|moov|mdat|wide)",
     re.DOTALL,
 )

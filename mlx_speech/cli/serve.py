@@ -2,16 +2,20 @@
 
 import argparse
 import ipaddress
-import math
 import os
+import re
+import signal
 import socket
+import sys
 
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
 from mlx_speech.core.checks import check_range
-from mlx_speech.core.errors import MlxSpeechError
+from mlx_speech.core.environment import how_to_install
+from mlx_speech.core.errors import MlxSpeechError, OptionError
 
 _KEY_VARIABLE = "MLX_SPEECH_API_KEY"
+_LAST_WAIT_SECONDS = 1
 
 
 def describe(parser: shared.Parser) -> None:
@@ -30,19 +34,23 @@ def describe(parser: shared.Parser) -> None:
     add("--max-upload-mb", type=float, default=1024, metavar="MB", help="default: 1024")
     add("--max-duration", type=float, default=8 * 3600, metavar="SECONDS", help="default: 8 hours")
     add("--max-queue", type=int, default=64, metavar="N", help="requests at once (default: 64)")
+    add("--max-idle", type=float, default=30, metavar="SECONDS", help="of a socket (default: 30)")
+    add("--allow-origin", action="append", metavar="URL", help="a web page that may call, or *")
 
 
 def run(arguments: argparse.Namespace) -> int:
     check_range("port", arguments.port, 0, 65535)
-    for name in ("max_upload_mb", "max_duration", "max_queue"):
-        check_range(name, getattr(arguments, name), 0.001, math.inf)
+    for name in ("max_upload_mb", "max_duration", "max_queue", "max_idle"):
+        check_range(name, getattr(arguments, name), 0.001, 1e9)
+    origins = _origins(arguments.allow_origin or [])
     try:
-        import uvicorn
+        import websockets  # noqa: F401, since uvicorn would miss it only later.
 
+        from mlx_speech.server import running
         from mlx_speech.server.app import create_app
     except ImportError as error:
         raise MlxSpeechError(
-            "The server needs FastAPI and uvicorn. In the checkout, run `pip install '.[server]'`."
+            f"The server needs FastAPI, uvicorn and websockets. {how_to_install('server')}"
         ) from error
     from mlx_speech.server.guard import Limits
     from mlx_speech.server.worker import Worker, load_models
@@ -53,20 +61,38 @@ def run(arguments: argparse.Namespace) -> int:
             console.say("warning: Anyone on the network can use this server. Set --api-key.")
         names, options = arguments.model or ["auto"], shared.load_options(arguments)
         limits = Limits(
-            int(arguments.max_upload_mb * 2**20), arguments.max_duration, arguments.max_queue
+            int(arguments.max_upload_mb * 2**20),
+            arguments.max_duration,
+            arguments.max_queue,
+            arguments.max_idle,
         )
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
         with Worker(
             lambda: load_models(names, options, arguments.vad, arguments.speaker_model)
         ) as worker:
-            app = create_app(worker, limits, arguments.api_key)
+            app = create_app(worker, limits, arguments.api_key, origins)
             listener.listen(1024)
             host = f"[{address}]" if ":" in address else address
             console.say(f"Serving {', '.join(names)} at http://{host}:{port}/v1")
             if reason := worker.models.why_no_speakers:
                 console.say(f"diarized_json is off. {reason}")
-            config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
-            uvicorn.Server(config).run(sockets=[listener])
-    return 0
+            status = 0
+            try:
+                running.run(app, listener, limits.idle_seconds)
+            except KeyboardInterrupt:
+                status = 130
+            if not worker.stop(_LAST_WAIT_SECONDS):
+                # A batch cannot be broken off, and nobody is left to want its result.
+                sys.stderr.flush()
+                os._exit(status)
+    return status
+
+
+def _origins(given: list[str]) -> list[str]:
+    origins = [origin.lower().rstrip("/") for each in given for origin in each.split(",")]
+    if odd := [each for each in origins if not re.fullmatch(r"\*|null|[\w+.-]+://[^/\s*]+", each)]:
+        raise OptionError(f"{odd[0]!r} is no origin. Give one such as http://localhost:3000.")
+    return origins
 
 
 def _listener(host: str, port: int) -> socket.socket:
@@ -75,9 +101,10 @@ def _listener(host: str, port: int) -> socket.socket:
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind((host, port))
-    except OSError as error:
+    except (OSError, TypeError, UnicodeError) as error:
         listener.close()
+        cause = getattr(error, "strerror", error)
         raise MlxSpeechError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
+            f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port."
         ) from error
     return listener

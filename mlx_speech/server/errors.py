@@ -8,7 +8,8 @@ from starlette.responses import JSONResponse
 
 from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError, TooLongError
 
-_TYPES = {429: "rate_limit_error", 500: "server_error"}
+_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
+_HEADERS = {408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
 
 
 class ApiError(Exception):
@@ -43,6 +44,4 @@ class ApiError(Exception):
         return {"error": {"message": message, "type": kind, "param": self.param, "code": self.code}}
 
     def response(self) -> JSONResponse:
-        return JSONResponse(
-            self.body(), self.status, {"Retry-After": "1"} if self.status == 429 else None
-        )
+        return JSONResponse(self.body(), self.status, _HEADERS.get(self.status))

@@ -20,23 +20,33 @@ class Fields(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             fault = error.errors()[0]
-            name = str(next(iter(fault["loc"]), "The request"))[:_LONGEST_QUOTE]
+            name = ".".join(p for p in fault["loc"] if isinstance(p, str))[:_LONGEST_QUOTE]
+            name = name or "The request"
             if fault["type"] == "extra_forbidden":
                 raise ApiError(400, f"{name} is not supported. Leave it out.", name) from None
             raise ApiError(400, f"{name} is not valid. {fault['msg']}.", name) from None
+
+    @classmethod
+    def documented(cls, media_type: str, **others: dict[str, str]) -> dict[str, Any]:
+        """The body for OpenAPI, with the fields that the route reads itself."""
+        schema = cls.model_json_schema()
+        schema["properties"] = others | schema["properties"]
+        return {"requestBody": {"content": {media_type: {"schema": schema}}}}
 
 
 class TranscriptionFields(Fields):
     """Beside `file` and `model`."""
 
     language: str = ""
+    languages: tuple[str, ...] = ()
     prompt: str | None = None
     response_format: Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"] = "json"
     temperature: Annotated[float, BeforeValidator(lambda text: text or 0)] = 0
     stream: bool = False
     timestamp_granularities: frozenset[Literal["word", "segment"]] = frozenset()
     keywords: tuple[str, ...] = ()
-    chunking_strategy: Literal["auto"] = "auto"
+    include: frozenset[Literal["logprobs"]] = frozenset()
+    chunking_strategy: str = "auto"
 
     @property
     def diarized(self) -> bool:
@@ -54,6 +64,6 @@ class SpeechFields(Fields):
     voice: Annotated[str | None, BeforeValidator(_voice_name)] = None
     response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] = "mp3"
     seed: int | None = None
-    speed: Annotated[float, Field(ge=1, le=1)] = 1
-    stream_format: Literal["audio"] = "audio"
-    instructions: Literal[""] = ""
+    speed: Annotated[float, Field(ge=0.25, le=4)] = 1
+    stream_format: Literal["audio", "sse"] = "audio"
+    instructions: str = ""

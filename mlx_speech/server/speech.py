@@ -1,10 +1,11 @@
-"""`/v1/audio/speech`."""
+"""`/v1/audio/speech` and `/v1/audio/voices`."""
 
+import base64
 from collections.abc import AsyncIterator
 from typing import Any
 
 import numpy as np
-from starlette.concurrency import run_in_threadpool
+from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -22,33 +23,69 @@ _MEDIA_TYPES = {
     "wav": "audio/wav",
     "pcm": "audio/pcm",
 }
-_OPENAI_VOICES = (
-    *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx"),
-    *("sage", "shimmer", "verse"),
-)
+# A model that lacks one of these uses its default.
+_OPENAI_VOICES = {
+    "alloy": "af_alloy", "ash": "am_adam", "ballad": "bm_george", "cedar": "am_michael",
+    "coral": "af_bella", "echo": "am_echo", "fable": "bm_fable", "marin": "af_heart",
+    "nova": "af_nova", "onyx": "am_onyx", "sage": "af_sarah", "shimmer": "af_sky",
+    "verse": "am_puck",
+}  # fmt: skip
+_EVENT_BYTES = 2**16
+
+
+def voices(worker: Worker) -> dict[str, Any]:
+    model, names = worker.models.speaker, worker.models.voices
+    replies.check_model(None, model.name if model else None, replies.VOICE)
+    aliases = {theirs: ours for theirs, ours in _OPENAI_VOICES.items() if ours in names}
+    data = [{"id": name, "name": name, "object": "audio.voice"} for name in names]
+    return {"object": "list", "data": data, "voices": names, "aliases": aliases}
 
 
 async def speak(request: Request, worker: Worker) -> Response:
     model, body = worker.models.speaker, await _body(request)
-    replies.check_model(
-        body.pop("model", None), model.name if model else None, replies.VOICE_ALIASES
-    )
+    replies.check_model(body.pop("model", None), model.name if model else None, replies.VOICE)
     assert model
-    fields, voices = SpeechFields.parse(body), worker.models.voices
-    # Only a listed name gets through, so a request cannot name a file. OpenAI's mean the default.
-    if fields.voice not in (None, *voices, *_OPENAI_VOICES):
-        raise ApiError(400, f"There is no such voice. Choose from {', '.join(voices)}.", "voice")
-    voice, audio_format = fields.voice if fields.voice in voices else None, fields.response_format
+    fields, names = SpeechFields.parse(body), worker.models.voices
+    # Only a listed name gets through, so a request cannot name a file.
+    if fields.voice not in (None, *names, *_OPENAI_VOICES):
+        raise ApiError(400, f"There is no such voice. Choose from {', '.join(names)}.", "voice")
+    voice = next(
+        (v for v in (fields.voice, _OPENAI_VOICES.get(fields.voice or "")) if v in names), None
+    )
+    if fields.instructions:
+        replies.ignore("instructions", model.name)
 
     ticket = worker.submit(
-        Ticket(lambda: model.stream(fields.input, voice=voice, seed=fields.seed))
+        Ticket(
+            lambda: model.stream(fields.input, voice=voice, seed=fields.seed, speed=fields.speed)
+        )
     )
+    audio_format, as_events = fields.response_format, fields.stream_format == "sse"
     if audio_format == "pcm":
         (first,) = await replies.wait_for(ticket, request, lambda event: True)
-        return replies.TicketStream(ticket, _pcm(ticket, first), _MEDIA_TYPES["pcm"])
-    *pieces, _ = await replies.wait_for(ticket, request, lambda event: event is None)
-    data = await run_in_threadpool(Speech.join(pieces).to_bytes, audio_format)
-    return Response(data, media_type=_MEDIA_TYPES[audio_format])
+        blocks = _pcm(ticket, first)
+    else:
+        *pieces, _ = await replies.wait_for(ticket, request, lambda event: event is None)
+        data = await run_in_threadpool(Speech.join(pieces).to_bytes, audio_format)
+        if not as_events:
+            return Response(data, media_type=_MEDIA_TYPES[audio_format])
+        blocks = iterate_in_threadpool([data])
+    if as_events:
+        return replies.TicketStream(ticket, _events(blocks), "text/event-stream")
+    return replies.TicketStream(ticket, blocks, _MEDIA_TYPES["pcm"])
+
+
+async def _events(blocks: AsyncIterator[bytes]) -> AsyncIterator[str]:
+    try:
+        async for block in blocks:
+            for first in range(0, len(block), _EVENT_BYTES):
+                audio = base64.b64encode(block[first : first + _EVENT_BYTES]).decode()
+                yield replies.event({"type": "speech.audio.delta", "audio": audio})
+        # Nothing is billed.
+        usage = dict.fromkeys(("input_tokens", "output_tokens", "total_tokens"), 0)
+        yield replies.event({"type": "speech.audio.done", "usage": usage})
+    except Exception as error:  # The status line has gone, so the error travels as an event.
+        yield replies.event(ApiError.of(error).body())
 
 
 async def _body(request: Request) -> dict[str, Any]:

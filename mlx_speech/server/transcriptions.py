@@ -1,8 +1,7 @@
 """`/v1/audio/transcriptions` and `/v1/audio/translations`."""
 
-import json
 import string
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
 from starlette.datastructures import FormData, UploadFile
@@ -17,16 +16,14 @@ from mlx_speech.server.errors import ApiError
 from mlx_speech.server.fields import TranscriptionFields
 from mlx_speech.server.worker import Ticket, Worker
 
-_LISTS = ("timestamp_granularities", "keywords")
+_LISTS = ("timestamp_granularities", "keywords", "languages", "include")
 
 
 async def transcribe(request: Request, worker: Worker, task: str, max_seconds: float) -> Response:
     model = worker.models.transcriber
     form = await request.form(max_files=1, max_fields=1000)
     try:
-        replies.check_model(
-            form.get("model"), model.name if model else None, replies.RECOGNISER_ALIASES
-        )
+        replies.check_model(form.get("model"), model.name if model else None, replies.RECOGNISER)
         assert model
         fields, upload = _fields(form), form.get("file")
         if not isinstance(upload, UploadFile):
@@ -39,7 +36,8 @@ async def transcribe(request: Request, worker: Worker, task: str, max_seconds: f
         raise
 
     def start() -> Job:
-        options = _options(fields, model) | {"task": task, "vad": worker.models.vad}
+        options = _options(fields, model)
+        options |= {"task": task, "vad": worker.models.vad}
         if fields.diarized:
             options |= {"diarize": True, "speaker_model": worker.models.speaker_model}
         return model.start(upload.file, name="The upload", max_seconds=max_seconds, **options)
@@ -49,13 +47,16 @@ async def transcribe(request: Request, worker: Worker, task: str, max_seconds: f
     if fields.stream:
         # Headers wait for the first text, so that bad audio still gets its status.
         (first,) = await replies.wait_for(ticket, request, lambda event: True)
-        return replies.TicketStream(ticket, _events(ticket, first), "text/event-stream")
+        return replies.TicketStream(ticket, _events(ticket, first, fields), "text/event-stream")
     *_, transcript = await replies.wait_for(ticket, request, lambda e: isinstance(e, Transcript))
     return _reply(transcript, fields, task)
 
 
 def _fields(form: FormData) -> TranscriptionFields:
     given: dict[str, Any] = {name: form[name] for name in form.keys() - {"file", "model"}}
+    for name in [name for name in given if name.startswith("chunking_strategy[")]:
+        given["chunking_strategy"] = "server_vad"
+        del given[name]
     for name in _LISTS:
         given.pop(f"{name}[]", None)
         given[name] = [*form.getlist(name), *form.getlist(f"{name}[]")]
@@ -69,21 +70,31 @@ def _fields(form: FormData) -> TranscriptionFields:
 
 
 def _options(fields: TranscriptionFields, model: Transcriber) -> TranscribeOptions:
-    cues = model.times_words and fields.response_format in SUBTITLE_FORMATS
-    return {
-        "language": fields.language or None,
+    if fields.chunking_strategy != "auto":
+        replies.ignore("chunking_strategy", model.name)
+    if fields.include and not model.times_words:
+        replies.ignore("include", model.name)
+    wants_words = fields.include or fields.response_format in SUBTITLE_FORMATS
+    # For OpenAI, a temperature of 0 means: raise it as needed.
+    hints = {
         "prompt": fields.prompt,
+        "temperature": fields.temperature,
         "hotwords": fields.keywords,
-        "temperature": fields.temperature or None,  # For OpenAI, 0 means: raise it as needed.
-        "word_timestamps": cues or "word" in fields.timestamp_granularities,
     }
+    hints["languages"] = () if fields.language else fields.languages
+    options: TranscribeOptions = replies.usable(hints, model)
+    options["language"] = fields.language or None
+    options["word_timestamps"] = "word" in fields.timestamp_granularities or bool(
+        wants_words and model.times_words
+    )
+    return options
 
 
 def _reply(transcript: Transcript, fields: TranscriptionFields, task: str) -> Response:
     usage = {"type": "duration", "seconds": round(transcript.duration, 3)}
     match fields.response_format:
         case "json":
-            return JSONResponse({"text": transcript.text, "usage": usage})
+            return JSONResponse(_text(transcript, fields) | {"usage": usage})
         case "text":
             return PlainTextResponse(transcript.text + "\n")
         case "srt" | "vtt":
@@ -103,6 +114,20 @@ def _reply(transcript: Transcript, fields: TranscriptionFields, task: str) -> Re
     return JSONResponse(body)
 
 
+def _text(transcript: Transcript, fields: TranscriptionFields) -> dict[str, Any]:
+    body = {"text": transcript.text} | _logprobs(transcript.segments, fields)
+    if fields.languages:
+        codes = dict.fromkeys(each.language for each in transcript.segments if each.language)
+        body["languages"] = [{"code": code} for code in codes]
+    return body
+
+
+def _logprobs(segments: Iterable[Segment], fields: TranscriptionFields) -> dict[str, Any]:
+    """Of each token where the model times its tokens, and otherwise of each word."""
+    pieces = (piece for segment in segments for piece in segment.timed_tokens or segment.words)
+    return {"logprobs": replies.logprobs(pieces)} if fields.include else {}
+
+
 def _diarized(segment: Segment) -> dict[str, Any]:
     number = int(str(segment.speaker).rpartition("_")[2])
     return {
@@ -115,19 +140,17 @@ def _diarized(segment: Segment) -> dict[str, Any]:
     }
 
 
-async def _events(ticket: Ticket, event: Any) -> AsyncIterator[str]:
-    def encoded(data: dict[str, Any]) -> str:
-        return f"data: {json.dumps(data)}\n\n"
-
+async def _events(ticket: Ticket, event: Any, fields: TranscriptionFields) -> AsyncIterator[str]:
     opening = True
     try:
         while not isinstance(event, Transcript):
             for segment in event:
                 delta, opening = segment.text.lstrip() if opening else segment.text, False
-                yield encoded({"type": "transcript.text.delta", "delta": delta})
+                scores = _logprobs([segment], fields)
+                yield replies.event({"type": "transcript.text.delta", "delta": delta} | scores)
                 if segment.speaker:
-                    yield encoded(_diarized(segment))
+                    yield replies.event(_diarized(segment))
             event = await ticket.receive()
-        yield encoded({"type": "transcript.text.done", "text": event.text})
+        yield replies.event({"type": "transcript.text.done"} | _text(event, fields))
     except Exception as error:  # The status line has gone, so the error travels as an event.
-        yield encoded(ApiError.of(error).body())
+        yield replies.event(ApiError.of(error).body())

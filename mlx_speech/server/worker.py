@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import mlx_speech
 from mlx_speech import Job, MlxSpeechError, ModelError, OptionError, Speaker, Transcriber
 
 logger = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
 _CHUNKS_PER_ROUND = 8  # Shared out among the waiting requests, so that none starves the rest.
 
 
@@ -106,8 +107,18 @@ class Worker:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def stop(self, seconds: float | None = None) -> bool:
+        """Whether it has ended its batch within this time."""
         self._inbox.put(None)
-        self._thread.join()
+        self._thread.join(seconds)
+        return not self._thread.is_alive()
+
+    async def call(self, function: Callable[[], Result]) -> Result:
+        """Run a function on the worker, between two batches."""
+        (result,) = await self.submit(Ticket(lambda: iter([(function(),)]))).receive()
+        return result
 
     @property
     def active(self) -> int:
@@ -124,9 +135,9 @@ class Worker:
             loaded.set_exception(error)
             return
         while self._admit():
+            self._speak()  # First, since a live session's answer should not wait for a batch.
             if models.transcriber:
                 self._transcribe(models.transcriber)
-            self._speak()
 
     def _admit(self) -> bool:
         """Take in all waiting tickets and drop the abandoned. False at shutdown."""
@@ -148,8 +159,14 @@ class Worker:
     def _transcribe(self, model: Transcriber) -> None:
         jobs = {ticket: work for ticket, work in self._active.items() if isinstance(work, Job)}
         before = {ticket: (len(work.segments), work.seconds_done) for ticket, work in jobs.items()}
-        with self._failing(list(jobs)):
+        try:
             model.advance(jobs.values(), share=max(1, _CHUNKS_PER_ROUND // max(1, len(jobs))))
+        except Exception:
+            # The jobs that were in the batch now have an error. The others go on.
+            with self._failing([t for t, work in jobs.items() if work.error] or list(jobs)):
+                raise
+            return
+        with self._failing(list(jobs)):
             for ticket, work in jobs.items():
                 known, seconds = before[ticket]
                 if work.error:

@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,6 +32,12 @@ class Server:
         self.port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stderr.readline())[1])
         address = f"http://127.0.0.1:{self.port}/v1"
         self.client = openai.OpenAI(base_url=address, api_key="key", max_retries=0)
+        self.log, self.logging = "", threading.Thread(target=self._keep_log)
+        self.logging.start()
+
+    def _keep_log(self):
+        for line in self.process.stderr:
+            self.log += line
 
     def request(self, method, path, body=None, **headers):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
@@ -57,13 +64,15 @@ class Server:
 @contextlib.contextmanager
 def serving(*arguments, program=COMMAND):
     arguments = "serve", "--port", 0, "--api-key", "key", "--dtype", "float32", *arguments
-    process = subprocess.Popen([*program, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
-    try:
-        yield Server(process)
-    finally:
-        process.terminate()
-        messages = process.communicate(timeout=60)[1]
-    assert "Traceback" not in messages, messages
+    command = [*program, *map(str, arguments)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield (server := Server(process))
+        finally:
+            process.terminate()
+            process.wait(60)
+        server.logging.join()
+    assert (process.returncode, "Traceback" in server.log) == (0, False), server.log
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +179,7 @@ def test_models_and_the_key(server):
         ({"language": "elvish"}, 400),
         ({"response_format": "diarized_json", "known_speaker_names": ["Ada"]}, 400),
         ({"timestamp_granularities": ["word"]}, 400),
-        ({"include": ["logprobs"]}, 400),
+        ({"include": ["everything"]}, 400),
         ({"model": "openai/whisper-base"}, 404),
         ({"model": str(AUDIO8 / "checkpoint")}, 404),
         ({"file": bytes(2**20 + 1)}, 413),

@@ -1,0 +1,256 @@
+"""What real clients send, and what careless ones do."""
+
+import base64
+import contextlib
+import json
+import socket
+import urllib.request
+
+import numpy as np
+import openai
+import pytest
+import soundfile
+import soxr
+import websockets.exceptions
+from openai.types import audio, realtime
+from pydantic import TypeAdapter
+
+import mlx_speech
+from mlx_speech import load_audio
+from mlx_speech.server.speech import _OPENAI_VOICES
+from tests.server.test_server import UPLOAD, serving, strictly, wait_until
+from tests.support import (
+    HELLO,
+    HELLO_TEXT,
+    SPEECH,
+    STORY,
+    english_wer,
+    long_reference,
+    needs_kokoro,
+    needs_speech,
+    plain,
+)
+from tools import kokoro, random_models
+
+PAGE = "http://localhost:3000"
+COMPLETED = "conversation.item.input_audio_transcription.completed"
+EVENTS = TypeAdapter(realtime.RealtimeServerEvent)
+
+
+@pytest.fixture(scope="module")
+def server():
+    with serving("-m", "tiny", "--allow-origin", f"{PAGE}/", "--max-queue", 4) as running:
+        yield running
+
+
+def pcm(samples):
+    return (soxr.resample(samples, 16_000, 24_000).clip(-1, 1) * 32767).astype("<i2").tobytes()
+
+
+def append(connection, data, size=4801):
+    for first in range(0, len(data), size):
+        connection.input_audio_buffer.append(audio=base64.b64encode(data[first:][:size]).decode())
+
+
+def until(connection, kind):
+    """The events up to the first of a kind, each checked against the client's own types."""
+    events = []
+    while not events or events[-1].type != kind:
+        events.append(EVENTS.validate_json(connection.recv_bytes()))
+        assert events[-1].type != "error" or kind == "error", events[-1]
+    return events
+
+
+@contextlib.contextmanager
+def live(server, include=(), **settings):
+    address = {"websocket_base_url": f"ws://127.0.0.1:{server.port}/v1"}
+    client = server.client.with_options(**address)
+    with client.realtime.connect(extra_query={"intent": "transcription"}) as connection:
+        session = {"type": "transcription", "include": list(include), "audio": {"input": settings}}
+        connection.session.update(session=session)
+        assert [e.type for e in until(connection, "session.updated")][:1] == ["session.created"]
+        yield connection
+
+
+def test_ordinary_fields_are_honoured(server):
+    api = server.client.audio.transcriptions
+    wishes = UPLOAD | {"include": ["logprobs"], "languages": ["en", "de"], "prompt": "Hello."}
+    wishes |= {"chunking_strategy": {"type": "server_vad", "silence_duration_ms": 300}}
+    wishes |= {"model": "gpt-4o-mini-transcribe-2025-12-15"}
+    result = strictly(audio.Transcription, api.with_raw_response.create(**wishes))
+    assert plain("".join(each.token for each in result.logprobs)) == HELLO_TEXT
+    assert all(-5 < each.logprob <= 0 for each in result.logprobs)
+    assert [each.code for each in result.languages] == ["en"]
+    *deltas, done = api.create(**wishes | {"model": "gpt-transcribe"}, stream=True)
+    assert sum(len(each.logprobs) for each in deltas) == len(done.logprobs) > 0
+    held = api.create(**UPLOAD, languages=["de", "fr"], response_format="verbose_json")
+    assert held.language in ("german", "french")
+    assert "Ignoring chunking_strategy" in server.log
+    assert "127.0.0.1 POST /v1/audio/transcriptions 200 " in server.log
+
+
+def test_hints_that_parakeet_cannot_use_are_ignored_and_logged(tmp_path):
+    random_models.small_parakeet(tmp_path / "parakeet")
+    with serving("-m", tmp_path / "parakeet") as server:
+        create = server.client.audio.transcriptions.create
+        hinted = create(**UPLOAD, prompt="Hello.", temperature=0.2, languages=["en", "de"])
+        assert hinted.text == create(**UPLOAD).text
+    assert all(f"Ignoring {name}" in server.log for name in ("prompt", "temperature", "languages"))
+
+
+def test_a_live_session_finds_its_turns(server):
+    scores = ["item.input_audio_transcription.logprobs"]
+    wishes = {"model": "gpt-4o-transcribe", "language": "en"}
+    turns = {"type": "server_vad", "silence_duration_ms": 900, "threshold": 0.5}
+    with live(server, scores, transcription=wishes, turn_detection=turns) as connection:
+        append(connection, pcm(np.pad(load_audio(HELLO), (0, 40_000))) * 2)
+        first, second = until(connection, COMPLETED), until(connection, COMPLETED)
+    for events in (first, second):
+        deltas = [each.delta for each in events if each.type.endswith(".delta")]
+        assert plain(events[-1].transcript) == plain("".join(deltas)) == HELLO_TEXT
+        assert len(events[-1].logprobs) == len(deltas)
+    assert second[0].audio_start_ms == pytest.approx(5500, abs=600)
+    assert second[-2].previous_item_id == first[-1].item_id != second[-1].item_id
+
+
+def test_a_telephones_audio_is_committed_by_hand_and_mistakes_are_survived(server, tmp_path):
+    samples = soxr.resample(load_audio(HELLO), 16_000, 8000)
+    soundfile.write(tmp_path / "raw", samples, 8000, "ULAW", format="RAW")
+    with live(server, format={"type": "audio/pcmu"}, turn_detection=None) as connection:
+        for mistake in (
+            {"type": "input_audio_buffer.commit"},
+            {"type": "input_audio_buffer.append", "audio": 3},
+            {"type": "response.create"},
+            {"type": "session.update", "session": {"audio": 3}},
+            {
+                "type": "session.update",
+                "session": {"audio": {"input": {"transcription": {"language": "elvish"}}}},
+            },
+        ):
+            connection.send(mistake | {"event_id": "mine"})
+            assert until(connection, "error")[0].error.event_id == "mine"
+        append(connection, (tmp_path / "raw").read_bytes()[:6000])
+        connection.input_audio_buffer.clear()
+        append(connection, (tmp_path / "raw").read_bytes())
+        connection.input_audio_buffer.commit()
+        assert plain(until(connection, COMPLETED)[-1].transcript) == HELLO_TEXT
+
+
+@needs_speech
+@pytest.mark.rooms
+def test_live_text_is_within_two_points_of_a_files():
+    with serving("-m", "base") as server:
+        with (SPEECH / "long/read.flac").open("rb") as file:
+            whole = server.client.audio.transcriptions.create(model="whisper-1", file=file).text
+        with live(server) as connection:
+            append(connection, pcm(load_audio(SPEECH / "long/read.flac")), 48_000)
+            connection.input_audio_buffer.commit()
+            connection.input_audio_buffer.clear()
+            events = until(connection, "input_audio_buffer.cleared")
+    heard = " ".join(each.transcript for each in events if each.type == COMPLETED)
+    file_wer, live_wer = (english_wer([long_reference()], [text]) for text in (whole, heard))
+    print("WER", file_wer, live_wer)
+    assert live_wer <= file_wer + 2
+
+
+@pytest.mark.parametrize(
+    ("origin", "host", "status"),
+    [
+        (PAGE, "container:8000", 200),
+        ("http://127.0.0.1:8000", "127.0.0.1:8000", 200),
+        ("https://elsewhere.example", "127.0.0.1:8000", 403),
+        ("http://rebound.example:8000", "rebound.example:8000", 403),
+        ("null", "127.0.0.1:8000", 403),
+    ],
+)
+def test_a_foreign_page_is_refused(server, origin, host, status):
+    assert server.request("GET", "/v1/models", Origin=origin, Host=host)[0] == status
+
+
+def test_an_allowed_page_gets_cors_and_a_socket_is_guarded_too(server):
+    headers = {"Origin": PAGE, "Access-Control-Request-Method": "POST"}
+    headers["Access-Control-Request-Headers"] = "authorization"
+    asking = urllib.request.Request(
+        f"{server.client.base_url}audio/speech", None, headers, method="OPTIONS"
+    )
+    with urllib.request.urlopen(asking) as reply:
+        assert reply.headers["Access-Control-Allow-Origin"] == PAGE
+    client = server.client.with_options(websocket_base_url=f"ws://127.0.0.1:{server.port}/v1")
+    for headers, status in (({"Origin": "http://x.example"}, 403), ({"Authorization": "x"}, 401)):
+        with pytest.raises(websockets.exceptions.InvalidStatus, match=str(status)):
+            client.realtime.connect(model="x", extra_headers=headers).enter()
+
+
+def test_the_routes_are_documented(server):
+    with urllib.request.urlopen(f"http://127.0.0.1:{server.port}/docs") as page:
+        assert b"openapi.json" in page.read()
+    paths = server.request("GET", "/openapi.json", Authorization="")[1]["paths"]
+    assert "timestamp_granularities" in json.dumps(paths["/v1/audio/transcriptions"])
+
+
+def test_stalled_uploads_lock_nobody_out_and_sigterm_is_clean():
+    with serving("-m", "tiny", "--max-queue", 4) as server, contextlib.ExitStack() as stack:
+        stalled = [stack.enter_context(server.upload(UPLOAD["file"], 0.5)) for _ in range(100)]
+        assert plain(server.client.audio.transcriptions.create(**UPLOAD).text) == HELLO_TEXT
+        stack.enter_context(live(server))
+        running = stack.enter_context(server.upload(STORY.read_bytes() * 100))
+        wait_until(server.active)
+        server.process.terminate()
+        assert server.process.wait(10) == 0
+        assert all(b" 503 " in each.recv(100) for each in (running, stalled[0]))
+
+
+def test_idle_sockets_are_closed():
+    with serving("-m", "tiny", "--max-idle", 0.5) as server:
+        silent, halfway = (socket.create_connection(("127.0.0.1", server.port), 30) for _ in "12")
+        halfway.sendall(b"POST /v1/audio/transcriptions HTTP/1.1\r\nHo")
+        with silent, halfway, server.upload(UPLOAD["file"], 0.5) as stalled:
+            assert b" 408 " in stalled.recv(100)
+            for each in (silent, halfway):
+                with contextlib.suppress(ConnectionResetError):
+                    assert each.recv(100) == b""
+
+
+def test_one_inputs_failure_in_the_model_spares_its_batch(tiny, monkeypatch):
+    encode, hello = tiny._router.recognizer.encode, load_audio(HELLO)
+
+    def fussy(clips):
+        if any(len(clip) > 2 * len(hello) for clip in clips):
+            raise RuntimeError("Out of memory.")
+        return encode(clips)
+
+    monkeypatch.setattr(tiny._router.recognizer, "encode", fussy)
+    good, bad = tiny.transcribe_many([hello, np.tile(hello, 3)], return_errors=True)
+    assert (plain(good.text), type(bad)) == (HELLO_TEXT, mlx_speech.ModelError)
+
+
+@needs_kokoro
+def test_kokoro_is_served_in_every_format_and_as_events():
+    with serving("-m", kokoro.folder()) as server:
+        create = server.client.audio.speech.create
+        wishes = {
+            "model": "gpt-4o-mini-tts-2025-12-15",
+            "input": "Hi.",
+            "voice": "fable",
+            "speed": 3,
+        }
+        raw = create(**wishes, response_format="pcm", instructions="Be warm.").content
+        for kind in ("mp3", "opus", "aac", "flac", "wav"):
+            seconds = len(load_audio(create(**wishes, response_format=kind).content)) / 16_000
+            assert seconds == pytest.approx(len(raw) / 48_000, abs=0.1)
+        for kind, expected in (
+            ("pcm", raw),
+            ("wav", create(**wishes, response_format="wav").content),
+        ):
+            stream = create(**wishes, response_format=kind, stream_format="sse").text
+            *deltas, done = (json.loads(line[6:]) for line in stream.splitlines() if line)
+            assert b"".join(base64.b64decode(each["audio"]) for each in deltas) == expected
+            assert done["type"] == "speech.audio.done"
+        assert create(**wishes | {"voice": "bm_fable"}, response_format="pcm").content == raw
+        assert create(**wishes | {"voice": "nova"}, response_format="pcm").content != raw
+        listed = server.request("GET", "/v1/audio/voices")[1]
+        assert len(set(listed["aliases"].values()) & set(listed["voices"])) == len(_OPENAI_VOICES)
+        for change in ({"input": ""}, {"input": "😀"}, {"voice": "nobody"}):
+            with pytest.raises(openai.BadRequestError):
+                create(**wishes | change)
+    assert "Ignoring instructions" in server.log
