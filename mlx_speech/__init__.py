@@ -3,6 +3,8 @@
 The names in `__all__` are the public interface. Every submodule is private and may change.
 """
 
+# Libraries that load lazily need this, and it cannot be imported once the main thread has ended.
+import concurrent.futures.thread  # noqa: F401
 import importlib
 from typing import TYPE_CHECKING
 

@@ -114,6 +114,8 @@ def _quantised_layouts(
         if f"{name}.scales" in tensors and f"{name}.weight" in tensors:
             groups, words = tensors[f"{name}.scales"].shape[1], tensors[f"{name}.weight"].shape[1]
             stored[name] = width // groups, words * 32 // width
+            if width % groups or stored[name][0] % 32 or not 2 <= stored[name][1] <= 8:
+                raise ValueError(f"{name} is not packed for {width} inputs")
         elif precision.bits and width % 32 == 0:
             wanted[name] = (32 if width % _GROUP_SIZE else _GROUP_SIZE), precision.bits
     if stored and precision.bits and precision.bits not in {bits for _, bits in stored.values()}:

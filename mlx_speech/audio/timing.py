@@ -67,4 +67,4 @@ def with_gaps(frames: Iterable[Frame], due: float | None) -> Iterator[tuple[floa
 
 
 def _side(lag: float) -> int:
-    return (lag > _SMALLEST_GAP) - (lag < -_LONGEST_STEP_BACK)
+    return int(lag > _SMALLEST_GAP) - int(lag < -_LONGEST_STEP_BACK)

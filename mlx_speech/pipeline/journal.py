@@ -1,11 +1,13 @@
 """The record of a long job's finished chunks, from which the same command goes on after a stop.
 
-One JSON object a line: a header with `format_version` and `fingerprint`, then an `Entry` a batch.
+One JSON object a line: a header with `format_version` and `fingerprint`, then an `Entry` a batch,
+each with a `checksum` of the rest.
 """
 
 import dataclasses
 import json
 import os
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -64,6 +66,8 @@ class Journal:
                 try:
                     record = json.loads(line)
                     if self._length:
+                        if record.pop("checksum") != _checksum(record):
+                            return
                         self.entries.append(_entry(record))
                     elif record["format_version"] > FORMAT_VERSION:
                         raise OutputError(
@@ -71,12 +75,13 @@ class Journal:
                         )
                     elif record != self._header:
                         return
-                except (ValueError, TypeError, KeyError):
+                except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                     return
                 self._length += len(line)
 
     def append(self, entry: Entry) -> None:
-        records = [dataclasses.asdict(entry)]
+        fields = dataclasses.asdict(entry)
+        records = [fields | {"checksum": _checksum(fields)}]
         if not self._length:
             records.insert(0, self._header)
         data = "".join(json.dumps(record) + "\n" for record in records).encode()
@@ -88,6 +93,10 @@ class Journal:
                 file.flush()
                 os.fsync(file.fileno())
         self._length += len(data)
+
+
+def _checksum(record: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(record).encode())
 
 
 def _entry(record: dict[str, Any]) -> Entry:

@@ -177,7 +177,8 @@ def test_no_argument_ends_in_a_traceback(cli, line, odd, monkeypatch):
     Path("loop").symlink_to("loop")
     monkeypatch.setattr(sys.stderr, "write", lambda text: None)
     words = {"@": odd, "VOICE": PLAPRE / "lm"}
-    assert cli(*(words.get(word, word) for word in line.split()))[0] in (1, 2)
+    expected = (0,) if "--lm" in line and not odd else (1, 2)  # An empty name means none.
+    assert cli(*(words.get(word, word) for word in line.split()))[0] in expected
 
 
 @pytest.mark.parametrize("ending", ["- <&-", "a.wav >&-", "a.wav 2>&- >/dev/full", "a.wav | true"])

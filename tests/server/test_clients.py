@@ -109,7 +109,7 @@ def test_a_live_session_finds_its_turns(server):
         deltas = [each.delta for each in events if each.type.endswith(".delta")]
         assert plain(events[-1].transcript) == plain("".join(deltas)) == HELLO_TEXT
         assert len(events[-1].logprobs) == len(deltas)
-    assert second[0].audio_start_ms == pytest.approx(5500, abs=600)
+    assert second[0].audio_start_ms == pytest.approx(5970, abs=600)  # Where the sound returns.
     assert second[-2].previous_item_id == first[-1].item_id != second[-1].item_id
 
 

@@ -26,7 +26,11 @@ class Vocabulary:
                 [tokenizer.piece(token) for token in range(size)],
                 tokenizer.encode,
             )
-        if len(listed) != size or not all(listed):
+        if (
+            not isinstance(listed, list)
+            or len(listed) != size
+            or not all(piece and isinstance(piece, str) for piece in listed)
+        ):
             raise ModelError(
                 f"The vocabulary of {checkpoint.name} is incomplete. Download it again."
             )

@@ -1,0 +1,17 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.fuzz import PARSERS
+from tests.support import ROOT
+
+ROUNDS = {"config": 300, "journal": 80}  # These run a model.
+
+
+@pytest.mark.parametrize("parser", PARSERS)
+def test_a_damaged_file_gives_only_our_own_errors(parser):
+    command = [sys.executable, "-m", "tests.fuzz", parser, str(ROUNDS.get(parser, 600))]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-20:] + done.stderr
+    assert {"read", "refused"} <= set(done.stdout.split())
