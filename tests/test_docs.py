@@ -12,11 +12,12 @@ import soundfile
 import mlx_speech
 from mlx_speech.assets.checkpoint import Checkpoint
 from tests.server.test_server import serving
-from tests.support import AUDIO8, COREML, HELLO, HELLO_TEXT, PLAPRE, ROOT, VOICE_PARTS
-from tools import campplus
+from tests.support import AUDIO8, COREML, HELLO, HELLO_TEXT, PLAPRE, ROOT, VOICE_PARTS, needs_kokoro
+from tools import campplus, kokoro
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNS_UNTIL_STOPPED = ("listen", "serve")
+SPEAK_ENGLISH = ("README", "server", "speaking")
 
 
 def examples(page):
@@ -24,7 +25,7 @@ def examples(page):
 
 
 @pytest.fixture
-def readers_folder(tmp_path, monkeypatch, tiny):
+def readers_folder(page, tmp_path, monkeypatch, tiny):
     """A folder wins over an alias of the same name."""
     monkeypatch.chdir(tmp_path)
     whisper = Checkpoint("tiny").require("config.json").parent
@@ -39,6 +40,9 @@ def readers_folder(tmp_path, monkeypatch, tiny):
     Path("funasr/campplus").mkdir(parents=True)
     Path("funasr/campplus/campplus_cn_common.bin").symlink_to(campplus.weights())
     mlx_speech.convert(PLAPRE / "lm", "plapre", **VOICE_PARTS)
+    if page.stem in SPEAK_ENGLISH:
+        Path("kokoro").symlink_to(kokoro.folder())
+    Path("notes.md").write_text("# Hi\n")
     Path("recordings").mkdir()
     for name in ("talk.m4a", "talk.flac", "recordings/a.flac"):
         shutil.copy(HELLO, name)
@@ -49,7 +53,13 @@ def readers_folder(tmp_path, monkeypatch, tiny):
     Path("tekst.txt").write_text("Hej.\n")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[needs_kokoro] * (page.stem in SPEAK_ENGLISH), id=page.stem)
+        for page in filter(examples, PAGES)
+    ],
+)
 def test_the_examples_run(page, readers_folder, cli):
     if page.stem == "coreml":
         pytest.importorskip("coremltools")
@@ -64,7 +74,7 @@ def test_the_examples_run(page, readers_folder, cli):
                     status, _, messages = cli(*arguments)
                     assert status == 0, messages
         elif page.stem == "server":
-            with serving("--model", "base", "--model", "plapre") as server:
+            with serving("--model", "base", "--model", "kokoro") as server:
                 exec(code.replace("8000", str(server.port)), names)
         else:
             exec(code, names)

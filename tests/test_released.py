@@ -32,7 +32,9 @@ def test_every_released_route_is_still_there():
 
     with Worker(Models) as worker:
         routes = create_app(worker, Limits(1, 1, 1), None).routes
-    assert {f"{method} {route.path}" for route in routes for method in getattr(route, "methods", ())} >= {
+    assert {
+        f"{method} {route.path}" for route in routes for method in getattr(route, "methods", ())
+    } >= {
         *(f"POST /v1/audio/{name}" for name in ("transcriptions", "translations", "speech")),
         *("GET /v1/models", "GET /v1/models/{name:path}", "GET /health"),
     }

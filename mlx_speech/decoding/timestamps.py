@@ -8,6 +8,7 @@ from mlx_speech.backend.ops import logsumexp
 from mlx_speech.decoding.rules import Rules, ban
 
 _LATEST_FIRST_STEP = 50  # 1.0 s
+_LATEST_FIRST_STEP_IN_SOUND = 10
 _NOTHING = -1
 
 
@@ -26,10 +27,11 @@ class TimestampRules(Rules):
         return mx.full((rows, 4), _NOTHING, mx.int32)
 
     def start_with_ends(self, timestamps: Sequence[int]) -> mx.array:
-        """As `start`, with a seventh rule: a segment that opens before its row's end is written.
+        """As `start`, with two more rules for rows that are sound from their start to this end.
 
-        Whisper announces a last segment that nears its window's end, and leaves it to the next
-        window. Hearing that again would cost an encoder pass.
+        Their text opens within 0.2 s: after a later opening, Whisper may skip whole clauses.
+        A segment that opens before the end is written. Whisper would leave it to the next window,
+        and hearing that again would cost an encoder pass.
         """
         return mx.array([[_NOTHING, _NOTHING, _NOTHING, end] for end in timestamps])
 
@@ -47,10 +49,11 @@ class TimestampRules(Rules):
         text, control, times = mx.split(logits, [self._end_of_text, first], axis=1)
 
         ids = mx.arange(first, logits.shape[1])
+        latest_first = mx.where(end == _NOTHING, _LATEST_FIRST_STEP, _LATEST_FIRST_STEP_IN_SOUND)
         banned_times = (
             opened  # Rule 2: text follows an opening timestamp.
             | (ids < mx.where(closed, last_timestamp, last_timestamp + 1))  # Rule 4: time advances.
-            | (at_start & (ids > first + _LATEST_FIRST_STEP))  # Rule 5: the first is early.
+            | (at_start & (ids > first + latest_first))  # Rule 5: the first is early.
         )
         times = mx.where(banned_times, -mx.inf, times)
         # Rule 3: no text follows a closing timestamp.

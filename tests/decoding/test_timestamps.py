@@ -56,3 +56,20 @@ def test_one_row_does_not_force_a_timestamp_on_another():
     logits[:, 0], logits[:, FIRST + 20] = np.log([0.3, 0.9]), np.log([0.6, 0.05])
     found = RULES.apply(mx.array(logits), memory_after([[FIRST, 1]] * 2))
     assert np.isfinite(found[:, 0]).tolist() == [False, True]
+
+
+def allowed(end, history):
+    memory = RULES.start_with_ends([FIRST + end])
+    for token in history:
+        memory = RULES.advance(memory, mx.array([token]))
+    return np.flatnonzero(np.isfinite(RULES.apply(mx.zeros((1, VOCAB)), memory))).tolist()
+
+
+def test_text_over_known_sound_opens_at_once():
+    assert allowed(100, []) == list(range(FIRST, FIRST + 11))
+
+
+def test_a_segment_that_opens_before_the_sound_ends_is_written():
+    announced = [FIRST, 1, FIRST + 60, FIRST + 60]
+    assert END not in allowed(100, announced)
+    assert END in allowed(50, announced)

@@ -2,6 +2,7 @@ import csv
 import functools
 import itertools
 import json
+import re
 import sys
 import types
 
@@ -135,21 +136,15 @@ def test_parakeet_reads_back_what_was_written(kokoro):
             [s.samples for s in said], sample_rate=24_000, word_timestamps=True
         )
     )
-    wer = english_wer(list(SENTENCES.values()), [each.text for each in heard])
+    # The hyphen in "P-M" only tells the phonemiser to spell.
+    expected = [re.sub(r"(?<=\b[A-Z])-(?=[A-Z]\b)", "", each) for each in SENTENCES.values()]
+    wer = english_wer(expected, [each.text for each in heard])
     offsets = [
         ours.start - theirs.start
         for speech, transcript in zip(said, heard, strict=True)
         if plain(speech.to_transcript().text) == plain(transcript.text)
         for ours, theirs in zip(speech.words, transcript.words, strict=False)
     ]
-    print(f"WER {wer:.2f}; word starts {np.quantile(offsets, [0.1, 0.5, 0.9])} of {len(offsets)}")
-    print(
-        [
-            (read, t.text)
-            for read, t in zip(SENTENCES.values(), heard, strict=True)
-            if english_wer([read], [t.text])
-        ]
-    )
     assert wer <= 4
     assert np.median(np.abs(offsets)) < 0.1
 

@@ -65,6 +65,13 @@ def test_a_closing_word_cannot_borrow_the_voice_before_it(after, kept):
     assert invented.believable(segments, chunk, 0.5, None) == segments[:kept]
 
 
+def test_a_closing_sentence_may_be_said_briskly():
+    frames = np.arange(300)
+    chunk = Chunk(0, SPOKEN[:96_000]).marked(np.where((frames < 240) | (frames >= 272), 1, 0.1))
+    segments = [said(0, 5), said(5, 6, text=" He frowned.")]
+    assert invented.believable(segments, chunk, 0.5, None) == segments
+
+
 def test_text_over_digital_silence_goes_however_sure():
     chunk = Chunk(0, np.pad(SPOKEN[:80_000], (0, 80_000)))
     real, ghost = said(0, 4), said(6, 9)

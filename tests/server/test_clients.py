@@ -149,7 +149,6 @@ def test_live_text_is_within_two_points_of_a_files():
             events = until(connection, "input_audio_buffer.cleared")
     heard = " ".join(each.transcript for each in events if each.type == COMPLETED)
     file_wer, live_wer = (english_wer([long_reference()], [text]) for text in (whole, heard))
-    print("WER", file_wer, live_wer)
     assert live_wer <= file_wer + 2
 
 
