@@ -98,6 +98,6 @@ def _compiled_choice(rules: Rules, sampled: bool, top_k: int, top_p: float) -> C
         else:
             tokens = mx.argmax(logits, axis=-1).astype(mx.int32)
         logprobs = mx.take_along_axis(logits, tokens[:, None], axis=-1) - logsumexp(logits)
-        return tokens[:, None], logprobs, rules.advance(memory, tokens)
+        return tokens[:, None], logprobs, rules.advance(memory, tokens, logprobs[:, 0])
 
     return choose

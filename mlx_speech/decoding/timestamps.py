@@ -10,10 +10,12 @@ from mlx_speech.decoding.rules import Rules, ban
 _LATEST_FIRST_STEP = 50  # 1.0 s
 _LATEST_FIRST_STEP_IN_SOUND = 10
 _NOTHING = -1
+_SURE_LOGPROB = -0.3
 
 
 class TimestampRules(Rules):
-    """Remembers, per row: the last two tokens, the last timestamp, and where its sound ends."""
+    """Remembers, per row: the last two tokens, the last timestamp, where its sound ends, and by
+    how many thousandths its log-probabilities have passed `_SURE_LOGPROB` in all."""
 
     def __init__(
         self, vocab_size: int, end_of_text: int, first_timestamp: int, banned: Iterable[int]
@@ -24,24 +26,29 @@ class TimestampRules(Rules):
         self._penalty = ban([*banned, first_timestamp - 1], vocab_size)
 
     def start(self, rows: int) -> mx.array:
-        return mx.full((rows, 4), _NOTHING, mx.int32)
+        return mx.full((rows, 5), _NOTHING, mx.int32)
 
     def start_with_ends(self, timestamps: Sequence[int]) -> mx.array:
         """As `start`, with two more rules for rows that are sound from their start to this end.
 
         Their text opens within 0.2 s: after a later opening, Whisper may skip whole clauses.
-        A segment that opens before the end is written. Whisper would leave it to the next window,
-        and hearing that again would cost an encoder pass.
+        While a row is sure, a segment that opens before the end is written. Whisper would leave it
+        to the next window, which costs an encoder pass and pays only where speech is unclear.
         """
-        return mx.array([[_NOTHING, _NOTHING, _NOTHING, end] for end in timestamps])
+        return mx.array([[_NOTHING, _NOTHING, _NOTHING, end, 0] for end in timestamps])
 
-    def advance(self, memory: mx.array, tokens: mx.array) -> mx.array:
+    def advance(
+        self, memory: mx.array, tokens: mx.array, logprobs: mx.array | None = None
+    ) -> mx.array:
         last_timestamp = mx.where(tokens >= self._first_timestamp, tokens, memory[:, 2])
-        return mx.stack([tokens, memory[:, 0], last_timestamp, memory[:, 3]], axis=1)
+        sureness = memory[:, 4]
+        if logprobs is not None:
+            sureness = sureness + (1000 * (logprobs - _SURE_LOGPROB)).astype(mx.int32)
+        return mx.stack([tokens, memory[:, 0], last_timestamp, memory[:, 3], sureness], axis=1)
 
     def apply(self, logits: mx.array, memory: mx.array) -> mx.array:
         first = self._first_timestamp
-        last, before_last, last_timestamp, end = mx.split(memory, 4, axis=1)
+        last, before_last, last_timestamp, end, sureness = mx.split(memory, 5, axis=1)
         at_start = last == _NOTHING
         opened = (last >= first) & ((before_last >= first) | (before_last == _NOTHING))
         closed = (last >= first) & ~opened
@@ -62,7 +69,7 @@ class TimestampRules(Rules):
         # Rule 6. Both sides share the softmax denominator, so there is no need to normalise.
         only_times = at_start | (~opened & (logsumexp(times) > best_other))
 
-        announced = (last >= first) & (before_last >= first) & (last < end)
+        announced = (last >= first) & (before_last >= first) & (last < end) & (sureness > 0)
         rest = mx.concatenate([mx.where(only_times | announced, -mx.inf, control), times], axis=1)
         # Overwriting the short end spares a copy of the text scores, which joining would make.
         logits = logits + mx.where(only_times | closed, -mx.inf, 0.0)

@@ -58,10 +58,10 @@ def test_one_row_does_not_force_a_timestamp_on_another():
     assert np.isfinite(found[:, 0]).tolist() == [False, True]
 
 
-def allowed(end, history):
+def allowed(end, history, logprob=-0.1):
     memory = RULES.start_with_ends([FIRST + end])
     for token in history:
-        memory = RULES.advance(memory, mx.array([token]))
+        memory = RULES.advance(memory, mx.array([token]), mx.array([logprob]))
     return np.flatnonzero(np.isfinite(RULES.apply(mx.zeros((1, VOCAB)), memory))).tolist()
 
 
@@ -69,7 +69,8 @@ def test_text_over_known_sound_opens_at_once():
     assert allowed(100, []) == list(range(FIRST, FIRST + 11))
 
 
-def test_a_segment_that_opens_before_the_sound_ends_is_written():
+def test_a_segment_that_opens_before_the_sound_ends_is_written_if_the_row_is_sure():
     announced = [FIRST, 1, FIRST + 60, FIRST + 60]
     assert END not in allowed(100, announced)
     assert END in allowed(50, announced)
+    assert END in allowed(100, announced, logprob=-0.6)
