@@ -137,13 +137,15 @@ def _compiled_expansion(
 
         best, ids = top_k(scores, width + len(stop_ids))
         best = mx.where((ids[..., None] == stop).any(axis=-1), -mx.inf, best + offsets)
+        before = totals.flatten()
         totals, order = top_k(best.reshape(rows, -1), width)
         tokens = mx.take_along_axis(ids.reshape(rows, -1), order, axis=1)
         parents = order // ids.shape[1]
 
         flat = (parents + beams * mx.arange(rows)[:, None]).flatten()
         nodes = hotwords.advance(nodes[flat], tokens.flatten()) if hotwords else nodes[flat]
-        memory = rules.advance(memory[flat], tokens.flatten()).reshape(*tokens.shape, -1)
+        gains = mx.where(totals.flatten() > -mx.inf, totals.flatten() - before[flat], 0)
+        memory = rules.advance(memory[flat], tokens.flatten(), gains).reshape(*tokens.shape, -1)
         endings = endings.reshape(rows, beams)
         return tokens, parents, totals, endings, nodes.reshape(tokens.shape), memory
 

@@ -20,10 +20,8 @@ class Rules:
         """logits: (rows, vocab) float32. Returns the same shape; banned ids are minus infinity."""
         return logits
 
-    def advance(
-        self, memory: mx.array, tokens: mx.array, logprobs: mx.array | None = None
-    ) -> mx.array:
-        """tokens: (rows,), just chosen; a beam gives no `logprobs`. Returns the new memory."""
+    def advance(self, memory: mx.array, tokens: mx.array, logprobs: mx.array) -> mx.array:
+        """tokens, logprobs: (rows,), just chosen. Returns the new memory."""
         return memory
 
 

@@ -37,13 +37,9 @@ class TimestampRules(Rules):
         """
         return mx.array([[_NOTHING, _NOTHING, _NOTHING, end, 0] for end in timestamps])
 
-    def advance(
-        self, memory: mx.array, tokens: mx.array, logprobs: mx.array | None = None
-    ) -> mx.array:
+    def advance(self, memory: mx.array, tokens: mx.array, logprobs: mx.array) -> mx.array:
         last_timestamp = mx.where(tokens >= self._first_timestamp, tokens, memory[:, 2])
-        sureness = memory[:, 4]
-        if logprobs is not None:
-            sureness = sureness + (1000 * (logprobs - _SURE_LOGPROB)).astype(mx.int32)
+        sureness = memory[:, 4] + (1000 * (logprobs - _SURE_LOGPROB)).astype(mx.int32)
         return mx.stack([tokens, memory[:, 0], last_timestamp, memory[:, 3], sureness], axis=1)
 
     def apply(self, logits: mx.array, memory: mx.array) -> mx.array:

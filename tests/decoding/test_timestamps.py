@@ -34,7 +34,7 @@ def memory_after(histories):
     for history in histories:
         memory = RULES.start(1)
         for token in history:
-            memory = RULES.advance(memory, mx.array([token]))
+            memory = RULES.advance(memory, mx.array([token]), mx.zeros(1))
         rows.append(memory)
     return mx.concatenate(rows)
 

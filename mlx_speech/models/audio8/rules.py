@@ -39,9 +39,7 @@ class Audio8Rules(Rules):
     def start(self, rows: int) -> mx.array:
         return mx.full((rows, self._history), _ANY, mx.int32)
 
-    def advance(
-        self, memory: mx.array, tokens: mx.array, logprobs: mx.array | None = None
-    ) -> mx.array:
+    def advance(self, memory: mx.array, tokens: mx.array, logprobs: mx.array) -> mx.array:
         return mx.concatenate([memory[:, 1:], tokens[:, None]], axis=1)
 
     def apply(self, logits: mx.array, memory: mx.array) -> mx.array:
