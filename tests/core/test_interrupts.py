@@ -45,10 +45,24 @@ def test_ctrl_c_while_reading_audio_is_raised(nth):
 
 
 @pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3"])
-def test_ctrl_c_while_writing_audio_is_raised_and_leaves_no_file(suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr(speech, "io", SimpleNamespace(BytesIO=lambda: Interrupting(3)))
+def test_ctrl_c_while_encoding_audio_is_raised(suffix, monkeypatch):
+    class Buffer(Interrupting):
+        def __init__(self):
+            super().__init__(3)
+
+    monkeypatch.setattr(speech, "io", SimpleNamespace(BytesIO=Buffer))
     with pytest.raises(KeyboardInterrupt):
-        speech.Speech(load_audio(HELLO), 16000).save(tmp_path / f"a.{suffix}")
+        speech.Speech(load_audio(HELLO), 16000).to_bytes(suffix)
+
+
+@pytest.mark.parametrize("suffix", ["wav", "mp3", "aac"])
+def test_ctrl_c_while_saving_audio_leaves_no_file(suffix, tmp_path):
+    def pieces():
+        yield speech.Speech(load_audio(HELLO), 16000)
+        signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        speech.Speech.save_stream(pieces(), tmp_path / f"a.{suffix}")
     assert not list(tmp_path.iterdir())
 
 
