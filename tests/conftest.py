@@ -1,4 +1,5 @@
 import ctypes
+import functools
 import itertools
 import os
 import signal
@@ -14,6 +15,7 @@ from hypothesis import HealthCheck, settings
 import mlx_speech
 from mlx_speech.backend import device, ops
 from mlx_speech.cli import main
+from mlx_speech.layers import lstm
 from tests.support import PLAPRE, VOICE_PARTS, needs_kokoro
 from tools import kokoro as kokoro_files
 
@@ -51,6 +53,8 @@ def gpu_graph(monkeypatch):
         libmlx = ctypes.CDLL(Path(mx.__file__).with_name("lib") / "libmlx.so")
         libmlx._ZN3mlx4core16set_compile_modeENS0_11CompileModeE(NO_FUSE)
     monkeypatch.setenv(device.PLAIN_OPS, "1")
+    # Its traces outlive a model, and would carry this graph into later tests.
+    monkeypatch.setattr(lstm, "_steps", mx.compile(functools.partial(lstm._recur)))
     yield
     mx.enable_compile()
 

@@ -31,8 +31,7 @@ class BidirectionalLSTM(nn.Module):
         return mx.concatenate([forward, backward[::-1]], axis=-1)
 
 
-@mx.compile
-def _steps(
+def _recur(
     gates: mx.array, output: mx.array, cell: mx.array, weight: mx.array
 ) -> tuple[mx.array, mx.array, mx.array]:
     """gates: (2, steps * rows, 4 * hidden), the inputs' share. Returns outputs, and the state."""
@@ -44,6 +43,9 @@ def _steps(
         output = leave * (2 * ops.sigmoid(2 * cell) - 1)
         outputs.append(output)
     return mx.concatenate(outputs, axis=1), output, cell
+
+
+_steps = mx.compile(_recur)
 
 
 def from_onnx(
