@@ -6,7 +6,7 @@ import pytest
 from tests.fuzz import PARSERS
 from tests.support import ROOT
 
-ROUNDS = {"config": 200, "journal": 80}  # These run a model.
+ROUNDS = {"config": 300, "journal": 80}  # These run a model.
 
 
 @pytest.mark.parametrize("parser", PARSERS)

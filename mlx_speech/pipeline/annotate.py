@@ -9,13 +9,13 @@ import numpy as np
 from mlx_speech.audio.activity import FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.results import Segment, Word
+from mlx_speech.pipeline.invented import BRISK_RATE
 from mlx_speech.pipeline.work import Reading, Recording, Task
 from mlx_speech.text.sentences import ends_clause, ends_sentence
 from mlx_speech.text.timeline import Timed, retimed
 
 _SHORTEST_LEAD_SECONDS = 1.0
 _CLEAR_SHARE = 0.85  # Of the segment's highest probability of speech.
-_BRISK_RATE = 25  # Bytes of text a second.
 _LONG_PAUSE_SECONDS = 0.7
 _LAST_SYLLABLE_SECONDS = 0.5
 
@@ -103,7 +103,7 @@ def _without_voiceless_edges(span: Timed, text: str, chunk: Chunk) -> Timed:
     )
     start = start if start - span.start >= _SHORTEST_LEAD_SECONDS else span.start
     end = end if span.end - end >= _SHORTEST_LEAD_SECONDS else span.end
-    roomy = len(text.encode()) <= _BRISK_RATE * (end - start)
+    roomy = len(text.encode()) <= BRISK_RATE * (end - start)
     return replace(span, start=start, end=end) if roomy else span
 
 

@@ -23,7 +23,7 @@ from mlx_speech.text.sentences import sentences
 TIMING_SLACK = 0.3
 # Rates are UTF-8 bytes of text a second, which vary less between scripts than words or letters.
 # Read English is about 15, and Russian or Hindi up to 45.
-_USUAL_RATE, _BRISK_RATE, _FASTEST_RATE = 15, 25, 70
+_USUAL_RATE, BRISK_RATE, _FASTEST_RATE = 15, 25, 70
 _SHORTEST_WORD_SECONDS = 0.2
 _TWO_WORDS_BYTES, _PHRASE_BYTES = 12, 20
 _UNLIKELY_SILENCE, _LIKELY_SILENCE = 0.3, 0.4
@@ -135,7 +135,7 @@ def _is_an_afterthought(last: Segment, chunk: Chunk) -> bool:
     if last.timed_tokens or text_size([last]) > _TWO_WORDS_BYTES:
         return False
     speech = chunk.speech[chunk.frames(last.start, last.end + TIMING_SLACK)]
-    return _voice(last, speech, _BRISK_RATE) < _CLEAR
+    return _voice(last, speech, BRISK_RATE) < _CLEAR
 
 
 def _voice(segment: Segment, speech: np.ndarray, rate: float = _USUAL_RATE) -> float:

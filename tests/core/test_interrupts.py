@@ -55,7 +55,7 @@ def test_ctrl_c_while_encoding_audio_is_raised(suffix, monkeypatch):
         speech.Speech(load_audio(HELLO), 16000).to_bytes(suffix)
 
 
-@pytest.mark.parametrize("suffix", ["wav", "mp3", "aac"])
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3", "aac"])
 def test_ctrl_c_while_saving_audio_leaves_no_file(suffix, tmp_path):
     def pieces():
         yield speech.Speech(load_audio(HELLO), 16000)

@@ -29,14 +29,14 @@ def one_row(logits, tokens):
     return logits
 
 
+def advanced(memory, history, logprob=0.0):
+    for token in history:
+        memory = RULES.advance(memory, mx.array([token]), mx.array([logprob]))
+    return memory
+
+
 def memory_after(histories):
-    rows = []
-    for history in histories:
-        memory = RULES.start(1)
-        for token in history:
-            memory = RULES.advance(memory, mx.array([token]), mx.zeros(1))
-        rows.append(memory)
-    return mx.concatenate(rows)
+    return mx.concatenate([advanced(RULES.start(1), history) for history in histories])
 
 
 token = st.integers(0, END - 1) | st.integers(FIRST, VOCAB - 1)
@@ -59,9 +59,7 @@ def test_one_row_does_not_force_a_timestamp_on_another():
 
 
 def allowed(end, history, logprob=-0.1):
-    memory = RULES.start_with_ends([FIRST + end])
-    for token in history:
-        memory = RULES.advance(memory, mx.array([token]), mx.array([logprob]))
+    memory = advanced(RULES.start_with_ends([FIRST + end]), history, logprob)
     return np.flatnonzero(np.isfinite(RULES.apply(mx.zeros((1, VOCAB)), memory))).tolist()
 
 
