@@ -47,7 +47,8 @@ if TYPE_CHECKING:
         Word,
     )
     from mlx_speech.core.speaking import SpeakOptions
-    from mlx_speech.coreml.comparison import Comparison
+    from mlx_speech.coreml.part.comparison import AudioComparison
+    from mlx_speech.coreml.step.comparison import Comparison
     from mlx_speech.formats.reader import read_transcript
     from mlx_speech.formats.writers import format_transcript
     from mlx_speech.layers.step import DecoderState, DecoderStep
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "Alternative",
+    "AudioComparison",
     "AudioError",
     "CancelledError",
     "Comparison",
@@ -126,7 +128,8 @@ _HOMES = {
     "core.options": ("TranscribeOptions",),
     "core.results": ("Alternative", "LiveUpdate", "Segment", "Token", "Transcript", "Turn", "Word"),
     "core.speaking": ("SpeakOptions",),
-    "coreml.comparison": ("Comparison",),
+    "coreml.part.comparison": ("AudioComparison",),
+    "coreml.step.comparison": ("Comparison",),
     "formats.reader": ("read_transcript",),
     "formats.writers": ("format_transcript",),
     "layers.step": ("DecoderState", "DecoderStep"),

@@ -10,13 +10,14 @@ os.environ.setdefault("MLX_ENABLE_TF32", "0")
 
 import mlx.core as mx
 import pytest
+import sentencepiece
 from hypothesis import HealthCheck, settings
 
 import mlx_speech
 from mlx_speech.backend import device, ops
 from mlx_speech.cli import main
 from mlx_speech.layers import lstm
-from tests.support import PLAPRE, VOICE_PARTS, needs_kokoro
+from tests.support import PARAKEET_VOCAB, PLAPRE, STORY_TEXT, VOICE_PARTS, needs_kokoro, reference
 from tools import kokoro as kokoro_files
 
 NO_FUSE = 2
@@ -101,3 +102,37 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def small_parakeet(tmp_path_factory):
+    """A random Parakeet in transformers, and the folder that it is saved in."""
+    torch, transformers = reference("torch"), reference("transformers")
+    torch.manual_seed(0)
+    encoder = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    encoder |= {"intermediate_size": 128, "subsampling_conv_channels": 8, "num_mel_bins": 80}
+    config = transformers.ParakeetTDTConfig(
+        encoder_config=encoder,
+        vocab_size=PARAKEET_VOCAB + 1,
+        blank_token_id=PARAKEET_VOCAB,
+        decoder_hidden_size=32,
+        num_decoder_layers=1,
+    )
+    model = transformers.ParakeetForTDT(config).eval()
+    for name, tensor in model.state_dict().items():
+        if tensor.is_floating_point():
+            tensor.add_(
+                0.15 * (torch.rand_like if "running_var" in name else torch.randn_like)(tensor)
+            )
+    folder = tmp_path_factory.mktemp("parakeet")
+    model.save_pretrained(folder)
+    with (folder / "tokenizer.model").open("wb") as file:
+        lines = iter(STORY_TEXT.split("."))
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=lines,
+            model_writer=file,
+            vocab_size=PARAKEET_VOCAB,
+            model_type="bpe",
+            minloglevel=2,
+        )
+    return model, folder

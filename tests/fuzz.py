@@ -7,6 +7,7 @@ import contextlib
 import json
 import logging
 import random
+import re
 import resource
 import shutil
 import signal
@@ -20,7 +21,9 @@ import numpy as np
 import mlx_speech
 from mlx_speech.assets.checkpoint import read_tensors
 from mlx_speech.core.options import Options
-from tests.support import AUDIO8, DATA, PLAPRE
+from mlx_speech.coreml.package import Package
+from tests.support import AUDIO8, COREML, DATA, PLAPRE
+from tools import campplus
 
 MOST_BYTES, MOST_CPU_SECONDS = 2**32, 30
 CLIP = np.random.default_rng(0).normal(0, 0.1, 8000).astype("f4")
@@ -53,10 +56,19 @@ def damaged(data, rng):
     return bytes(edited)
 
 
+def with_odd_words(data, rng):
+    """Swaps a word for another of its kind, so that the text mostly stays well formed."""
+    pattern = rng.choice([rb"\b\d+\b", rb"\w+(?=\()", rb"(?<== )\w+(?=[,)])", rb"(?<=<)\w+"])
+    if not (words := list(re.finditer(pattern, data))):
+        return data
+    victim = rng.choice(words)
+    return data[: victim.start()] + rng.choice(words)[0] + data[victim.end() :]
+
+
 @contextlib.contextmanager
-def damaging(path, rng):
+def damaging(path, rng, damage=damaged):
     good = path.read_bytes()
-    path.write_bytes(damaged(good, rng))
+    path.write_bytes(damage(good, rng))
     try:
         yield path
     finally:
@@ -150,7 +162,30 @@ def transcripts(folder):
     return attempt
 
 
-PARSERS = {f.__name__: f for f in (bundle, torch_file, config, journal, hotwords, transcripts)}
+def compiled_model(folder):
+    """The texts of Apple's compiler for iOS 15, and of ours for a step with state."""
+    from tests.coreml.compiler import compiled
+
+    real = campplus.extracted("pyannote_segmentation.mlmodelc")
+    real = shutil.copytree(real, folder / real.name)
+    step = compiled(COREML / "decoder.mlpackage", folder)
+    files = [*[step / "model.mil"] * 6, step / "metadata.json", step / "weights/weight.bin"]
+
+    def attempt(rng):
+        path = rng.choice([*files, *[real / "model.mil"] * 3])
+        with damaging(path, rng, rng.choice([damaged, with_odd_words, with_odd_words])):
+            if path.parent == real:
+                Package(real)
+            else:
+                mlx_speech.load_decoder(step, dtype="float32", verify=True)
+
+    return attempt
+
+
+PARSERS = {
+    each.__name__: each
+    for each in (bundle, torch_file, config, journal, hotwords, transcripts, compiled_model)
+}
 
 
 def main(parser, rounds):

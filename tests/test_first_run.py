@@ -13,6 +13,7 @@ import mlx.core as mx
 import numpy as np
 import pytest
 from huggingface_hub import constants, errors
+from mlx_speech.coreml.apple import DEFAULT_COMPUTE_UNITS, AppleRuntime
 from packaging.requirements import Requirement
 
 import mlx_speech
@@ -22,7 +23,6 @@ from mlx_speech.assets import hub
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.backend import device, ops
 from mlx_speech.coreml import package
-from mlx_speech.coreml.apple import DEFAULT_COMPUTE_UNITS, AppleRuntime
 from mlx_speech.models.parakeet import recognizer as parakeet
 from mlx_speech.models.source import Source
 from tests.models.test_whisper import in_openai_layout

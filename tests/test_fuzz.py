@@ -4,13 +4,15 @@ import sys
 import pytest
 
 from tests.fuzz import PARSERS
-from tests.support import ROOT
+from tests.support import ROOT, optional
 
-ROUNDS = {"config": 300, "journal": 80}  # These run a model.
+ROUNDS = {"config": 300, "journal": 80, "compiled_model": 300}  # These run a model.
 
 
 @pytest.mark.parametrize("parser", PARSERS)
 def test_a_damaged_file_gives_only_our_own_errors(parser):
+    if parser == "compiled_model":
+        optional("coremltools")  # It writes the good files.
     command = [sys.executable, "-m", "tests.fuzz", parser, str(ROUNDS.get(parser, 600))]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-20:] + done.stderr

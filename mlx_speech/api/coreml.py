@@ -1,18 +1,31 @@
 """`export` and `compare`: a model by its name, to and against a Core ML package."""
 
+import contextlib
+import math
+from dataclasses import replace
 from pathlib import Path
+from typing import overload
 
 import mlx.core as mx
+import numpy as np
 
-from mlx_speech.api.loading import load_decoder
+from mlx_speech.api.loading import find_package, load_decoder
+from mlx_speech.assets.bundle import TOWER, Bundle, find_bundle
 from mlx_speech.assets.checkpoint import Checkpoint
+from mlx_speech.assets.weights import parameters
+from mlx_speech.audio.reader import AudioReader, AudioSource
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError, OutputError
 from mlx_speech.core.files import StrPath, check_writable, expanded
-from mlx_speech.coreml.comparison import Comparison, Subject, compare_steps
-from mlx_speech.coreml.export import write_package
-from mlx_speech.coreml.package import coremltools, find_package, table_paths
+from mlx_speech.coreml.package import Package, coremltools
+from mlx_speech.coreml.part.comparison import AudioComparison, compare_part
+from mlx_speech.coreml.part.fitting import LONGEST_SECONDS
+from mlx_speech.coreml.runtime import Runtime
+from mlx_speech.coreml.step.comparison import Comparison, Subject, compare_steps
+from mlx_speech.coreml.step.export import write_package
+from mlx_speech.coreml.step.signature import looks_like_a_step
+from mlx_speech.coreml.step.tables import table_paths
 from mlx_speech.layers.decoder import LONGEST_CONTEXT
 from mlx_speech.layers.step import DEFAULT_CONTEXT, DecoderStep
 from mlx_speech.models import registry
@@ -52,6 +65,7 @@ def export(
     return path
 
 
+@overload
 def compare(
     model: StrPath,
     package: StrPath,
@@ -59,35 +73,119 @@ def compare(
     text: str | None = None,
     steps: int | None = None,
     seed: int = 0,
+    function: str | None = None,
     tolerance: float | None = None,
     runtime: str | None = None,
     compute_units: str | None = None,
     dtype: str = "float32",
     checkpoint: StrPath | None = None,
     rope_theta: float | None = None,
-) -> Comparison:
-    """Run a checkpoint in MLX and a Core ML package side by side, teacher-forced.
+) -> Comparison: ...
 
-    text: what to feed. Without it, `steps` token ids (16) are drawn with `seed`.
-    tolerance: the largest logit error that passes. By default, 3% of the largest logit.
+
+@overload
+def compare(
+    model: StrPath,
+    package: StrPath | None = None,
+    *,
+    audio: AudioSource,
+    function: str | None = None,
+    tolerance: float | None = None,
+    runtime: str | None = None,
+    compute_units: str | None = None,
+    dtype: str = "float32",
+    checkpoint: StrPath | None = None,
+) -> AudioComparison: ...
+
+
+def compare(
+    model: StrPath,
+    package: StrPath | None = None,
+    *,
+    audio: AudioSource | None = None,
+    text: str | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    function: str | None = None,
+    tolerance: float | None = None,
+    runtime: str | None = None,
+    compute_units: str | None = None,
+    dtype: str = "float32",
+    checkpoint: StrPath | None = None,
+    rope_theta: float | None = None,
+) -> Comparison | AudioComparison:
+    """Run a checkpoint in MLX and a Core ML model of one of its parts side by side.
+
+    package: an `.mlpackage`, an `.mlmodelc`, or an asset bundle, which may also stand alone.
+    audio: what an encoder or a speaker model hears. An array is taken to be at 16 kHz.
+    text: what a decoder is fed. Without it, `steps` token ids (16) are drawn with `seed`.
+    function: one of several in the package. By default, the one that fits best.
+    tolerance: for a decoder the largest logit error that passes, by default 3% of the largest
+        logit. With audio the output's relative error, by default 0.02.
     runtime: "coreml", the default on macOS, or "reference".
     compute_units: for Apple's runtime; cpu_and_gpu (the default), cpu_only, cpu_and_ne or all.
     """
+    check_range("tolerance", tolerance, 0, math.inf)
+    chosen = Runtime(runtime, compute_units)
+    path = expanded(model if package is None else package)
+    bundle = find_bundle(path)
+    if bundle is None and package is None:
+        raise OptionError(f"{model} is no asset bundle. Give the Core ML model to compare it with.")
+    if bundle and not (path := bundle / TOWER).is_dir():
+        raise ModelError(f"The bundle {bundle} has no {TOWER}. Copy it from the iOS release.")
+    opened = Package(path)
 
+    if looks_like_a_step(opened) or (audio is None and not _hears(model, checkpoint)):
+        if audio is not None:
+            raise OptionError(f"{path} is a decoder, which hears no audio. Leave audio out.")
+        subject = _decoder(model, dtype, checkpoint, rope_theta)
+        options = {"text": text, "steps": steps, "seed": seed, "tolerance": tolerance}
+        return compare_steps(subject, opened, chosen, function=function, **options)  # type: ignore[arg-type]
+    for_decoders = {"text": text, "steps": steps, "seed": seed or None, "rope_theta": rope_theta}
+    if given := [name for name, value in for_decoders.items() if value is not None]:
+        raise OptionError(f"{given[0]} is for a decoder, and {path} is none. Leave it out.")
+    if audio is None:
+        raise OptionError(f"{path} is no decoder, so it needs audio to hear. Give --audio FILE.")
+    with contextlib.closing(AudioReader(audio).blocks(((0, LONGEST_SECONDS),))) as blocks:
+        samples = np.concatenate(list(blocks))
+
+    # A bundle is not held against itself.
+    if bundle and (own := find_bundle(expanded(model))) and own.samefile(bundle):
+        model, checkpoint = checkpoint or "audio8", None
+    source, precision = Source.open(model, checkpoint), Precision.parse(dtype, None)
+    twins = registry.twins(source, precision)
+    if any(name.endswith(".scales") for name in parameters(twins[0].network)):
+        raise ModelError(f"{model} is quantised for MLX. Compare the original checkpoint.")
+    if bundle and not twins[0].tables:
+        raise ModelError(f"{model} does not go with a bundle. Use Audio8's checkpoint.")
+    shipped = registry.twins(replace(source, bundle=Bundle(bundle)), precision) if bundle else None
+    return compare_part(
+        str(model),
+        twins,
+        opened,
+        samples,
+        chosen,
+        function=function,
+        tolerance=tolerance,
+        shipped=shipped[0] if shipped else None,
+    )
+
+
+def _hears(model: StrPath, checkpoint: StrPath | None) -> bool:
+    if find_bundle(expanded(model)):
+        return True
+    return not find_package(model) and Source.open(model, checkpoint).family in registry.TWINS
+
+
+def _decoder(
+    model: StrPath, dtype: str, checkpoint: StrPath | None, rope_theta: float | None
+) -> Subject:
     def load() -> DecoderStep:
         return load_decoder(model, dtype=dtype, checkpoint=checkpoint, rope_theta=rope_theta)
 
-    def files() -> Checkpoint:
+    def tokenizer() -> Path | None:
         lifted = find_package(model)
-        return Checkpoint(lifted.parent) if lifted else Source.open(model, checkpoint).checkpoint
+        files = Checkpoint(lifted.parent) if lifted else Source.open(model, checkpoint).checkpoint
+        return files.find("tokenizer.json", "tokenizer.model")
 
-    return compare_steps(
-        Subject(str(model), load, files),
-        package,
-        text=text,
-        steps=steps,
-        seed=seed,
-        tolerance=tolerance,
-        runtime=runtime,
-        compute_units=compute_units,
-    )
+    return Subject(str(model), load, tokenizer)

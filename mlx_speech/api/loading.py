@@ -1,6 +1,8 @@
 """From a model's name to an object that runs it. The family is read from the model's files."""
 
+import re
 import threading
+from pathlib import Path
 from typing import Unpack, overload
 
 from mlx_speech.api.companions import Companions
@@ -17,10 +19,11 @@ from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.core.options import Options, TranscribeOptions
 from mlx_speech.core.results import Transcript
 from mlx_speech.core.version import VERSION
-from mlx_speech.coreml.package import find_package
+from mlx_speech.coreml.package import SUFFIXES, models_in
 from mlx_speech.layers.step import DecoderStep
 from mlx_speech.models import registry
 from mlx_speech.models.parakeet import REFUSALS, V3_LANGUAGES
+from mlx_speech.models.plapre import NOT_THE_DECODER, ROPE_BASE
 from mlx_speech.models.source import SPEAKING_DECODER, Lifted, Parts, Source
 from mlx_speech.pipeline.job import Progress
 from mlx_speech.pipeline.routers import Auto, OneModel
@@ -89,6 +92,17 @@ def load(
     return load_transcriber(model, dtype=dtype, quantize=quantize, checkpoint=checkpoint)
 
 
+def find_package(model: StrPath) -> Path | None:
+    """The path if it names a Core ML model, or the decoder in a Core ML release folder."""
+    path = expanded(model)
+    if path.suffix in SUFFIXES:
+        return path
+    if not path.is_dir() or any(path.glob("*.safetensors*")) or find_bundle(path):
+        return None
+    # The shortest name is the float16 variant.
+    return next((p for p in models_in(path) if not re.search(NOT_THE_DECODER, p.name, re.I)), None)
+
+
 def speaks(model: StrPath) -> bool:
     """Whether `load` gives a `Speaker` for this model. No weights are loaded."""
     if model == "auto" or find_bundle(expanded(model)):
@@ -147,17 +161,17 @@ def load_decoder(
     rope_theta: float | None = None,
     verify: bool = False,
 ) -> DecoderStep:
-    """Load a Llama, Qwen2, Plapre or Audio8 decoder, or an `.mlpackage`, as a Core ML-style step.
+    """Load a Llama, Qwen2, Plapre or Audio8 decoder, or a Core ML one, as a Core ML-style step.
 
     rope_theta: the base of the tables that `make_inputs` builds, instead of the model's own.
     verify: for a package, check the lifted weights against the package's own graph.
     """
     precision = Precision.parse(dtype, quantize)
     if package := find_package(model):
-        from mlx_speech.coreml.lift import lift_step
+        from mlx_speech.coreml.step.lift import lift_step
 
         device.prepare()
-        return lift_step(package, precision.or_default(), rope_theta, verify=verify)
+        return lift_step(package, precision.or_default(), rope_theta, ROPE_BASE, verify=verify)
     if verify:
         raise OptionError(f"verify checks a Core ML package, and {model} is not one. Leave it out.")
     source = Source.open(model, checkpoint, Parts(rope_theta=rope_theta))

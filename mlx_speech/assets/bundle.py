@@ -12,7 +12,7 @@ import numpy as np
 from mlx_speech.assets.checkpoint import read_json, reading
 from mlx_speech.core.errors import ModelError
 
-MANIFEST = "asr_manifest.json"
+MANIFEST, TOWER = "asr_manifest.json", "tower.mlmodelc"
 _FILES = {
     "hann_window": ("hann_window.bin", "<f4"),
     "mel_filters": ("mel_filters.bin", "<f4"),

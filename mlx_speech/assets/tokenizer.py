@@ -25,6 +25,7 @@ class TextTokenizer:
             description |= {"added_tokens": [], "post_processor": None, "padding": None}
             self._tokenizer = tokenizers.Tokenizer.from_str(json.dumps(description))
         self._tokenizer.no_truncation()
+        self.byte_level = "ByteLevel" in repr(self._tokenizer.pre_tokenizer)
         self._added_text = {token: text for text, token in self.added.items()}
 
     def encode(self, text: str) -> list[int]:
@@ -71,6 +72,23 @@ def text_encoder(path: Path) -> tuple[Callable[[str], list[int]], dict[str, int]
         return sentencepiece_model(path).encode, {}
     tokenizer = TextTokenizer(path)
     return tokenizer.encode, tokenizer.added
+
+
+def token_speller(path: Path) -> Callable[[int], str]:
+    """One token's text, with the space that it begins with. Empty for an id that has none."""
+    if path.suffix == ".model":
+        model = sentencepiece_model(path)
+        return lambda token: (
+            model.id_to_piece(token).replace("▁", " ") if token < len(model) else ""
+        )
+    tokenizer = TextTokenizer(path)
+
+    def spell(token: int) -> str:
+        piece = tokenizer.piece(token)
+        byte_level = tokenizer.byte_level and set(piece) <= _byte_alphabet().keys()
+        return tokenizer.decode([token]) if byte_level else piece.replace("▁", " ")
+
+    return spell
 
 
 @functools.cache

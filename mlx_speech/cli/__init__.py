@@ -23,7 +23,7 @@ _COMMANDS = {
     "serve": "an OpenAI-compatible audio API",
     "convert": "write a self-contained, optionally quantised model folder",
     "export": "write a rotary decoder as a Core ML package",
-    "compare": "hold MLX against a Core ML package, step by step",
+    "compare": "hold MLX against a Core ML decoder or encoder",
     "doctor": "check the device, libraries and model cache",
 }
 

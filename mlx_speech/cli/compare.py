@@ -5,23 +5,25 @@ import json
 
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
-from mlx_speech.core.files import check_writable, expanded, write_text
+from mlx_speech.core.files import check_apart, check_writable, expanded, write_text
 
-_OPTIONS = ("text", "steps", "seed", "tolerance", "runtime", "compute_units")
+_OPTIONS = ("audio", "text", "steps", "seed", "function", "tolerance", "runtime", "compute_units")
 
 
 def describe(parser: shared.Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="the checkpoint, run in MLX")
-    add("package", metavar="PACKAGE", help="an .mlpackage or, on macOS, an .mlmodelc")
-    add("--text", help="what to feed both sides (default: seeded token ids)")
+    add("package", metavar="PACKAGE", nargs="?", help="an .mlpackage, .mlmodelc or asset bundle")
+    add("--audio", metavar="FILE", help="what an encoder or a speaker model hears")
+    add("--function", metavar="NAME", help="one of the package's (default: the best fit)")
+    add("--text", help="what a decoder is fed (default: seeded token ids)")
     add("--steps", type=int, metavar="N", help="default: 16, or the whole text")
     add("--seed", type=int, metavar="N")
     add(
         "--tolerance",
         type=float,
         metavar="X",
-        help="logit error (default: 3%% of the largest logit)",
+        help="a decoder's logit error (default: 3%% of the largest), or else relative error (0.02)",
     )
     add("--runtime", choices=("coreml", "reference"), help="default: coreml on macOS")
     add(
@@ -43,6 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = shared.given(arguments, *_OPTIONS) | shared.load_options(arguments)
     if arguments.report:
         check_writable(arguments.report)
+        check_apart([arguments.report], [arguments.audio])
     with console.progress() as show:
         show("Comparing", 0, None)
         result = compare(arguments.model, arguments.package, **options)

@@ -58,3 +58,14 @@ def from_onnx(
         f"{name}.state_weight": state.swapaxes(1, 2) * doubled_cell,
         f"{name}.bias": biases.reshape(2, 2, -1).sum(1, keepdims=True) * doubled_cell,
     }
+
+
+def for_core_ml(name: str, layer: BidirectionalLSTM) -> dict[str, mx.array]:
+    """Each direction's tensors as Core ML has them, in the order input, forget, output, cell."""
+    tensors = {}
+    for key, both in layer.parameters().items():
+        enter, leave, keep, new = mx.split(both, 4, axis=-1)
+        forward, backward = mx.concatenate([enter, keep, leave, new / 2], axis=-1)
+        tensors[f"{name}.{key}"] = forward.T.squeeze()
+        tensors[f"{name}.{key}_back"] = backward.T.squeeze()
+    return tensors

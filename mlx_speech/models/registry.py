@@ -9,9 +9,12 @@ from mlx_speech.backend.device import Precision
 from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.models import rotary
+from mlx_speech.models.audio8 import twin as audio8
 from mlx_speech.models.audio8.recognizer import Audio8Recognizer, load_audio8_decoder
+from mlx_speech.models.campplus import twin as campplus
 from mlx_speech.models.campplus.embedder import CamPlusPlusEmbedder
 from mlx_speech.models.kokoro.synthesizer import KokoroSynthesizer
+from mlx_speech.models.parakeet import twin as parakeet
 from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
 from mlx_speech.models.plapre.synthesizer import Plapre
 from mlx_speech.models.protocols import (
@@ -19,11 +22,14 @@ from mlx_speech.models.protocols import (
     Recognizer,
     SpeakerEmbedder,
     Synthesizer,
+    Twin,
     VoiceDetector,
 )
+from mlx_speech.models.pyannote import twin as pyannote
 from mlx_speech.models.pyannote.detector import PyannoteDetector
 from mlx_speech.models.source import BARE_EMBEDDER, ROTARY_TYPES, SPEAKING_DECODER, Source
 from mlx_speech.models.spectral.detector import SpectralDetector
+from mlx_speech.models.whisper import twin as whisper
 from mlx_speech.models.whisper.recognizer import WhisperRecognizer
 
 Kind = TypeVar("Kind", covariant=True)
@@ -56,6 +62,13 @@ DECODERS: dict[str, Family[RotaryDecoder]] = {
     **dict.fromkeys((*ROTARY_TYPES, SPEAKING_DECODER), Family(rotary.load, ("rope_theta",))),
     "arkasr": Family(load_audio8_decoder, ("rope_theta",)),
 }
+TWINS: dict[str, Family[list[Twin]]] = {
+    "whisper": Family(whisper.twins),
+    "parakeet_tdt": Family(parakeet.twins),
+    "arkasr": Family(audio8.twins),
+    "pyannote": Family(pyannote.twins),
+    BARE_EMBEDDER: Family(campplus.twins),
+}
 BUILT_IN_DETECTORS: dict[str, Callable[[], VoiceDetector]] = {"spectral": SpectralDetector}
 """By name. These have no files."""
 
@@ -81,6 +94,11 @@ def embedder(source: Source, precision: Precision) -> SpeakerEmbedder:
 def decoder(source: Source, precision: Precision) -> RotaryDecoder:
     refusal = "has no rotary decoder. Use Llama, Qwen2, Plapre or Audio8"
     return _load(DECODERS, source, precision, refusal)
+
+
+def twins(source: Source, precision: Precision) -> list[Twin]:
+    refusal = "hears no audio. Use Whisper, Parakeet, Audio8, pyannote or CAM++"
+    return _load(TWINS, source, precision, refusal)
 
 
 def any_model(source: Source, precision: Precision) -> Model:

@@ -9,9 +9,8 @@ from safetensors.numpy import load_file, save_file
 import mlx_speech
 from mlx_speech import OptionError
 from tests import support
-from tests.support import HELLO, SPEECH, STORY, STORY_TEXT, assert_close, needs_speech, tokens_of
+from tests.support import HELLO, SPEECH, STORY, assert_close, needs_speech, tokens_of
 
-VOCAB = 60
 SPOKEN = mlx_speech.load_audio(STORY)
 CLIPS = [SPOKEN[:40_000], SPOKEN[50_000:87_001], SPOKEN[100_000:109_000]]
 NEMO_NAMES = {
@@ -26,42 +25,8 @@ NEMO_NAMES = {
 }  # fmt: skip
 
 
-@pytest.fixture(scope="module")
-def small(tmp_path_factory):
-    """A random Parakeet in transformers, and the folder that it is saved in."""
-    torch, transformers = support.reference("torch"), support.reference("transformers")
-    torch.manual_seed(0)
-    encoder = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
-    encoder |= {"intermediate_size": 128, "subsampling_conv_channels": 8, "num_mel_bins": 80}
-    config = transformers.ParakeetTDTConfig(
-        encoder_config=encoder,
-        vocab_size=VOCAB + 1,
-        blank_token_id=VOCAB,
-        decoder_hidden_size=32,
-        num_decoder_layers=1,
-    )
-    model = transformers.ParakeetForTDT(config).eval()
-    for name, tensor in model.state_dict().items():
-        if tensor.is_floating_point():
-            tensor.add_(
-                0.15 * (torch.rand_like if "running_var" in name else torch.randn_like)(tensor)
-            )
-    folder = tmp_path_factory.mktemp("parakeet")
-    model.save_pretrained(folder)
-    with (folder / "tokenizer.model").open("wb") as file:
-        lines = iter(STORY_TEXT.split("."))
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=lines,
-            model_writer=file,
-            vocab_size=VOCAB,
-            model_type="bpe",
-            minloglevel=2,
-        )
-    return model, folder
-
-
-def test_a_padded_batch_equals_transformers_on_each_clip_alone(small, either_graph):
-    model, folder = small
+def test_a_padded_batch_equals_transformers_on_each_clip_alone(small_parakeet, either_graph):
+    model, folder = small_parakeet
     extractor = support.reference("transformers").ParakeetFeatureExtractor()
     recognizer = mlx_speech.load(folder, dtype="float32")._router.recognizer
     encoded = recognizer.encode(CLIPS)
@@ -75,8 +40,8 @@ def test_a_padded_batch_equals_transformers_on_each_clip_alone(small, either_gra
         assert_close(encoded.frames[row, :length], output.pooler_output[0, :length].detach(), 2e-3)
 
 
-def test_the_nemo_layout_and_a_converted_copy_give_the_same_tokens(small, tmp_path):
-    _, folder = small
+def test_the_nemo_layout_and_a_converted_copy_give_the_same_tokens(small_parakeet, tmp_path):
+    _, folder = small_parakeet
     stored, tensors = load_file(folder / "model.safetensors"), {}
     for name, tensor in stored.items():
         for old, new in NEMO_NAMES.items():
@@ -95,10 +60,13 @@ def test_the_nemo_layout_and_a_converted_copy_give_the_same_tokens(small, tmp_pa
         "encoder": {"d_model": 64, "n_layers": 2, "n_heads": 2, "ff_expansion_factor": 2}
         | {"self_attention_model": "rel_pos", "subsampling": "dw_striding", "subsampling_factor": 8}
         | {"conv_kernel_size": 9, "subsampling_conv_channels": 8, "xscaling": True},
-        "decoder": {"vocab_size": VOCAB, "prednet": {"pred_hidden": 32, "pred_rnn_layers": 1}},
+        "decoder": {
+            "vocab_size": support.PARAKEET_VOCAB,
+            "prednet": {"pred_hidden": 32, "pred_rnn_layers": 1},
+        },
         "joint": {
             "jointnet": {"joint_hidden": 32},
-            "vocabulary": pieces.id_to_piece([*range(VOCAB)]),
+            "vocabulary": pieces.id_to_piece([*range(support.PARAKEET_VOCAB)]),
         },
         "decoding": {"durations": [0, 1, 2, 3, 4]},
     }
@@ -117,22 +85,24 @@ def test_the_nemo_layout_and_a_converted_copy_give_the_same_tokens(small, tmp_pa
 
 @pytest.mark.parametrize("length", [1, 159, 161, 400, 1300])
 @pytest.mark.parametrize("beam_size", [1, 3])
-def test_a_clip_shorter_than_a_frame_does_not_crash(small, length, beam_size):
-    model = mlx_speech.load(small[1])
+def test_a_clip_shorter_than_a_frame_does_not_crash(small_parakeet, length, beam_size):
+    model = mlx_speech.load(small_parakeet[1])
     result = model.transcribe(SPOKEN[8000:][:length], single_pass=True, beam_size=beam_size)
     assert result.duration == length / 16000
     assert all(np.isfinite(segment.avg_logprob) for segment in result.segments)
 
 
 @pytest.mark.parametrize("options", [{"task": "translate"}, {"prompt": "x"}, {"language": "ja"}])
-def test_what_it_cannot_do_is_refused(small, options):
+def test_what_it_cannot_do_is_refused(small_parakeet, options):
     with pytest.raises(OptionError, match="does not"):
-        mlx_speech.load(small[1]).transcribe(HELLO, **options)
+        mlx_speech.load(small_parakeet[1]).transcribe(HELLO, **options)
 
 
 @pytest.mark.parametrize("quantize", [None, 8])
-def test_half_precision_is_never_promoted(small, gpu_graph, quantize):
-    recognizer = mlx_speech.load(small[1], dtype="bfloat16", quantize=quantize)._router.recognizer
+def test_half_precision_is_never_promoted(small_parakeet, gpu_graph, quantize):
+    recognizer = mlx_speech.load(
+        small_parakeet[1], dtype="bfloat16", quantize=quantize
+    )._router.recognizer
     transducer = recognizer._transducer
     state = transducer.predict(mx.array([1]), transducer.empty_state(1))
     frames = recognizer.encode(CLIPS).frames

@@ -44,11 +44,14 @@ class Encoder(nn.Module):
         self.proj1 = nn.Linear(width, width)
         self.proj2 = nn.Linear(width, config["output_dim"])
 
+    def rows(self, frames: int) -> int:
+        whole, rest = divmod(frames, self.chunk_frames)
+        return whole * _reduced(self.chunk_frames) + _reduced(rest)
+
     def __call__(self, mel: mx.array) -> mx.array:
         """One clip's (frames, bands) to (rows, output width)."""
         frames, bands = mel.shape
-        whole, rest = divmod(frames, self.chunk_frames)
-        rows = whole * _reduced(self.chunk_frames) + _reduced(rest)
+        rows = self.rows(frames)
         # The vendor pads a short last chunk, except when it is the only one.
         size = min(frames, self.chunk_frames)
         mel = mx.pad(mel, [(0, -frames % size), (0, 0)]).astype(self.conv2d1.weight.dtype)
@@ -116,8 +119,15 @@ class AudioNetwork(nn.Module):
 
     def __call__(self, mel: mx.array) -> mx.array:
         """One clip's (frames, bands) to the (slots, decoder width) embeddings of its prompt."""
-        x = self.audio_mlp_tower(self.audio_encoder(mel))
-        slots = max(1, (len(mel) + 1) // 2 // self.merge_factor)
+        return self.embeddings(self.tower(mel), len(mel))
+
+    def tower(self, mel: mx.array) -> mx.array:
+        """(frames, bands) to (rows, width)."""
+        return self.audio_mlp_tower(self.audio_encoder(mel))
+
+    def embeddings(self, x: mx.array, frames: int) -> mx.array:
+        """The tower's (rows, width) for so many mel frames, to (slots, decoder width)."""
+        slots = max(1, (frames + 1) // 2 // self.merge_factor)
         pooled = (mx.array(_pooling(len(x), slots)) @ x).astype(x.dtype)
         norm, projection = self.audio_projector
         return projection(norm(pooled))

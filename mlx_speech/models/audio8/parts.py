@@ -80,6 +80,13 @@ class Parts:
     def decode(self, tokens: Iterable[int]) -> str:
         return (self._bundle or self.tokenizer).decode(tokens)
 
+    def tables(self) -> Tensors:
+        """What a bundle keeps as tables, by table."""
+        audio = weights.parameters(self.audio)
+        projector = {table: audio[name] for table, name in _PROJECTOR.items()}
+        front_end = {"hann_window": mx.array(self.window)}
+        return front_end | projector | {"token_embedding": self.decoder.embed_tokens.weight}
+
     def _read_tensors(self) -> Tensors:
         checkpoint = self._checkpoint
         if not checkpoint.folder and not checkpoint.has_locally("model.safetensors"):

@@ -171,7 +171,7 @@ class Encoder(nn.Module):
         self.config = config
         self.subsampling = Subsampling(config)
         self.layers = [Block(config) for _ in range(config.layers)]
-        self._through = ops.compiled_for_layers()
+        self.through = ops.compiled_for_layers()
 
     @property
     def dtype(self) -> mx.Dtype:
@@ -206,5 +206,5 @@ class Encoder(nn.Module):
         x = x.flatten(0, 1)
         for layer, keys in zip(self.layers, distance_keys, strict=True):
             middle = keys.shape[1] // 2
-            x = self._through(layer, x, keys[:, middle - n + 1 : middle + n], padding, gate)
+            x = self.through(layer, x, keys[:, middle - n + 1 : middle + n], padding, gate)
         return mx.unflatten(x, 0, (-1, n))

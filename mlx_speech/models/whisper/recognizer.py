@@ -83,7 +83,7 @@ class WhisperRecognizer:
         self.network = load_network(checkpoint, precision.or_default(mx.float16))
         config = self.network.config
         self.vocabulary = vocabulary = Vocabulary.load(checkpoint, config.vocab_size)
-        self._mel = LogMel(periodic_hann(400), mel_filters(config.num_mel_bins, 400))
+        self.mel = LogMel(periodic_hann(400), mel_filters(config.num_mel_bins, 400))
         self._encoder = compiled(self.network.encoder.__call__)
         self._stepper = Stepper(self.network.decoder)
         self._rules = TimestampRules(
@@ -131,7 +131,7 @@ class WhisperRecognizer:
         features = []
         # One window already fills a GPU, so clips go through singly: fixed shapes, low peak memory.
         for clip in clips:
-            mel = self._mel(np.pad(clip, (0, window - len(clip))))
+            mel = self.mel(np.pad(clip, (0, window - len(clip))))
             features.append(self._encoder(mel[None]))
             mx.async_eval(features[-1])
         memory = self.network.decoder.memory(mx.concatenate(features))
@@ -141,7 +141,7 @@ class WhisperRecognizer:
     def glance(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
         window = round(min(_GLANCE_SECONDS, self.traits.window_seconds) * SAMPLE_RATE)
         middles = (clip[max(0, len(clip) - window) // 2 :][:window] for clip in clips)
-        mels = mx.stack([self._mel(np.pad(each, (0, window - len(each)))) for each in middles])
+        mels = mx.stack([self.mel(np.pad(each, (0, window - len(each)))) for each in middles])
         memory = self.network.decoder.memory(self._encoder(mels))
         return self.detect_language(Encoded(memory, [window / SAMPLE_RATE] * len(clips)))
 

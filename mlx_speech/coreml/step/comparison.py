@@ -1,28 +1,28 @@
 """Feed MLX and Core ML the same steps, and find where they part."""
 
 import math
-import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mlx_speech.assets.checkpoint import Checkpoint
-from mlx_speech.assets.tokenizer import text_encoder
+from mlx_speech.assets.tokenizer import text_encoder, token_speller
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError
-from mlx_speech.core.files import StrPath, expanded
-from mlx_speech.coreml import diagnosis, report
-from mlx_speech.coreml.apple import COMPUTE_UNITS, DEFAULT_COMPUTE_UNITS, AppleRuntime
-from mlx_speech.coreml.graph import Graph
+from mlx_speech.coreml.mil.graph import Graph
 from mlx_speech.coreml.package import Package
-from mlx_speech.coreml.results import Measurements, StepResult
-from mlx_speech.coreml.structure import Structure
+from mlx_speech.coreml.runtime import Runtime
+from mlx_speech.coreml.step import diagnosis, report
+from mlx_speech.coreml.step.results import Measurements, StepResult
+from mlx_speech.coreml.step.signature import Signature
+from mlx_speech.coreml.step.structure import Structure
+from mlx_speech.coreml.step.tables import Tables, find_tables
+from mlx_speech.coreml.verdict import overflow_finding
 from mlx_speech.layers.step import DecoderStep
 
-REFERENCE = "MIL reference evaluation"
 _DEFAULT_STEPS = 16
 _TOP_K = 5
 # As shares of the largest logit and of a cached vector's length. See docs/coreml.md.
@@ -35,7 +35,7 @@ Inputs = dict[str, np.ndarray]
 class Comparison(Measurements):
     def to_text(self) -> str:
         """A table of the steps, then the findings."""
-        return report.table(self)
+        return report.text(self)
 
     def to_html(self) -> str:
         """One self-contained page with plots."""
@@ -48,48 +48,46 @@ class Subject:
 
     name: str
     load: Callable[[], DecoderStep]
-    files: Callable[[], Checkpoint]
+    tokenizer: Callable[[], Path | None]
 
 
 def compare_steps(
     model: Subject,
-    package: StrPath,
+    package: Package,
+    runtime: Runtime,
     *,
+    function: str | None,
     text: str | None,
     steps: int | None,
     seed: int,
     tolerance: float | None,
-    runtime: str | None,
-    compute_units: str | None,
 ) -> Comparison:
-    check_range("tolerance", tolerance, 0, math.inf)
     check_range("seed", seed, 0, math.inf, whole=True)
-    on_apple = _wants_apple(runtime, compute_units)
-    opened = Package(expanded(package))
-    signature = opened.signature
+    signature, on_apple = Signature.find(package, function), runtime.is_apples
     check_range("steps", steps, 1, signature.context, whole=True)
-    graph = None if on_apple and opened.compiled else Graph(opened)
+    graph, notes = runtime.graph(package, signature.function)
     step = model.load()
     decoder = step._decoder
-    structure, notes = _structure(graph)
+    structure = _structure(graph, notes)
     if differences := diagnosis.size_differences(decoder, signature, structure):
         raise ModelError(
-            f"{package} has other sizes than {model.name}: {', '.join(differences)}. "
+            f"{package.path} has other sizes than {model.name}: {', '.join(differences)}. "
             "Give the checkpoint that it was exported from."
         )
 
     tokens = _tokens(step, model, text, seed, steps, signature.context)
-    feeds = _feeds(step, tokens, seed, opened)
-    theirs, findings = _with_own_tables(feeds, step, opened)
-    units = compute_units or DEFAULT_COMPUTE_UNITS
-    side: Any = AppleRuntime(opened, units) if on_apple else graph
+    feeds = _feeds(step, tokens, seed, signature)
+    tables, unused = find_tables(package, signature)
+    theirs, findings = _with_own_tables(feeds, step, tables)
+    side = runtime.apples(package, signature.function) if on_apple else graph
     our_state, expected, our_times = _run(step, feeds, timed=on_apple)
     their_state, found, their_times = _run(side, theirs, timed=on_apple)
     results = list(
         map(_measure, range(len(feeds)), tokens, expected, found, our_times, their_times)
     )
 
-    share = _QUANTISED_TOLERANCE if graph and graph.quantised else _HALF_TOLERANCE
+    compressed = any(each.compressed for each in signature.function.constants)
+    share = _QUANTISED_TOLERANCE if compressed else _HALF_TOLERANCE
     if tolerance is None:
         tolerance = share * float(np.abs(expected).max())
     diverged = next((r for r in results if not r.max_logit_error <= tolerance), None)
@@ -110,45 +108,33 @@ def compare_steps(
             f"Step {diverged.step} is the first to diverge: its logits are off by "
             f"{diverged.max_logit_error:.3g}, and the tolerance is {tolerance:.3g}.",
         )
-    findings += [f"The first operation to overflow float16 is {overflow}."] if overflow else []
+    findings += overflow_finding(overflow)
     findings += [cache_fault[1]] if cache_fault else []
     if structure and (damaged := diagnosis.weight_fault(decoder, structure)):
         (findings if findings else notes).append(damaged)
     return Comparison(
         model=model.name,
-        package=str(package),
-        runtime=f"Core ML runtime ({units})" if on_apple else REFERENCE,
+        package=str(package.path),
+        runtime=str(runtime),
         tolerance=tolerance,
         top_k=_TOP_K,
-        steps=tuple(results),
+        steps=tuple(_spelled(results, model.tokenizer())),
         layers=tuple(layers),
         first_divergent_step=diverged.step if diverged else None,
         first_divergent_layer=cache_fault[0] if cache_fault else None,
         first_overflow=overflow,
         findings=tuple(findings),
-        notes=tuple(notes),
+        notes=(*notes, *unused),
     )
 
 
-def _wants_apple(runtime: str | None, compute_units: str | None) -> bool:
-    on_mac = sys.platform == "darwin"
-    if runtime not in (None, "coreml", "reference"):
-        raise OptionError(f"Unknown runtime {runtime!r}. Choose coreml or reference.")
-    if compute_units not in (None, *COMPUTE_UNITS):
-        raise OptionError(f"Unknown compute units. Choose from {', '.join(COMPUTE_UNITS)}.")
-    if (runtime == "coreml" or compute_units) and (runtime == "reference" or not on_mac):
-        raise OptionError("Apple's runtime and its compute units need macOS. Leave the option out.")
-    return on_mac and runtime != "reference"
-
-
-def _structure(graph: Graph | None) -> tuple[Structure | None, list[str]]:
+def _structure(graph: Graph | None, notes: list[str]) -> Structure | None:
     """A graph that cannot be lifted can still be compared by what it returns."""
-    if graph is None:
-        return None, ["A compiled model shows no weights or operations, so those went unchecked."]
     try:
-        return Structure(graph), []
+        return Structure(graph) if graph else None
     except ModelError as error:
-        return None, [f"Weights were not compared. {error}"]
+        notes.append(f"Weights were not compared. {error}")
+        return None
 
 
 def _tokens(
@@ -165,7 +151,7 @@ def _tokens(
     if text is None:
         ids = np.random.default_rng(seed).integers(config.vocab_size, size=context).tolist()
         return [*opening, *ids][: steps or min(_DEFAULT_STEPS, context)]
-    if not (path := model.files().find("tokenizer.json", "tokenizer.model")):
+    if not (path := model.tokenizer()):
         raise OptionError(f"{model.name} has no tokenizer. Leave out the text to feed seeded ids.")
     encode, added = text_encoder(path)
     if not (ids := encode(text)):
@@ -181,9 +167,8 @@ def _tokens(
 
 
 def _feeds(
-    step: DecoderStep, tokens: list[int | None], seed: int, package: Package
+    step: DecoderStep, tokens: list[int | None], seed: int, signature: Signature
 ) -> list[Inputs]:
-    signature = package.signature
     voice = np.random.default_rng(seed).standard_normal(signature.speaker_dim)
     step._speaker_dim = signature.speaker_dim  # A model without a projection ignores this input.
     return [
@@ -193,11 +178,10 @@ def _feeds(
 
 
 def _with_own_tables(
-    feeds: list[Inputs], step: DecoderStep, package: Package
+    feeds: list[Inputs], step: DecoderStep, tables: Tables | None
 ) -> tuple[list[Inputs], list[str]]:
     """The package's inputs: the same, unless its app would feed it other rope tables."""
-    tables = package.rope_tables()
-    if not tables or not (fault := diagnosis.table_fault(step._decoder, *tables)):
+    if not tables or not (fault := diagnosis.table_fault(step._decoder, tables)):
         return feeds, []
     cos, sin = (table.astype(np.float16)[:, None, None, None] for table in tables)
     theirs = [inputs | {"cos": cos[i], "sin": sin[i]} for i, inputs in enumerate(feeds)]
@@ -243,3 +227,18 @@ def _measure(
         mlx_ms=mlx_ms,
         coreml_ms=coreml_ms,
     )
+
+
+def _spelled(results: list[StepResult], tokenizer: Path | None) -> list[StepResult]:
+    if tokenizer is None:
+        return results
+    spell = token_speller(tokenizer)
+    return [
+        replace(
+            each,
+            text=None if each.token is None else spell(each.token),
+            mlx_top_text=spell(each.mlx_top),
+            coreml_top_text=spell(each.coreml_top),
+        )
+        for each in results
+    ]

@@ -9,40 +9,46 @@ import numpy as np
 from mlx_speech.assets import weights
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.errors import ModelError
-from mlx_speech.coreml.graph import Graph
+from mlx_speech.coreml.mil.graph import Graph
 from mlx_speech.coreml.package import Package
-from mlx_speech.coreml.structure import Structure
+from mlx_speech.coreml.step.signature import Signature
+from mlx_speech.coreml.step.structure import Structure
+from mlx_speech.coreml.step.tables import find_tables, recorded_base
 from mlx_speech.layers import rotary
 from mlx_speech.layers.decoder import DecoderConfig, RotaryDecoder, biased_projections
 from mlx_speech.layers.step import DecoderStep
 
 logger = logging.getLogger(__name__)
 
-_PLAPRE_ROPE_BASE = 100_000.0
 _CHECKED_STEPS = 3
 
 
 def lift_step(
-    path: Path, precision: Precision, rope_theta: float | None, *, verify: bool = False
+    path: Path, precision: Precision, rope_theta: float | None, assumed_base: float, *, verify: bool
 ) -> DecoderStep:
+    """assumed_base: the rope base of a step that neither records one nor has tables beside it."""
     package = Package(path)
-    graph = Graph(package, half=False)
-    decoder = _decoder(Structure(graph), package, precision)
+    signature, base = Signature.find(package), recorded_base(package)
+    graph = Graph(signature.function, str(path), half=False)
+    decoder = _decoder(Structure(graph), signature, base or assumed_base, precision, str(path))
+    tables, notes = (None, []) if rope_theta else find_tables(package, signature)
     if rope_theta:
         decoder.with_rope_base(rope_theta)
-    elif tables := package.rope_tables():
-        cos, sin = map(rotary.half_split, tables)
-        decoder.use_tables(cos, sin)
-    elif "rope_theta" not in package.metadata:
-        logger.info("No rope tables lie beside %s, so Plapre's rope base is assumed.", path)
-    step = DecoderStep(decoder, package.signature.context)
+    elif tables:
+        decoder.use_tables(rotary.half_split(tables.cos), rotary.half_split(tables.sin))
+    elif not base:
+        assumed = f"A rope base of {assumed_base:g} is assumed for {path}."
+        logger.log(logging.WARNING if notes else logging.INFO, " ".join([*notes, assumed]))
+    step = DecoderStep(decoder, signature.context)
     if verify:
         _verify(step, graph)
     return step
 
 
-def _decoder(structure: Structure, package: Package, precision: Precision) -> RotaryDecoder:
-    found, head_dim = structure.tensors, package.signature.head_dim
+def _decoder(
+    structure: Structure, signature: Signature, base: float, precision: Precision, name: str
+) -> RotaryDecoder:
+    found, head_dim = structure.tensors, signature.head_dim
     vocab_size, hidden_size = found["embed_tokens.weight"].shape
     config = DecoderConfig(
         vocab_size=vocab_size,
@@ -53,22 +59,22 @@ def _decoder(structure: Structure, package: Package, precision: Precision) -> Ro
         kv_heads=len(found["layers.0.self_attn.k_proj.weight"]) // head_dim,
         head_dim=head_dim,
         norm_eps=structure.norm_epsilon(),
-        rope_theta=float(package.metadata.get("rope_theta", _PLAPRE_ROPE_BASE)),
-        biased=biased_projections([name for name, tensor in found.items() if tensor.any()]),
+        rope_theta=base,
+        biased=biased_projections([key for key, tensor in found.items() if tensor.any()]),
         tied="lm_head.weight" not in found,
-        speaker_dim=package.signature.speaker_dim if "speaker_proj.weight" in found else None,
+        speaker_dim=signature.speaker_dim if "speaker_proj.weight" in found else None,
     )
-    tensors = {name: mx.array(np.ascontiguousarray(tensor)) for name, tensor in found.items()}
+    tensors = {key: mx.array(np.array(tensor, order="C")) for key, tensor in found.items()}
     # A converter gives every product a bias; those that are all zeros are not in `config.biased`.
-    zeros = [name for name, tensor in found.items() if name.endswith(".bias") and not tensor.any()]
-    return weights.fill(RotaryDecoder(config), tensors, precision, str(package.path), zeros)
+    zeros = [key for key, tensor in found.items() if key.endswith(".bias") and not tensor.any()]
+    return weights.fill(RotaryDecoder(config), tensors, precision, name, zeros)
 
 
 def _verify(step: DecoderStep, graph: Graph) -> None:
     decoder, random = step._decoder, np.random.default_rng(0)
     exact = decoder.dtype == mx.float32 and "scales" not in decoder.embed_tokens
     ours, theirs = step.make_state(), graph.make_state()
-    for position in range(min(_CHECKED_STEPS, graph.package.signature.context)):
+    for position in range(min(_CHECKED_STEPS, step._context)):
         speaks = position == 0 and decoder.config.speaker_dim
         speaker = random.standard_normal(decoder.config.speaker_dim) if speaks else None
         token = int(random.integers(decoder.config.vocab_size))
@@ -77,6 +83,6 @@ def _verify(step: DecoderStep, graph: Graph) -> None:
         error = np.abs(step.predict(inputs, ours)["logits"].ravel() - expected).max()
         if not error <= (0.01 if exact else 0.1) * np.abs(expected).max():
             raise ModelError(
-                f"The weights lifted from {graph.package.path} do not reproduce its graph: logits "
+                f"The weights lifted from {graph.label} do not reproduce its graph: logits "
                 f"differ by {error:.3g} at step {position}. Run `mlx-speech compare` to see where."
             )

@@ -1,12 +1,16 @@
-"""A comparison as a text table, or as one HTML page with its plots inline."""
+"""A comparison as text, or as one HTML page with its plots inline."""
 
 import math
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from mlx_speech.coreml.results import Measurements
+from mlx_speech.coreml.verdict import Verdict
+
+Rows = Sequence[Sequence[str]]
+"""A header, then the rows."""
 
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM, _EDGE = 460, 220, 52, 36, 14
+_MOST_DOTS = 100
 _COLOURS = ("#1f66c1", "#c2600a")
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 980px; margin: 2em auto; padding: 0 1em;
@@ -19,87 +23,59 @@ svg { width: 100%; font-size: 11px } svg text { fill: #5b6470 }
 table { border-collapse: collapse; width: 100%; margin-top: 1.5em;
         font-variant-numeric: tabular-nums }
 th, td { text-align: right; padding: .15em .7em; border-bottom: 1px solid #e3e6ea }
-tr.failed { background: #fdf0ef }
+tr.failed, del { background: #fdf0ef } ins { background: #e6f4ea; text-decoration: none }
 """
 
 
-def _rows(comparison: Measurements) -> list[list[str]]:
-    """The header, then a row for each step."""
-    timed = comparison.steps[0].coreml_ms is not None
-    header = ["step", "token", "logit error", "KL", "top-1", f"top-{comparison.top_k}"]
-    rows = [header + ["MLX ms", "Core ML ms"] * timed]
-    for step in comparison.steps:
-        top = "same" if step.top1_agrees else f"{step.mlx_top} / {step.coreml_top}"
-        token = "speaker" if step.token is None else str(step.token)
-        errors = f"{step.max_logit_error:.4f}", f"{step.kl_divergence:.1e}"
-        times = [f"{ms:.2f}" for ms in (step.mlx_ms, step.coreml_ms) if ms is not None]
-        rows.append([str(step.step), token, *errors, top, f"{step.topk_overlap:.0%}", *times])
-    return rows
-
-
-def _verdict(comparison: Measurements) -> str:
-    if not comparison.passed:
-        return "Diverged"
-    worst = max(step.max_logit_error for step in comparison.steps)
-    return f"Passed: the largest logit error is {worst:.3g}, within {comparison.tolerance:.3g}"
-
-
-def table(comparison: Measurements) -> str:
-    rows = _rows(comparison)
+def columns(rows: Rows, left: Sequence[int] = ()) -> str:
+    """left: the columns that hold text, not numbers."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        [
-            f"{comparison.model} in MLX against {comparison.package} by {comparison.runtime}\n",
-            *("  ".join(map(str.rjust, row, widths)) for row in rows),
-            f"\n{_verdict(comparison)}.",
-            *(f"- {line}" for line in (*comparison.findings, *comparison.notes)),
-            "",
-        ]
-    )
+    align = [str.ljust if index in left else str.rjust for index in range(len(widths))]
+    cells = (zip(align, row, widths, strict=True) for row in rows)
+    return "\n".join("  ".join(pad(c, width) for pad, c, width in row).rstrip() for row in cells)
 
 
-def page(comparison: Measurements) -> str:
-    steps, layers = comparison.steps, comparison.layers
-    errors = [step.max_logit_error for step in steps]
-    plots = [
-        _plot("Largest logit error", "step", {"": errors}, comparison.tolerance),
-        _plot("KL divergence, nats", "step", {"": [step.kl_divergence for step in steps]}),
-    ]
-    if layers:
-        series = {"K": [each.key_error for each in layers], "V": [e.value_error for e in layers]}
-        plots.append(_plot("Relative cache error", "layer", series))
-    if steps[0].coreml_ms is not None:
-        series = {
-            "MLX": [s.mlx_ms or 0 for s in steps],
-            "Core ML": [s.coreml_ms or 0 for s in steps],
-        }
-        plots.append(_plot("Milliseconds", "step", series))
+def text(result: Verdict, subject: str, verdict: str, *sections: str) -> str:
+    heading = f"{subject} in MLX against {result.package} by {result.runtime}"
+    lines = [f"{verdict}.", *(f"- {line}" for line in (*result.findings, *result.notes))]
+    return "\n\n".join([heading, *filter(None, sections), "\n".join(lines)]) + "\n"
 
-    header, *rows = _rows(comparison)
-    body = "".join(
-        f'<tr class="{"" if error <= comparison.tolerance else "failed"}">'
-        + "".join(f"<td>{cell}</td>" for cell in row)
-        + "</tr>\n"
-        for row, error in zip(rows, errors, strict=True)
-    )
-    facts = {"Model": comparison.model, "Package": comparison.package, "Run by": comparison.runtime}
+
+def table(rows: Rows, failed: Sequence[bool]) -> str:
+    header, *body = ([escape(cell) for cell in row] for row in rows)
+    lines = [f"<tr>{''.join(f'<th>{cell}</th>' for cell in header)}</tr>"]
+    for row, bad in zip(body, failed, strict=True):
+        cells = "".join(f"<td>{cell}</td>" for cell in row)
+        lines.append(f'<tr class="{"failed" if bad else ""}">{cells}</tr>')
+    return "<table>" + "\n".join(lines) + "</table>"
+
+
+def page(result: Verdict, subject: str, verdict: str, plots: Sequence[str], *sections: str) -> str:
+    """plots, sections: HTML."""
+    facts = {"Model": subject, "Package": result.package, "Run by": result.runtime}
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>MLX against Core ML</title><style>{_STYLE}</style>
 <h1>MLX against Core ML</h1>
-<h2 class="{"passed" if comparison.passed else "failed"}">{_verdict(comparison)}</h2>
-<ul>{"".join(f"<li>{escape(line)}</li>" for line in (*comparison.findings, *comparison.notes))}</ul>
+<h2 class="{"passed" if result.passed else "failed"}">{verdict}</h2>
+<ul>{"".join(f"<li>{escape(line)}</li>" for line in (*result.findings, *result.notes))}</ul>
 <dl>{"".join(f"<dt>{name}</dt><dd>{escape(value)}</dd>" for name, value in facts.items())}</dl>
 <div class="plots">{"".join(plots)}</div>
-<table><tr>{"".join(f"<th>{cell}</th>" for cell in header)}</tr>
-{body}</table></html>
+{"".join(sections)}</html>
 """
 
 
-def _plot(
-    title: str, axis: str, series: Mapping[str, Sequence[float]], limit: float | None = None
+def plot(
+    title: str,
+    axis: str,
+    series: Mapping[str, Sequence[float]],
+    limit: float | None = None,
+    unit: float = 1,
 ) -> str:
-    """Lines on a logarithmic scale. A value that is not finite sits on the top edge."""
+    """Lines on a logarithmic scale. A value that is not finite sits on the top edge.
+
+    unit: the distance along the axis from one value to the next.
+    """
     shown = [v for values in (*series.values(), [limit or 0]) for v in values if 0 < v < math.inf]
     low = math.floor(math.log10(max(min(shown, default=1), 1e-10)))
     high = max(low + 1, math.ceil(math.log10(max(shown, default=1))))
@@ -124,7 +100,10 @@ def _plot(
             rule(10.0**power, 'stroke="#e3e6ea"'),
             label(f"1e{power}", _LEFT - 8, y(10.0**power) + 4, "end"),
         )
-    parts += (label(i, x(i), _HEIGHT - 20, "middle") for i in range(0, count, 1 + count // 10))
+    parts += (
+        label(f"{i * unit:.3g}", x(i), _HEIGHT - 20, "middle")
+        for i in range(0, count, -(-count // 10))
+    )
     if limit:
         parts.append(rule(limit, 'stroke="#b3261e" stroke-dasharray="4 3"'))
         parts.append(label("tolerance", _WIDTH - _EDGE, y(limit) - 4, "end"))
@@ -135,6 +114,7 @@ def _plot(
         parts.append(
             f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
         )
+        points = points if count <= _MOST_DOTS else []
         parts += (f'<circle cx="{a}" cy="{d}" r="2.5" fill="{colour}"/>' for a, d in points)
         legend += f' <span style="color:{colour}">● {name}</span>' if name else ""
     return (

@@ -13,7 +13,8 @@ import numpy as np
 
 from mlx_speech.assets.weights import parameters
 from mlx_speech.core.files import atomic, writing
-from mlx_speech.coreml.package import coremltools, table_paths
+from mlx_speech.coreml.package import coremltools, models_in
+from mlx_speech.coreml.step.tables import table_paths
 from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.layers.step import DEFAULT_SPEAKER_DIM, input_shapes
 
@@ -41,8 +42,7 @@ def _write_tables(package: Path, tables: list[np.ndarray]) -> None:
     """Under the release's plain names, unless those hold the tables of another model."""
     plain, own = table_paths(package, own=False), table_paths(package, own=True)
     # Tables that were there before this package, or that have another beside them, are not its own.
-    models = (p for kind in ("*.mlpackage", "*.mlmodelc") for p in package.parent.glob(kind))
-    shared = not package.exists() or any(p != package and p.name[0] != "." for p in models)
+    shared = not package.exists() or any(path != package for path in models_in(package.parent))
     contents = []
     for table in tables:
         np.save(buffer := io.BytesIO(), table)

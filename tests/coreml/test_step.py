@@ -11,9 +11,11 @@ from safetensors.numpy import load_file
 
 import mlx_speech
 from mlx_speech import ModelError, OptionError
-from mlx_speech.coreml import comparison, export
-from mlx_speech.coreml.graph import Graph
+from mlx_speech.coreml import runtime
+from mlx_speech.coreml.mil.graph import Graph
 from mlx_speech.coreml.package import Package
+from mlx_speech.coreml.step import export
+from tests.coreml.compiler import compiled
 from tests.support import (
     AUDIO8,
     COREML,
@@ -36,6 +38,10 @@ def compare(model, package, **options):
     return mlx_speech.compare(model, package, runtime="reference", **options)
 
 
+def graph_of(path, **options):
+    return Graph(Package(path).functions()[0], path.name, **options)
+
+
 def exported(model, tmp_path, **options):
     return mlx_speech.export(model, tmp_path / "out" / "x.mlpackage", **{"context": 32} | options)
 
@@ -52,10 +58,11 @@ def logits_of(side):
     return np.stack([side.predict(inputs, state)["logits"] for inputs in FEEDS])
 
 
-def test_a_package_traced_elsewhere_evaluates_lifts_and_compares_clean(tmp_path):
-    package = copy_of(PACKAGE, tmp_path)
+@pytest.mark.parametrize("form", [copy_of, compiled])
+def test_a_package_traced_elsewhere_evaluates_lifts_and_compares_clean(tmp_path, form):
+    package = form(PACKAGE, tmp_path)
     before = {path: path.stat().st_mtime_ns for path in package.rglob("*")}
-    assert_close(logits_of(Graph(Package(package))), GOLD["logits"], 0.02)
+    assert_close(logits_of(graph_of(package)), GOLD["logits"], 0.02)
     lifted = mlx_speech.load_decoder(package, dtype="float32", verify=True)
     assert_close(logits_of(lifted), GOLD["logits"], 0.02)
     assert lifted._decoder.config.norm_eps == pytest.approx(1e-5, rel=0.01)
@@ -76,7 +83,7 @@ def test_our_exports_compare_clean_and_lift(tmp_path, model, weights):
 
 
 def test_our_export_meets_transformers_logits(tmp_path):
-    assert_close(logits_of(Graph(Package(exported(LLAMA, tmp_path)))), GOLD["logits"], 0.02)
+    assert_close(logits_of(graph_of(exported(LLAMA, tmp_path))), GOLD["logits"], 0.02)
 
 
 def test_two_models_in_one_folder_keep_their_own_tables(tmp_path):
@@ -85,6 +92,59 @@ def test_two_models_in_one_folder_keep_their_own_tables(tmp_path):
         m: mlx_speech.export(m, tmp_path / f"{n}.mlpackage", context=8) for n, m in models.items()
     }
     assert all(compare(model, package).passed for model, package in packages.items())
+
+
+@pytest.mark.parametrize(
+    ("neighbour", "options"),
+    [(PLAPRE / "lm", {}), (LLAMA, {"rope_theta": 500}), (LLAMA, {"context": 8})],
+    ids=["other size", "other base", "shorter"],
+)
+@pytest.mark.parametrize("ours", [False, True], ids=["traced elsewhere", "our export"])
+def test_another_models_tables_are_left_alone(tmp_path, neighbour, options, ours):
+    folder = exported(neighbour, tmp_path, **options).parent
+    package = exported(LLAMA, tmp_path / "apart") if ours else PACKAGE
+    package = shutil.copytree(package, folder / "mine.mlpackage")
+    result = compare(LLAMA, package)
+    assert result.passed
+    assert "rope_cos.npy beside the package was not used" in result.notes[0]
+    assert_close(logits_of_own_inputs(package), logits_of_own_inputs(LLAMA), 0.02)
+
+
+def logits_of_own_inputs(model):
+    step = mlx_speech.load_decoder(model, dtype="float32")
+    state = step.make_state()
+    return [step.predict(step.make_inputs(i, 9 * i), state)["logits"] for i in range(8)]
+
+
+def test_a_models_variants_share_its_tables(tmp_path):
+    folder = exported(LLAMA, tmp_path, rope_theta=500).parent
+    shutil.rmtree(folder / "x.mlpackage")
+    for name in ("Pico", "Pico_int8"):
+        package = shutil.copytree(PACKAGE, folder / f"{name}.mlpackage")
+    assert "base of about 500;" in compare(LLAMA, package).findings[1]
+
+
+def test_the_report_spells_tokens(tmp_path):
+    result = compare(PLAPRE / "lm", exported(PLAPRE / "lm", tmp_path), text="Hej på dig")
+    assert "".join(step.text for step in result.steps[1:]) == "<text>Hej på dig<audio>"
+    assert "'<text>'" in result.to_text()
+    assert "&lt;text&gt;" in result.to_html()
+
+
+def test_the_step_is_found_among_several_functions(tmp_path):
+    networks = pytest.importorskip("tests.coreml.networks")
+    mb = ct.converters.mil.Builder
+    program = mb.program([mb.TensorSpec((1, 4))], opset_version=ct.target.iOS18)(
+        lambda x: mb.relu(x=x)
+    )
+    other = ct.convert(program, minimum_deployment_target=ct.target.iOS18, skip_model_load=True)
+    other.save(str(tmp_path / "other.mlpackage"))
+    functions = {"other": tmp_path / "other.mlpackage", "step": copy_of(PACKAGE, tmp_path)}
+    both = compiled(networks.with_functions(tmp_path / "both.mlpackage", **functions))
+    assert compare(LLAMA, both).passed
+    assert_close(logits_of(mlx_speech.load_decoder(both, dtype="float32")), GOLD["logits"], 0.02)
+    with pytest.raises(OptionError, match=r"no function 'main'\. Choose from other, step"):
+        compare(LLAMA, both, function="main")
 
 
 @pytest.mark.parametrize("encoding", ["int8", "int4", "palette", "scaled palette"])
@@ -99,9 +159,10 @@ def test_compressed_weights_lift(tmp_path, encoding):
         config = tools.OpLinearQuantizerConfig(dtype=encoding, granularity="per_block")
         model = tools.linear_quantize_weights(model, tools.OptimizationConfig(config))
     model.save(str(path := tmp_path / "small.mlpackage"))
-    expected = logits_of(Graph(Package(path), half=False))
+    expected = logits_of(graph_of(path, half=False))
     assert 0.01 < np.abs(expected - GOLD["logits"]).mean() < 0.6
-    assert_close(logits_of(mlx_speech.load_decoder(path, dtype="float32")), expected, 0.005)
+    for form in (path, compiled(path)):
+        assert_close(logits_of(mlx_speech.load_decoder(form, dtype="float32")), expected, 0.005)
 
 
 def test_norms_that_the_converter_drops_still_lift(tmp_path):
@@ -187,9 +248,13 @@ def test_other_sizes_and_signatures_are_listed(tmp_path):
         compare(LLAMA, tmp_path / "other.mlpackage")
 
 
-def test_a_release_folder_speaks(tmp_path):
-    mlx_speech.export(PLAPRE / "lm", tmp_path / "PlaprePico.mlpackage")
-    (tmp_path / "Vocoder.mlpackage").mkdir()
+@pytest.mark.parametrize("suffix", [".mlpackage", ".mlmodelc"])
+def test_a_release_folder_speaks(tmp_path, suffix):
+    package = mlx_speech.export(PLAPRE / "lm", tmp_path / "PlaprePico.mlpackage")
+    if suffix != package.suffix:
+        compiled(package)
+        shutil.rmtree(package)
+    (tmp_path / f"Vocoder{suffix}").mkdir()
     for name in ("tokenizer.json", "speakers.json", "rope_cos.npy", "rope_sin.npy"):
         shutil.copy(PLAPRE / "lm" / name, tmp_path)
     model = mlx_speech.load(tmp_path, dtype="float32", **VOICE_PARTS)
@@ -210,11 +275,11 @@ def test_the_command_reports_and_exits_by_the_verdict(cli, tmp_path):
     assert (status, "Diverged" in output) == (1, True)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_the_calls_to_apples_runtime_fit_coremltools(tmp_path, monkeypatch, compiled):
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_the_calls_to_apples_runtime_fit_coremltools(tmp_path, monkeypatch, is_compiled):
     """Each call is bound to the real signature, and answered by the reference evaluation."""
-    name = "CompiledMLModel" if compiled else "MLModel"
-    real, graph = getattr(ct.models, name), Graph(Package(PACKAGE))
+    name = "CompiledMLModel" if is_compiled else "MLModel"
+    real, graph = getattr(ct.models, name), graph_of(PACKAGE)
 
     class StandIn:
         _framework_error = None
@@ -230,19 +295,12 @@ def test_the_calls_to_apples_runtime_fit_coremltools(tmp_path, monkeypatch, comp
             assert {value.dtype.name for value in given["data"].values()} == {"int32", "float32"}
             return graph.predict(given["data"], given["state"])
 
-    (folder := tmp_path / "x.mlmodelc").mkdir()
-    signature = graph.package.signature
-    arguments = [f"tensor<fp16, {list(shape)}> {n}" for n, shape in signature.inputs.items()]
-    arguments += [
-        f"state<tensor<fp16, {list(shape)}>> {n}" for n, shape in signature.states.items()
-    ]
-    body = "tensor<fp16, [1, 1, 256]> logits = linear();\n} -> (logits);"
-    (folder / "model.mil").write_text(
-        f"{{\nfunc main<ios18>({', '.join(arguments)}) {{\n{body}\n}}"
-    )
+    folder = compiled(PACKAGE, tmp_path)
     monkeypatch.setattr(ct.models, name, StandIn)
-    monkeypatch.setattr(comparison, "sys", types.SimpleNamespace(platform="darwin"))
-    result = mlx_speech.compare(LLAMA, folder if compiled else PACKAGE, compute_units="cpu_and_ne")
+    monkeypatch.setattr(runtime, "sys", types.SimpleNamespace(platform="darwin"))
+    result = mlx_speech.compare(
+        LLAMA, folder if is_compiled else PACKAGE, compute_units="cpu_and_ne"
+    )
     assert (result.passed, len(result.layers)) == (True, 2)
     assert result.runtime == "Core ML runtime (cpu_and_ne)"
     assert result.steps[0].coreml_ms > 0

@@ -7,23 +7,24 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_speech.assets.weights import parameters
-from mlx_speech.coreml.package import Signature
-from mlx_speech.coreml.results import LayerResult
-from mlx_speech.coreml.structure import Structure
+from mlx_speech.coreml.step.results import LayerResult
+from mlx_speech.coreml.step.signature import Signature
+from mlx_speech.coreml.step.structure import Structure
+from mlx_speech.coreml.step.tables import Tables
+from mlx_speech.coreml.verdict import listing
 from mlx_speech.layers import rotary
 from mlx_speech.layers.decoder import RotaryDecoder
 
 StateNames = dict[tuple[int, str], str]
 _TABLE_ROUNDING = 5e-3
-_MOST_NAMED = 4
 
 
 def size_differences(
     decoder: RotaryDecoder, signature: Signature, structure: Structure | None
 ) -> list[str]:
     config = decoder.config
-    pairs = {
-        "vocabulary": (signature.outputs["logits"][-1:], (config.vocab_size,)),
+    pairs: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
+        "vocabulary": ((signature.vocab_size or config.vocab_size,), (config.vocab_size,)),
         "head_dim": ((signature.head_dim,), (config.head_dim,)),
         "speaker size": ((signature.speaker_dim,), (config.speaker_dim or signature.speaker_dim,)),
     }
@@ -43,20 +44,17 @@ def size_differences(
     return [f"{name} {a[0]} against {b[0]}" for name, (a, b) in pairs.items() if a and a != b]
 
 
-def table_fault(decoder: RotaryDecoder, cos: np.ndarray, sin: np.ndarray) -> str | None:
-    """What is wrong with the (positions, head_dim) rope tables that ship with a package."""
+def table_fault(decoder: RotaryDecoder, tables: Tables) -> str | None:
+    """What is wrong with the rope tables that ship with a package."""
+    cos, sin = tables
     expected = np.stack(decoder.rope_tables(len(cos)))
     if np.abs(np.stack([cos, sin]) - expected).max() <= _TABLE_ROUNDING:
         return None
     rearranged = np.stack([rotary.half_split(cos), rotary.half_split(sin)])
     if np.abs(rearranged - expected).max() <= _TABLE_ROUNDING:
         return "The package's rope tables are interleaved; the model's rope is half-split."
-    # At position 1 the angle of pair j is base ** (-2 j / head_dim).
-    pair = max(1, cos.shape[1] // 4)
-    with np.errstate(all="ignore"):
-        base = np.arctan2(*rearranged[::-1, 1, pair]) ** (-cos.shape[1] / (2 * pair))
     return (
-        f"The package's rope tables have a base of about {float(f'{base:.2g}'):g}; "
+        f"The package's rope tables have a base of about {float(f'{tables.base:.2g}'):g}; "
         f"the model's rope base is {decoder.config.rope_theta:g}."
     )
 
@@ -64,7 +62,7 @@ def table_fault(decoder: RotaryDecoder, cos: np.ndarray, sin: np.ndarray) -> str
 def states_by_name(signature: Signature) -> StateNames:
     """For a package whose graph cannot be read: `k_cache_3`, `layers_3_value` and the like."""
     names = {}
-    for name in signature.states:
+    for name in signature.function.states:
         kind, layer = re.search(r"(?:^|_)([kv])(?:ey|al|_|[\dC]|$)", name), re.search(r"\d+", name)
         if kind and layer:
             names[int(layer[0]), kind[1].upper()] = name
@@ -122,6 +120,5 @@ def weight_fault(decoder: RotaryDecoder, structure: Structure) -> str | None:
     if usual > 0.5:
         return "Most weights differ from the model's: this looks like another checkpoint."
     odd = [name for name, error in errors.items() if not error <= max(0.005, 4 * usual)]
-    listing = ", ".join(f"{name} (by {errors[name]:.1%})" for name in odd[:_MOST_NAMED])
-    more = f" and {len(odd) - _MOST_NAMED} more" if len(odd) > _MOST_NAMED else ""
-    return f"Weights that differ from the model's: {listing}{more}." if odd else None
+    named = listing([f"{name} (by {errors[name]:.1%})" for name in odd])
+    return f"Weights that differ from the model's: {named}." if odd else None

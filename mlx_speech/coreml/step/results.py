@@ -1,9 +1,8 @@
 """What a comparison found."""
 
-import dataclasses
-import json
 from dataclasses import dataclass
-from typing import Any
+
+from mlx_speech.coreml.verdict import Verdict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +21,10 @@ class StepResult:
     topk_overlap: float
     mlx_ms: float | None = None
     coreml_ms: float | None = None
+    text: str | None = None
+    """The token's text, like the two below, where the model has a tokenizer."""
+    mlx_top_text: str | None = None
+    coreml_top_text: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,28 +37,9 @@ class LayerResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measurements:
-    model: str
-    package: str
-    runtime: str
-    """What ran the package: Apple's runtime, or "MIL reference evaluation"."""
-    tolerance: float
+class Measurements(Verdict):
     top_k: int
     steps: tuple[StepResult, ...]
     layers: tuple[LayerResult, ...]
     first_divergent_step: int | None
     first_divergent_layer: int | None
-    first_overflow: str | None
-    findings: tuple[str, ...]
-    """Each fault in a sentence. Empty when the comparison passed."""
-    notes: tuple[str, ...] = ()
-    """What could not be checked, and why."""
-
-    @property
-    def passed(self) -> bool:
-        return not self.findings
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON data, with None for what is not finite."""
-        text = json.dumps({"passed": self.passed} | dataclasses.asdict(self))
-        return dict(json.loads(text, parse_constant=lambda name: None))

@@ -1,0 +1,46 @@
+"""Audio8's encoder and MLP tower, as its bundle ships them."""
+
+import mlx.core as mx
+import numpy as np
+
+from mlx_speech.assets.weights import parameters
+from mlx_speech.audio import SAMPLE_RATE
+from mlx_speech.backend.device import Precision
+from mlx_speech.core.options import Options
+from mlx_speech.models.audio8.recognizer import Audio8Recognizer
+from mlx_speech.models.protocols import Twin
+from mlx_speech.models.source import Source
+
+
+def twins(source: Source, precision: Precision) -> list[Twin]:
+    model = Audio8Recognizer(source, precision)
+    audio, encoder, hop = model.parts.audio, model.parts.audio.audio_encoder, model.parts.hop
+
+    def visible(frames: int, padded: int) -> np.ndarray:
+        """Padding sees itself alone."""
+        rows = np.arange(encoder.rows(padded))
+        window = rows // encoder.rows(encoder.window_chunks * encoder.chunk_frames)
+        group = np.where(rows < encoder.rows(frames), window, -1 - rows)
+        return np.asarray(group[:, None] == group)
+
+    def words(hidden: mx.array, seconds: float) -> str:
+        frames = round(seconds * SAMPLE_RATE) // hop
+        encoded = [(audio.embeddings(hidden.astype(model.parts.decoder.dtype), frames), seconds)]
+        (segments,) = model.decode(encoded, [None], Options(single_pass=True), None)
+        return "".join(segment.text for segment in segments)
+
+    tower = Twin(
+        name="tower",
+        network=audio,
+        layers=r"audio_\w+\.(conv_out|layers\.\d+|ln_post|proj\d|final_norm)",
+        weights={n: t for n, t in parameters(audio).items() if not n.startswith("audio_projector")},
+        tables=model.parts.tables(),
+        bands=encoder.bands,
+        hop=hop,
+        width=len(audio.audio_mlp_tower.final_norm.weight),
+        features=model.mel,
+        visible=visible,
+        run=lambda mel: audio.tower(mel[0]),
+        words=words,
+    )
+    return [tower]
