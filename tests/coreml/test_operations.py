@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlx_speech.coreml.mil.graph import OPERATIONS
+from mlx_speech.coreml.mil.graph import OPERATIONS, rounded_to_half
 from tests.support import optional, reference
 
 ct = optional("coremltools")
@@ -120,6 +120,15 @@ def test_it_agrees_with_coremltools(name, arguments):
         results = getattr(mb, name)(**copy.deepcopy(arguments))  # Some write to their inputs.
     expected = [each.val for each in (results if isinstance(results, tuple | list) else [results])]
     assert_same(ours(name, **arguments), expected)
+
+
+def test_rounding_is_numpys_at_and_around_every_tie():
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (halves[1:] + halves[:-1]) / 2
+    finite = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    for x in (finite, -finite, np.float32([1.0001, 65520, -1e9, np.nan]), np.array(0.1, "f4")):
+        with np.errstate(over="ignore"):
+            np.testing.assert_array_equal(rounded_to_half(x), x.astype(np.float16))
 
 
 @pytest.fixture(scope="module")

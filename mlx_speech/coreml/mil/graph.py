@@ -157,10 +157,24 @@ class Graph:
         """Floats are held as float32, after rounding."""
         if not variable.is_float:
             return np.asarray(value).astype(DTYPES[variable.dtype], copy=False)
-        if self._half and variable.dtype == "fp16":
-            with np.errstate(over="ignore"):
-                value = np.asarray(value, np.float16)
-        return np.asarray(value, np.float32)
+        value = np.asarray(value, np.float32)
+        return rounded_to_half(value) if self._half and variable.dtype == "fp16" else value
+
+
+def rounded_to_half(x: np.ndarray) -> np.ndarray:
+    """Float32 to the nearest float16, as float32.
+
+    Adding a number 2 ** 13 times as large drops the same bits. NumPy's cast takes 20 times as
+    long on x86 for tiny values, which most attention weights are.
+    """
+    with np.errstate(all="ignore"):
+        power = np.asarray(x.view(np.uint32) & 0x7F800000, np.uint32).view(np.float32)
+        large = 1.5 * 2**13 * power.clip(2.0**-14, 2.0**16)
+        rounded = x + large
+        rounded -= large
+        if np.abs(rounded).max(initial=0) <= np.finfo(np.float16).max:
+            return np.asarray(rounded)
+        return x.astype(np.float16).astype(np.float32)
 
 
 def _masks(function: Function) -> set[Variable]:

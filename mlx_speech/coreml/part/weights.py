@@ -14,6 +14,7 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_speech.coreml.mil.compression import bounds_of, value_of
+from mlx_speech.coreml.mil.graph import rounded_to_half
 from mlx_speech.coreml.mil.program import Function, Variable
 from mlx_speech.coreml.part.matching import Samples, relative_error
 from mlx_speech.coreml.verdict import percent
@@ -157,9 +158,7 @@ def _match(
         nearest = np.clip(expected, *edges) if edges else theirs
         error = float(relative_error(nearest, expected))
         if error > _ROUNDING:  # A weight can be too small for float16.
-            error = min(
-                error, float(relative_error(nearest, expected.astype(np.float16).astype("f4")))
-            )
+            error = min(error, float(relative_error(nearest, rounded_to_half(expected))))
         return Match(error, scale, is_matrix), nearest
 
     if (plain := scaled_by(1, 1))[0].sound:
