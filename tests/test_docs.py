@@ -33,6 +33,7 @@ def readers_folder(page, tmp_path, monkeypatch, tiny):
         "audio8": AUDIO8 / "checkpoint",
         "ASRModels.bundle": AUDIO8 / "bundle",
         "llama-folder": COREML / "llama",
+        "segmentation.mlmodelc": campplus.extracted("pyannote_segmentation.mlmodelc"),
         "docs": HELLO.parent,
     }
     for name, target in stand_ins.items():

@@ -31,7 +31,7 @@ def page(result: Measurements) -> str:
     plots = [
         display.plot("Error by frame", "seconds", by_frame, result.tolerance, result.frame_seconds)
     ]
-    plots += [display.plot("Error by layer", "layer", {"": errors})] if errors else []
+    plots += [display.plot("Error by layer", "row of the table", {"": errors})] if errors else []
     words = (
         escape(ours) if ours == theirs else f"<del>{escape(ours)}</del> <ins>{escape(theirs)}</ins>"
         for ours, theirs in aligned(result.mlx_text or "", result.coreml_text or "")
