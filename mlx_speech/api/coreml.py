@@ -29,6 +29,7 @@ from mlx_speech.coreml.step.tables import table_paths
 from mlx_speech.layers.decoder import LONGEST_CONTEXT
 from mlx_speech.layers.step import DEFAULT_CONTEXT, DecoderStep
 from mlx_speech.models import registry
+from mlx_speech.models.protocols import Twin
 from mlx_speech.models.source import Parts, Source
 
 
@@ -121,13 +122,14 @@ def compare(
     text: what a decoder is fed. Without it, `steps` token ids (16) are drawn with `seed`.
     function: one of several in the package. By default, the one that fits best.
     tolerance: for a decoder the largest logit error that passes, by default 3% of the largest
-        logit. With audio the output's relative error, by default 0.02.
+        logit. With audio, the output's relative error.
     runtime: "coreml", the default on macOS, or "reference".
     compute_units: for Apple's runtime; cpu_and_gpu (the default), cpu_only, cpu_and_ne or all.
     """
     check_range("tolerance", tolerance, 0, math.inf)
     chosen = Runtime(runtime, compute_units)
     path = expanded(model if package is None else package)
+    path = path if path.name else path.absolute()
     bundle = find_bundle(path)
     if bundle is None and package is None:
         raise OptionError(f"{model} is no asset bundle. Give the Core ML model to compare it with.")
@@ -139,8 +141,16 @@ def compare(
         if audio is not None:
             raise OptionError(f"{path} is a decoder, which hears no audio. Leave audio out.")
         subject = _decoder(model, dtype, checkpoint, rope_theta)
-        options = {"text": text, "steps": steps, "seed": seed, "tolerance": tolerance}
-        return compare_steps(subject, opened, chosen, function=function, **options)  # type: ignore[arg-type]
+        return compare_steps(
+            subject,
+            opened,
+            chosen,
+            function=function,
+            text=text,
+            steps=steps,
+            seed=seed,
+            tolerance=tolerance,
+        )
     for_decoders = {"text": text, "steps": steps, "seed": seed or None, "rope_theta": rope_theta}
     if given := [name for name, value in for_decoders.items() if value is not None]:
         raise OptionError(f"{given[0]} is for a decoder, and {path} is none. Leave it out.")
@@ -152,13 +162,7 @@ def compare(
     # A bundle is not held against itself.
     if bundle and (own := find_bundle(expanded(model))) and own.samefile(bundle):
         model, checkpoint = checkpoint or "audio8", None
-    source, precision = Source.open(model, checkpoint), Precision.parse(dtype, None)
-    twins = registry.twins(source, precision)
-    if any(name.endswith(".scales") for name in parameters(twins[0].network)):
-        raise ModelError(f"{model} is quantised for MLX. Compare the original checkpoint.")
-    if bundle and not twins[0].tables:
-        raise ModelError(f"{model} does not go with a bundle. Use Audio8's checkpoint.")
-    shipped = registry.twins(replace(source, bundle=Bundle(bundle)), precision) if bundle else None
+    twins, shipped = _twins(model, checkpoint, bundle, Precision.parse(dtype, None))
     return compare_part(
         str(model),
         twins,
@@ -167,8 +171,25 @@ def compare(
         chosen,
         function=function,
         tolerance=tolerance,
-        shipped=shipped[0] if shipped else None,
+        shipped=shipped,
     )
+
+
+def _twins(
+    model: StrPath, checkpoint: StrPath | None, bundle: Path | None, precision: Precision
+) -> tuple[list[Twin], Twin | None]:
+    """The model's parts, and its part with the bundle's tables in place of its own."""
+    source = Source.open(model, checkpoint)
+    twins = registry.twins(source, precision)
+    if any(name.endswith(".scales") for name in parameters(twins[0].network)):
+        raise ModelError(f"{model} is quantised for MLX. Compare the original checkpoint.")
+    if precision.dtype not in {tensor.dtype for tensor in parameters(twins[0].network).values()}:
+        raise OptionError(f"{model} always runs in float32. Leave out dtype.")
+    if bundle is None:
+        return twins, None
+    if not twins[0].tables:
+        raise ModelError(f"{model} does not go with a bundle. Use Audio8's checkpoint.")
+    return twins, registry.twins(replace(source, bundle=Bundle(bundle)), precision)[0]
 
 
 def _hears(model: StrPath, checkpoint: StrPath | None) -> bool:

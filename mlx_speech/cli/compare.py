@@ -23,7 +23,7 @@ def describe(parser: shared.Parser) -> None:
         "--tolerance",
         type=float,
         metavar="X",
-        help="a decoder's logit error (default: 3%% of the largest), or else relative error (0.02)",
+        help="a decoder's logit error (default: 3%% of the largest), or else a relative one",
     )
     add("--runtime", choices=("coreml", "reference"), help="default: coreml on macOS")
     add(
@@ -45,7 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
     options = shared.given(arguments, *_OPTIONS) | shared.load_options(arguments)
     if arguments.report:
         check_writable(arguments.report)
-        check_apart([arguments.report], [arguments.audio])
+        folders = (expanded(each) for each in (arguments.model, arguments.package) if each)
+        inside = (file for each in folders for file in each.rglob("*") if file.suffix != ".html")
+        check_apart([arguments.report], [arguments.audio, arguments.model, *inside])
     with console.progress() as show:
         show("Comparing", 0, None)
         result = compare(arguments.model, arguments.package, **options)

@@ -154,8 +154,8 @@ class Twin:
     network: nn.Module
     layers: str
     """A pattern for the names of the layers whose results outlast a conversion."""
-    weights: Mapping[str, mx.array] | None = None
-    """As a converter would store them, where those are not just the network's own."""
+    weights: Callable[[int], Mapping[str, mx.array]] | None = None
+    """What a converter stores for a window of so many frames, if not just the network's own."""
     tables: Mapping[str, mx.array] = field(default_factory=dict)
     """What an app keeps beside the network, by file."""
 

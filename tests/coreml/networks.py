@@ -67,6 +67,7 @@ def compressed(package, path, *configs):
         tools.OpPalettizerConfig: tools.palettize_weights,
         tools.OpLinearQuantizerConfig: tools.linear_quantize_weights,
         tools.OpMagnitudePrunerConfig: tools.prune_weights,
+        tools.OpThresholdPrunerConfig: tools.prune_weights,
     }
     with quietly():
         model = ct.models.MLModel(str(package), skip_model_load=True)
@@ -89,7 +90,10 @@ def as_whisper_cpp(encoder, path, before=lambda mel: mel):
 
 
 def as_whisperkit(encoder, path):
-    """Laid out for the Neural Engine: (batch, channels, 1, frames), convolutions, split heads."""
+    """Laid out for the Neural Engine: (batch, channels, 1, frames), convolutions, split heads.
+
+    Queries, keys and values are one product here, as some exporters have them.
+    """
 
     def pointwise(layer, x):
         return functional.conv2d(x, layer.weight[..., None, None], layer.bias)
@@ -100,7 +104,10 @@ def as_whisperkit(encoder, path):
         return (normed + (layer.bias / layer.weight)[:, None, None]) * layer.weight[:, None, None]
 
     def attention(layer, x):
-        q, k, v = (pointwise(p, x) for p in (layer.q_proj, layer.k_proj, layer.v_proj))
+        parts = layer.q_proj, layer.k_proj, layer.v_proj
+        weight = torch.cat([part.weight for part in parts])[..., None, None]
+        bias = torch.cat([parts[0].bias, 0 * parts[0].bias, parts[2].bias])
+        q, k, v = functional.conv2d(x, weight, bias).chunk(3, 1)
         heads = zip(
             (q / 8).split(64, 1), k.transpose(1, 3).split(64, 3), v.split(64, 1), strict=True
         )

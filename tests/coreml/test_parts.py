@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import runpy
 import shutil
 import types
@@ -23,6 +24,7 @@ from tools import campplus
 
 ct, torch = networks.ct, networks.torch
 SPOKEN = mlx_speech.load_audio(STORY)
+INT8 = ct.optimize.coreml.OpLinearQuantizerConfig()
 CHECKPOINT = AUDIO8 / "checkpoint"
 
 
@@ -67,6 +69,17 @@ class TestRealPackages:
         assert len(result.frame_errors) == 589
         assert max(layer.error for layer in result.layers) < 0.03
 
+    def test_a_fault_that_fades_and_comes_back_is_named_where_it_starts(
+        self, segmentation, tmp_path
+    ):
+        program = copy_of(segmentation, tmp_path) / "model.mil"
+        program.write_text(re.sub(r"leaky_relu\(alpha = \w+, ", "relu(", program.read_text()))
+        assert compare("pyannote", program.parent).first_divergent_layer == "sincnet.norm1d.1"
+
+    def test_half_precision_is_refused_for_a_model_that_has_none(self, segmentation):
+        with pytest.raises(OptionError, match="always runs in float32"):
+            compare("pyannote", segmentation, dtype="float16")
+
     def test_a_damaged_lstm_is_named(self, segmentation, tmp_path):
         operations = Package(segmentation).functions()[0].operations
         lstm = [each for each in operations if each.kind == "lstm"][2]
@@ -93,7 +106,10 @@ class TestRealPackages:
         status, output, _ = cli("compare", *arguments, "--json")
         result = json.loads(output)
         assert (status, result["differing_weights"], len(result["frame_errors"])) == (1, [], 16)
-        assert "last layer, dense, then applies var_3279_cast_fp16 (relu)," in result["findings"][1]
+        assert (
+            "last layer, dense, and parts in what it then applies: var_3279_cast_fp16 (relu)."
+            in result["findings"][-1]
+        )
 
 
 class TestWhisper:
@@ -124,11 +140,12 @@ class TestWhisper:
         )
         assert (result.findings, result.changed_words) == ((), ())
         assert max(layer.error for layer in result.layers) < 0.01
+        assert result.notes == ()  # Every weight was found.
 
     def test_six_bit_palettes_pass_and_show_the_words_that_change(self, package, tmp_path):
         result = compare("tiny", self.palettised(copy_of(package, tmp_path)))
         assert (result.findings, plain(result.mlx_text)) == ((), HELLO_TEXT)
-        assert result.uncompressed_error < 0.005 < 0.1 < result.error
+        assert result.unrounded_error < 0.001 < 0.1 < result.error
         assert result.changed_words
         for ours, theirs in result.changed_words:
             assert ours in result.mlx_text and theirs in result.coreml_text
@@ -144,7 +161,7 @@ class TestWhisper:
         package = networks.as_whisper_cpp(encoder, tmp_path / "a.mlpackage", lambda x: 4 * x - 4)
         result = compare("tiny", package)
         assert result.first_divergent_layer == "conv1"
-        assert "The input logmel_data is scaled by 4 and shifted by -4 " in result.findings[1]
+        assert "The input logmel_data is scaled by 4 and shifted by -4 " in result.findings[3]
 
     @pytest.mark.parametrize(
         ("model", "cause"),
@@ -198,13 +215,22 @@ class TestParakeet:
         result = compare(small_parakeet[1], with_weight(package, tensor, change, tmp_path))
         assert (result.passed, result.differing_weights) == (False, (name,))
         assert f"{name} ({how}" in result.findings[-1]
-        assert result.first_divergent_layer in (name[:8], None if result.error < 0.02 else "")
+        assert result.first_divergent_layer in (name[:8], None if result.error < 0.01 else "")
 
-    def test_a_wrong_activation_is_located(self, small_parakeet, package, tmp_path):
-        program = copy_of(package, tmp_path) / "model.mil"
+    @pytest.mark.parametrize("compress", [False, True])
+    def test_a_wrong_activation_is_located(self, small_parakeet, package, tmp_path, compress):
+        source = package.with_suffix(".mlpackage")
+        if compress:
+            source = networks.compressed(source, tmp_path / "a.mlpackage", INT8)
+        program = compiled(source, tmp_path) / "model.mil"
         program.write_text("= relu(".join(program.read_text().rsplit("= silu(", 1)))
         result = compare(small_parakeet[1], program.parent)
         assert (result.first_divergent_layer, result.differing_weights) == ("layers.1", ())
+
+    @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+    def test_mlx_in_half_precision_passes(self, small_parakeet, package, dtype):
+        result = compare(small_parakeet[1], package, dtype=dtype)
+        assert (result.findings, "half precision" in result.notes[0]) == ((), True)
 
     def test_overflow_is_located(self, small_parakeet, package, tmp_path):
         tensor = small_parakeet[0].encoder.layers[1].feed_forward1.linear1.weight
@@ -215,12 +241,61 @@ class TestParakeet:
         assert (result.first_divergent_layer, result.to_dict()["error"]) == ("layers.1", None)
         assert "not finite" in result.to_html()
 
+    @pytest.mark.parametrize(
+        ("forward", "finding"),
+        [
+            (lambda m, x: m.encoder_projector(m.encoder(x)[0]), None),
+            (lambda m, x: (h := m.encoder(x)[0], h.mean(1)), None),
+            (lambda m, x: m.encoder(1.2 * x)[0], "The input mel is scaled by 1.2 before"),
+            (lambda m, x: m.encoder(x)[0] * (torch.arange(75) != 9)[:, None], "then applies: "),
+            (lambda m, x: m.encoder(x)[0].repeat(1, 2, 1), "It returns 150 frames, where"),
+            (lambda m, x: (m.encoder(x)[0], x.max() * 0 + 70), "is 70, where MLX has 75 frames"),
+        ],
+        ids=["projector", "pooled too", "scaled mel", "a frame lost", "more frames", "length"],
+    )
+    def test_what_surrounds_the_encoder_is_judged(self, small_parakeet, tmp_path, forward, finding):
+        model, folder = small_parakeet
+        mel = torch.zeros(1, 600, 80)
+        result = compare(
+            folder, networks.converted(model, forward, tmp_path / "a.mlpackage", mel=mel)
+        )
+        assert finding in result.findings[-1] if finding else result.passed
+
+    @pytest.mark.parametrize(
+        ("change", "config"),
+        [
+            (lambda w: w.clip(-0.15, 0.15), ct.optimize.coreml.OpPalettizerConfig("uniform", 6)),
+            (
+                lambda w: w * (np.arange(128) > 40)[:, None],
+                ct.optimize.coreml.OpThresholdPrunerConfig(1e-9, 0.2),
+            ),
+        ],
+        ids=["clipped", "rows zeroed"],
+    )
+    def test_damage_is_not_undone_with_compression(
+        self, small_parakeet, package, tmp_path, change, config
+    ):
+        name = "layers.1.feed_forward1.linear1.weight"
+        tensor = small_parakeet[0].encoder.state_dict()[name]
+        damaged = with_weight(package.with_suffix(".mlpackage"), tensor, change, tmp_path)
+        result = compare(
+            small_parakeet[1], networks.compressed(damaged, tmp_path / "a.mlpackage", config)
+        )
+        assert (result.first_divergent_layer, result.differing_weights) == ("layers.1", (name,))
+
+    def test_a_report_never_replaces_a_models_file(self, small_parakeet, package, cli):
+        for file in (package / "model.mil", small_parakeet[1] / "config.json"):
+            status, _, message = cli(
+                "compare", small_parakeet[1], package, "--audio", HELLO, "--report", file
+            )
+            assert (status, "is an input" in message) == (2, True)
+
     def test_a_fine_tuned_copy_is_called_one(self, small_parakeet, tmp_path):
         tuned = copy.deepcopy(small_parakeet[0].encoder).requires_grad_(False)
         for tensor in tuned.parameters():
             tensor += torch.tensor(in_noise(tensor.numpy()) - tensor.numpy())
         package = networks.as_fluidaudio(tuned, tmp_path / "a.mlpackage", 200)
-        assert "as a fine-tuned copy's would" in compare(small_parakeet[1], package).findings[-1]
+        assert "as a fine-tuned copy's do" in compare(small_parakeet[1], package).findings[-1]
 
     def test_other_weights_of_the_same_size_get_one_line(self, small_parakeet, tmp_path):
         other = copy.deepcopy(small_parakeet[0].encoder)
@@ -281,13 +356,13 @@ class TestParakeet:
                 pass
 
             def predict(self, data, state):
-                return {k: v * 1.1 if v.ndim > 1 else v for k, v in graph.predict(data).items()}
+                return {k: v * 1.2 if v.ndim > 1 else v for k, v in graph.predict(data).items()}
 
         monkeypatch.setattr(ct.models, "CompiledMLModel", StandIn)
         monkeypatch.setattr(runtime, "sys", types.SimpleNamespace(platform="darwin"))
         result = mlx_speech.compare(small_parakeet[1], package, audio=HELLO)
-        assert result.error == pytest.approx(0.1, abs=0.005)
-        assert "leaves Apple's arithmetic as the cause" in result.findings[1]
+        assert result.error == pytest.approx(0.2, abs=0.005)
+        assert "so rounding is the cause" in result.findings[1]
         assert f"Core ML {result.coreml_ms:.1f} ms" in result.to_text()
 
     def test_a_tolerance_is_obeyed_and_what_does_not_apply_is_refused(

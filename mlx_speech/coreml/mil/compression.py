@@ -21,7 +21,11 @@ def value_of(variable: Variable) -> np.ndarray:
 
 
 def bounds_of(variable: Variable) -> tuple[np.ndarray, np.ndarray]:
-    """For each value of a constant, the least and the greatest that compress to it."""
+    """For each value of a constant, the least and the greatest that would be stored as it."""
+    if variable.stored:
+        value = variable.stored()
+        reach = _REACH * np.abs(np.spacing(value)).astype(np.float32)
+        return value - reach, value + reach
     with np.errstate(invalid="ignore"):
         below, above = _unpacked(variable, -1), _unpacked(variable, 1)
     return np.fmin(below, above), np.fmax(below, above)  # A scale may be negative.

@@ -56,11 +56,16 @@ class Graph:
     """Has `make_state` and `predict`, as Apple's runtime does."""
 
     def __init__(
-        self, function: Function, label: str, *, half: bool = True, replaced: Values | None = None
+        self,
+        function: Function,
+        label: str,
+        *,
+        half: bool = True,
+        constant: Callable[[Variable], np.ndarray] = value_of,
     ) -> None:
         """half: round each result to its declared type; otherwise arithmetic is float32.
 
-        label: the model's name, for messages. replaced: other values for some constants.
+        label: the model's name, for messages. constant: gives a constant's value.
         """
         if missing := lacking(function):
             raise ModelError(
@@ -72,7 +77,7 @@ class Graph:
         """The first operation, in any call so far, whose result was not finite."""
         self.first_empty_softmax: str | None = None
         """The first softmax with a row that is masked whole, whose result MIL leaves open."""
-        self._replaced = replaced or {}
+        self._constant = constant
         self._kept: Values = {}
         self._masks = _masks(function)
         self._last_use = {v: each for each in function.operations for v in each.inputs}
@@ -147,7 +152,7 @@ class Graph:
         if not variable.constant:
             return values[variable]
         if (value := self._kept.get(variable)) is None:
-            value = self._replaced[variable] if variable in self._replaced else value_of(variable)
+            value = self._constant(variable)
             value = value.astype(np.float32, copy=False) if variable.is_float else value
             if self.function.states:  # A step runs many times. An encoder's weights are used once.
                 self._kept[variable] = value

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
@@ -12,6 +13,7 @@ from mlx_speech.core.errors import ModelError
 from mlx_speech.coreml.mil.program import Function, Ranges, Variable
 from mlx_speech.coreml.package import Package
 from mlx_speech.coreml.part.matching import relative_error
+from mlx_speech.coreml.verdict import listing
 from mlx_speech.models.protocols import Twin
 
 LONGEST_SECONDS = 120
@@ -58,11 +60,19 @@ class Fit:
     def rows(self) -> int:
         return math.prod(self.shape) // (self.frames * self.twin.bands)
 
+    @property
+    def told_of_padding(self) -> bool:
+        return len(self.function.inputs) > 1 and not (self.twin.frames or self.twin.pooled)
+
+    def unknown_inputs(self) -> list[Variable]:
+        others = (each for each in self.function.inputs.values() if each is not self.input)
+        return [each for each in others if self._telling(each, self.frames) is None]
+
     def feed(self, audio: Samples) -> Feed:
         twin, rows = self.twin, self.rows if self.twin.pooled else 1
         clip = audio[: rows * self.samples]
         # A function that is told nothing of padding hears it, so MLX has to hear it too.
-        told = len(self.function.inputs) > 1 and not (twin.frames or twin.pooled)
+        told = self.told_of_padding
         least = min(self.samples, _SHORTEST_SECONDS * SAMPLE_RATE) if told else rows * self.samples
         filled = np.pad(
             clip, (0, max(0, least - len(clip))), "wrap" if twin.repeats else "constant"
@@ -94,8 +104,11 @@ class Fit:
     def foreign(self, why: str) -> ModelError:
         return _foreign(self.package, self.model, why)
 
-    def _telling(self, given: Variable, frames: int) -> np.ndarray:
-        """A length, a mask over the frames, or an attention mask, whichever has `given`'s shape."""
+    def _telling(self, given: Variable, frames: int) -> Any:
+        """A length, a mask over the frames, or an attention mask, whichever has `given`'s shape.
+
+        None if none has.
+        """
         dtype = np.float32 if given.is_float else np.int32
         forms = [np.array(frames), np.arange(self.frames) < frames]
         if self.twin.visible:
@@ -108,7 +121,7 @@ class Fit:
                 if form.ndim and given.shape == (None,):
                     continue
                 return np.broadcast_to(form, (*leading, *form.shape)).astype(dtype)
-        raise LookupError(given.name)
+        return None
 
 
 def best_fit(
@@ -119,7 +132,15 @@ def best_fit(
     fits = [fit for t in twins for f in functions for fit in _fits(package, model, f, t, samples)]
     if not fits:
         raise _foreign(package, model, _mismatch(functions[0], twins[0]))
-    return min(fits, key=lambda fit: (fit.samples < samples, abs(fit.samples - samples)))
+    fit = min(
+        fits, key=lambda f: (len(f.unknown_inputs()), f.samples < samples, abs(f.samples - samples))
+    )
+    if unknown := fit.unknown_inputs():
+        raise ModelError(
+            f"{package.path} also takes {_shown(unknown)}, which is no length or mask that the "
+            f"{fit.twin.name} is known to take. Convert it without that input."
+        )
+    return fit
 
 
 def _foreign(package: Package, model: str, why: str) -> ModelError:
@@ -132,6 +153,9 @@ def _fits(
     package: Package, model: str, function: Function, twin: Twin, samples: int
 ) -> Iterator[Fit]:
     outputs = [each for each in function.outputs if each.is_float and twin.width in each.shape]
+    outputs = [
+        each for each in outputs if twin.pooled or each.size > twin.width or None in each.shape
+    ]
     # Flexible shapes can hide the width until the function has run.
     outputs = outputs or [each for each in function.outputs if each.shape.count(None) > 1]
     if function.states or not outputs:
@@ -139,16 +163,8 @@ def _fits(
     output = min(outputs, key=lambda each: each.size)  # The others are caches, or inner layers.
     for given in function.inputs.values():
         for ranges in function.shapes(given.name) if given.is_float else ():
-            if not (layout := _layout(ranges, twin, samples)):
-                continue
-            fit = Fit(package, model, function, twin, given, output, *layout)
-            try:
-                for other in function.inputs.values():
-                    if other is not given:
-                        fit._telling(other, fit.frames)
-            except LookupError:
-                continue
-            yield fit
+            if layout := _layout(ranges, twin, samples):
+                yield Fit(package, model, function, twin, given, output, *layout)
 
 
 def _layout(
@@ -171,15 +187,15 @@ def _layout(
     return (tuple(shape), time_axis, band_axis) if within else None
 
 
-def _mismatch(function: Function, twin: Twin) -> str:
-    def shown(variables: Sequence[Variable]) -> str:
-        sizes = ("x".join(str(size or "?") for size in each.shape) for each in variables)
-        named = [f"{each.name} [{size}]" for each, size in zip(variables, sizes, strict=True)]
-        return ", ".join(named[:3]) + ", ..." * len(named[3:4])
+def _shown(variables: Sequence[Variable]) -> str:
+    sizes = ("x".join(str(size or "?") for size in each.shape) for each in variables)
+    return listing([f"{each.name} [{size}]" for each, size in zip(variables, sizes, strict=True)])
 
+
+def _mismatch(function: Function, twin: Twin) -> str:
     taken = f"{twin.bands} bands" if twin.bands > 1 else "samples"
     taken += f" of {twin.frames} frames" if twin.frames else ""
     return (
-        f"it takes {shown(list(function.inputs.values()))} and returns {shown(function.outputs)}, "
+        f"it takes {_shown([*function.inputs.values()])} and returns {_shown(function.outputs)}, "
         f"where the {twin.name} takes {taken} and returns vectors of {twin.width}"
     )

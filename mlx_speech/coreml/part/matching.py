@@ -5,14 +5,13 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mlx.core as mx
 import numpy as np
 
 _LEAST_VALUES, _LEAST_VECTORS = 4096, 100
 _MOST_AXES = 5
-_SHARE_LEFT_OUT = 0.02
 
 
 class Pairing(NamedTuple):
@@ -54,25 +53,11 @@ class Samples:
                     yield Pairing(names, ours, turned[_index(size, width, turned.shape)], order)
 
 
-def relative_error(found: np.ndarray, expected: np.ndarray, axis: int | None = None) -> np.ndarray:
+def relative_error(found: np.ndarray, expected: np.ndarray, axis: Any = None) -> np.ndarray:
     """The length of the difference over that of `expected`; infinite for what is not finite."""
     with np.errstate(all="ignore"):
         distance, length = (np.linalg.norm(x, axis=axis) for x in (found - expected, expected))
         return np.nan_to_num(distance / np.maximum(length, 1e-12), nan=np.inf, posinf=np.inf)
-
-
-def steady_error(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """The relative error of (..., frames, width), less the worst few frames. Returns (...).
-
-    A transformer gives a few frames huge values, and rounding alone can change which those are.
-    """
-    with np.errstate(all="ignore"):
-        distances, lengths = (np.square(x).sum(axis=-1) for x in (found - expected, expected))
-        count = distances.shape[-1] - int(_SHARE_LEFT_OUT * distances.shape[-1])
-        kept = distances.argsort()[..., :count]
-        distance, length = (np.take_along_axis(x, kept, -1).sum(-1) for x in (distances, lengths))
-        error = np.sqrt(distance / np.maximum(length, 1e-24))
-    return np.where(np.isfinite(found).all(), error, np.inf)
 
 
 @functools.lru_cache(64)

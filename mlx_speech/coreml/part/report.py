@@ -26,12 +26,12 @@ def text(result: Measurements) -> str:
 
 
 def page(result: Measurements) -> str:
-    errors = [each.error for each in result.layers]
+    errors = [each.error for each in result.layers if each.tensor]
     by_frame = {"": result.frame_errors}
     plots = [
         display.plot("Error by frame", "seconds", by_frame, result.tolerance, result.frame_seconds)
     ]
-    plots += [display.plot("Error by layer", "row of the table", {"": errors})] if errors else []
+    plots += [display.plot("Error by layer", "layers, in order", {"": errors})] if errors else []
     words = (
         escape(ours) if ours == theirs else f"<del>{escape(ours)}</del> <ins>{escape(theirs)}</ins>"
         for ours, theirs in aligned(result.mlx_text or "", result.coreml_text or "")
@@ -57,8 +57,11 @@ def _frames(result: Measurements) -> display.Rows:
 
 
 def _layers(result: Measurements) -> display.Rows:
-    header = "error" if result.uncompressed_error is None else "error, uncompressed"
-    rows = [[each.layer, each.tensor or "none", percent(each.error)] for each in result.layers]
+    header = "error" if result.unrounded_error is None else "error without rounding"
+    rows = [
+        [each.layer, *((each.tensor, percent(each.error)) if each.tensor else ("none", ""))]
+        for each in result.layers
+    ]
     return [["layer", "nearest tensor", header], *rows]
 
 
@@ -72,7 +75,7 @@ def _verdict(result: Measurements) -> str:
     if not result.passed:
         return "Diverged"
     error = percent(result.error)
-    if result.uncompressed_error is None:
+    if result.unrounded_error is None:
         return f"Passed: the output is off by {error}, within {percent(result.tolerance)}"
-    undone = percent(result.uncompressed_error)
-    return f"Passed: the output is off by {error}, and by {undone} with its compression undone"
+    undone = percent(result.unrounded_error)
+    return f"Passed: the output is off by {error}, and by {undone} without rounding"

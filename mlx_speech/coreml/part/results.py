@@ -9,7 +9,7 @@ from mlx_speech.coreml.verdict import Verdict
 class LayerMatch:
     layer: str
     tensor: str | None
-    """The package's tensor that is most like the layer's result. None if none has its size."""
+    """The package's tensor that is most like the layer's result. None if it is fused away."""
     error: float
 
 
@@ -21,9 +21,9 @@ class Measurements(Verdict):
     seconds: float
     """How much of the recording both sides heard."""
     error: float
-    """Of the output, less the worst 2% of its frames."""
-    uncompressed_error: float | None
-    """The same with the rounding of compressed weights undone. `layers` are from that run."""
+    """Of the whole output."""
+    unrounded_error: float | None
+    """The same with no rounding of weights or results, if that ran. `layers` are then its own."""
     frame_errors: tuple[float, ...]
     frame_seconds: float
     """From one of `frame_errors` to the next."""

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
 from mlx_speech.coreml.mil.graph import REARRANGING, Graph, Values
 from mlx_speech.coreml.mil.program import Operation, Variable
-from mlx_speech.coreml.part.matching import Samples, relative_error, steady_error
+from mlx_speech.coreml.part.matching import Samples, relative_error
 from mlx_speech.coreml.part.results import LayerMatch
 
-_NOISE = 0.002  # Float16 leaves about half of this after a layer or two.
+_NOISE, _LEAP = 0.0005, 8
+_INPUT_ROUNDING = 0.002
+_FUSED_ERROR, _FUSED_RATIO = 0.2, 30
 _LAYERS = ("conv", "einsum", "instance_norm", "linear", "matmul")
 
 
@@ -26,7 +29,7 @@ class Trace:
         layers: Mapping[str, mx.array],
     ) -> None:
         self._given, self._main = inputs[main.name], main
-        self._entering: np.ndarray | None = None
+        self._entering: Any = None
         self._best: dict[str, tuple[float, Variable | None]] = dict.fromkeys(
             layers, (math.inf, None)
         )
@@ -43,26 +46,37 @@ class Trace:
 
     def _compare(self, samples: Samples, variable: Variable, value: np.ndarray) -> None:
         for names, ours, theirs, _ in samples.beside(value) if variable.is_float else ():
-            for name, error in zip(names, steady_error(theirs, ours).tolist(), strict=True):
+            for name, error in zip(
+                names, relative_error(theirs, ours, (1, 2)).tolist(), strict=True
+            ):
                 if error < self._best[name][0]:
                     self._best[name] = error, variable
 
     @property
     def layers(self) -> list[LayerMatch]:
-        return [
-            LayerMatch(layer=name, tensor=variable.name if variable else None, error=error)
-            for name, (error, variable) in self._best.items()
-        ]
+        found = []
+        for (name, (error, variable)), lasting in zip(
+            self._best.items(), self._lasting(), strict=True
+        ):
+            fused = error > max(_FUSED_ERROR, _FUSED_RATIO * lasting)
+            tensor = variable.name if variable and not fused else None
+            found.append(LayerMatch(layer=name, tensor=tensor, error=error))
+        return found
+
+    def _lasting(self) -> np.ndarray:
+        """Each layer's error, or the next one's if less. A fault carries on; a fusion does not."""
+        errors = [error for error, _ in self._best.values()]
+        return np.minimum(errors, [*errors[1:], math.inf])
 
     def parting(self, tolerance: float) -> int | None:
         """The index of the first layer that differs. None if the last one agrees."""
-        # A fault carries on. A layer that differs before one that agrees was only fused away.
-        lasting = np.minimum.accumulate([error for error, _ in self._best.values()][::-1])[::-1]
+        lasting = self._lasting()
         if lasting[-1] <= tolerance:
             return None
-        # It can take some layers to grow past the tolerance, so it lies at the greatest leap.
+        # It can take some layers to grow past the tolerance, so it lies at the first great leap.
         early = lasting[: np.argmax(lasting > tolerance) + 1]
-        return int(np.argmax(early / np.maximum([0, *early[:-1]], _NOISE)))
+        leaps = early / np.maximum([0, *early[:-1]], _NOISE)
+        return int(np.argmax(leaps >= min(_LEAP, leaps.max())))
 
     def after_the_last_layer(self, output: Variable) -> list[Operation]:
         """What the graph does on the way from the model's last layer to its own output."""
@@ -78,15 +92,17 @@ class Trace:
 
     def input_change(self) -> str | None:
         """How the input is rescaled on its way to the first layer, if it is."""
-        if self._entering is None or self._entering.size != self._given.size:
+        first, _ = next(iter(self._best.values()))
+        # A converter may have made up for it in the first layer's weights.
+        if first <= _INPUT_ROUNDING or np.size(self._entering) != self._given.size:
             return None
         given, entering = (np.sort(each, None) for each in (self._given, self._entering))
-        if relative_error(entering, given) <= _NOISE or not np.isfinite(entering).all():
+        if not np.isfinite(entering).all():
             return None
         scale = float(entering.std() / max(given.std(), 1e-12))
         shift = float(entering.mean() - scale * given.mean())
-        changes = [f"scaled by {scale:.3g}"] * (abs(scale - 1) > _NOISE)
-        changes += [f"shifted by {shift:.3g}"] * bool(abs(shift) > _NOISE * entering.std())
-        linear = relative_error(entering, scale * given + shift) <= 5 * _NOISE
-        how = " and ".join(changes) if linear and changes else "altered"
-        return f"The input {self._main.name} is {how} before the first layer."
+        changes = [f"scaled by {scale:.3g}"] * (abs(scale - 1) > _INPUT_ROUNDING)
+        changes += [f"shifted by {shift:.3g}"] * bool(abs(shift) > _INPUT_ROUNDING * entering.std())
+        if not changes or relative_error(entering, scale * given + shift) > _INPUT_ROUNDING:
+            return None
+        return f"The input {self._main.name} is {' and '.join(changes)} before the first layer."

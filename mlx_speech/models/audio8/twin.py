@@ -29,11 +29,12 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
         (segments,) = model.decode(encoded, [None], Options(single_pass=True), None)
         return "".join(segment.text for segment in segments)
 
+    weights = {n: t for n, t in parameters(audio).items() if not n.startswith("audio_projector")}
     tower = Twin(
         name="tower",
         network=audio,
         layers=r"audio_\w+\.(conv_out|layers\.\d+|ln_post|proj\d|final_norm)",
-        weights={n: t for n, t in parameters(audio).items() if not n.startswith("audio_projector")},
+        weights=lambda frames: weights,
         tables=model.parts.tables(),
         bands=encoder.bands,
         hop=hop,

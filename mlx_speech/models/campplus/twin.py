@@ -20,7 +20,8 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
     embedder = Twin(
         name="speaker embedding",
         network=model.network,
-        layers=r"head|tdnn|blocks\.\d(\.layers\.\d+)?|out_nonlinear|dense",
+        # The last block's result is fused with the norm that follows it.
+        layers=r"head|tdnn|blocks\.([01]|\d\.layers\.\d+)|out_nonlinear|dense",
         bands=BANDS,
         hop=HOP,
         margin=SPAN - HOP,

@@ -1,10 +1,11 @@
-"""Parakeet's encoder, as FluidAudio ships it: alone, or behind its mel front end."""
+"""Parakeet's encoder, as FluidAudio ships it: and with its front end or its projector."""
 
 from dataclasses import replace
 
 import mlx.core as mx
 import numpy as np
 
+from mlx_speech.assets.weights import parameters
 from mlx_speech.audio import Samples
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.options import Options
@@ -21,13 +22,20 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
     def features(clip: Samples) -> mx.array:
         return model.features(clip, len(clip) // config.hop)
 
-    def run(mel: mx.array) -> mx.array:
-        keys = network.encoder.distance_keys(-(-mel.shape[1] // config.subsampling))
-        return network.encoder(mel, mx.array([mel.shape[1]]), keys)[0]
+    def distance_keys(frames: int) -> list[mx.array]:
+        return network.encoder.distance_keys(-(-frames // config.subsampling))
 
-    def words(frames: mx.array, seconds: float) -> str:
-        projected = network.encoder_projector(frames[None].astype(network.encoder.dtype))
-        encoded = Encoded(projected, [len(frames)])
+    def weights(frames: int) -> dict[str, mx.array]:
+        """For a fixed window, a converter works out the positions' projections."""
+        scale, keys = (config.width // config.heads) ** 0.5, enumerate(distance_keys(frames))
+        positions = {f"layers.{n}.self_attn.positions": scale * each for n, each in keys}
+        return parameters(network.encoder) | positions
+
+    def run(mel: mx.array) -> mx.array:
+        return network.encoder(mel, mx.array([mel.shape[1]]), distance_keys(mel.shape[1]))[0]
+
+    def words(projected: mx.array, seconds: float) -> str:
+        encoded = Encoded(projected[None].astype(network.encoder.dtype), [len(projected)])
         (segments,) = model.decode(encoded, [None], Options(single_pass=True), None)
         return "".join(segment.text for segment in segments)
 
@@ -35,19 +43,28 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
         name="encoder",
         network=network.encoder,
         layers=r"subsampling|layers\.\d+",
+        weights=weights,
         bands=config.bands,
         hop=config.hop,
         width=config.width,
         features=features,
         run=run,
-        words=words,
+        words=lambda frames, seconds: words(network.encoder_projector(frames), seconds),
     )
     fused = replace(
         encoder,
         name="front end and encoder",
+        weights=lambda samples: weights(samples // config.hop + 1),
         bands=1,
         hop=1,
         features=lambda clip: mx.array(clip)[:, None],
         run=lambda samples: run(features(np.array(samples[0, :, 0]))[None]),
     )
-    return [encoder, fused]
+    projected = replace(
+        encoder,
+        name="encoder and projector",
+        width=config.joint_width,
+        run=lambda mel: network.encoder_projector(run(mel)),
+        words=words,
+    )
+    return [encoder, fused, projected]

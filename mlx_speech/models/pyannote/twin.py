@@ -20,7 +20,7 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
         name="segmentation",
         network=network,
         layers=r"sincnet\.(wav_norm1d|norm1d\.\d)|lstm\.\d|linear\.\d|classifier",
-        weights=weights,
+        weights=lambda frames: weights,
         bands=1,
         hop=1,
         repeats=True,
