@@ -97,7 +97,8 @@ def find_package(model: StrPath) -> Path | None:
     path = expanded(model)
     if path.suffix in SUFFIXES:
         return path
-    if not path.is_dir() or any(path.glob("*.safetensors*")) or find_bundle(path):
+    weights = ("*.safetensors*", "weights.npz", "pytorch_model.bin*", "model.onnx", "onnx")
+    if not path.is_dir() or find_bundle(path) or any(any(path.glob(each)) for each in weights):
         return None
     # The shortest name is the float16 variant.
     return next((p for p in models_in(path) if not re.search(NOT_THE_DECODER, p.name, re.I)), None)

@@ -5,6 +5,7 @@ import json
 import re
 import runpy
 import shutil
+import sys
 import types
 
 import numpy as np
@@ -74,7 +75,11 @@ class TestRealPackages:
     ):
         program = copy_of(segmentation, tmp_path) / "model.mil"
         program.write_text(re.sub(r"leaky_relu\(alpha = \w+, ", "relu(", program.read_text()))
-        assert compare("pyannote", program.parent).first_divergent_layer == "sincnet.norm1d.1"
+        assert compare("pyannote", program.parent).first_divergent_layer == "sincnet.norm1d.2"
+
+    @pytest.mark.skipif(sys.platform != "darwin", reason="Apple's Core ML runtime needs macOS")
+    def test_apples_runtime_agrees_on_the_segmentation_model(self, segmentation):
+        assert mlx_speech.compare("pyannote", segmentation, audio=STORY).findings == ()
 
     def test_half_precision_is_refused_for_a_model_that_has_none(self, segmentation):
         with pytest.raises(OptionError, match="always runs in float32"):

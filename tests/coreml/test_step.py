@@ -262,6 +262,15 @@ def test_a_release_folder_speaks(tmp_path, suffix):
     assert list(speech.tokens) == load_file(PLAPRE / "expected.safetensors")["e2e.indices"].tolist()
 
 
+def test_a_checkpoint_with_a_compiled_model_beside_it_is_still_a_checkpoint(tmp_path):
+    folder = copy_of(LLAMA, tmp_path)
+    mx.savez(folder / "weights.npz", **mx.load(str(folder / "model.safetensors")))
+    for path in folder.glob("*.safetensors"):
+        path.unlink()
+    (folder / "encoder.mlmodelc").mkdir()
+    assert mlx_speech.load_decoder(folder)._decoder.config.layers == 2
+
+
 def test_the_command_reports_and_exits_by_the_verdict(cli, tmp_path):
     model = shutil.copytree(LLAMA, tmp_path / "<b>")
     arguments = "compare", model, PACKAGE, "--runtime", "reference"

@@ -17,6 +17,9 @@ _INPUT_ROUNDING = 0.002
 _FUSED_ERROR, _FUSED_RATIO = 0.2, 30
 _LAYERS = ("conv", "einsum", "instance_norm", "linear", "matmul")
 
+_Nearest = tuple[float, Variable | None]
+"""An error, and the tensor that has it."""
+
 
 class Trace:
     """One run of a graph, with each of MLX's layers beside the tensor that is most like it."""
@@ -30,9 +33,7 @@ class Trace:
     ) -> None:
         self._given, self._main = inputs[main.name], main
         self._entering: Any = None
-        self._best: dict[str, tuple[float, Variable | None]] = dict.fromkeys(
-            layers, (math.inf, None)
-        )
+        self._best: dict[str, _Nearest] = dict.fromkeys(layers, (math.inf, None))
         samples, heard = Samples(layers, framed=True), {main}
         values: Values = {}
         for operation, values in graph.walk(inputs):
@@ -46,19 +47,16 @@ class Trace:
 
     def _compare(self, samples: Samples, variable: Variable, value: np.ndarray) -> None:
         for names, ours, theirs, _ in samples.beside(value) if variable.is_float else ():
-            for name, error in zip(
-                names, relative_error(theirs, ours, (1, 2)).tolist(), strict=True
-            ):
+            errors = relative_error(theirs, ours, (1, 2)).tolist()
+            for name, error in zip(names, errors, strict=True):
                 if error < self._best[name][0]:
                     self._best[name] = error, variable
 
     @property
     def layers(self) -> list[LayerMatch]:
-        found = []
-        for (name, (error, variable)), lasting in zip(
-            self._best.items(), self._lasting(), strict=True
-        ):
-            fused = error > max(_FUSED_ERROR, _FUSED_RATIO * lasting)
+        found, lasting = [], self._lasting()
+        for index, (name, (error, variable)) in enumerate(self._best.items()):
+            fused = error > max(_FUSED_ERROR, _FUSED_RATIO * lasting[index])
             tensor = variable.name if variable and not fused else None
             found.append(LayerMatch(layer=name, tensor=tensor, error=error))
         return found
