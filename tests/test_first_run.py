@@ -13,7 +13,6 @@ import mlx.core as mx
 import numpy as np
 import pytest
 from huggingface_hub import constants, errors
-from mlx_speech.coreml.apple import DEFAULT_COMPUTE_UNITS, AppleRuntime
 from packaging.requirements import Requirement
 
 import mlx_speech
@@ -23,6 +22,7 @@ from mlx_speech.assets import hub
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.backend import device, ops
 from mlx_speech.coreml import package
+from mlx_speech.coreml.runtime import Runtime
 from mlx_speech.models.parakeet import recognizer as parakeet
 from mlx_speech.models.source import Source
 from tests.models.test_whisper import in_openai_layout
@@ -143,7 +143,8 @@ def test_core_ml_keeps_its_inputs_and_avoids_the_neural_engine(monkeypatch):
             return {}
 
     monkeypatch.setattr(ct.models, "CompiledMLModel", Compiled)
-    runtime = AppleRuntime(types.SimpleNamespace(path="x", compiled=True), DEFAULT_COMPUTE_UNITS)
+    model = types.SimpleNamespace(path="x", compiled=True, functions=lambda: [None])
+    runtime = Runtime(None, None).apples(model, None)
     for _ in range(2):
         runtime.predict({"x": np.zeros(3, np.float16)}, None)
     assert [each() is None for each in fed] == [False, False]
