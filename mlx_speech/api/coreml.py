@@ -181,9 +181,10 @@ def _twins(
     """The model's parts, and its part with the bundle's tables in place of its own."""
     source = Source.open(model, checkpoint)
     twins = registry.twins(source, precision)
-    if any(name.endswith(".scales") for name in parameters(twins[0].network)):
+    tensors = parameters(twins[0].network)
+    if any(name.endswith(".scales") for name in tensors):
         raise ModelError(f"{model} is quantised for MLX. Compare the original checkpoint.")
-    if precision.dtype not in {tensor.dtype for tensor in parameters(twins[0].network).values()}:
+    if precision.dtype not in {tensor.dtype for tensor in tensors.values()}:
         raise OptionError(f"{model} always runs in float32. Leave out dtype.")
     if bundle is None:
         return twins, None

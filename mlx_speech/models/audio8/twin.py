@@ -6,10 +6,10 @@ import numpy as np
 from mlx_speech.assets.weights import parameters
 from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.backend.device import Precision
-from mlx_speech.core.options import Options
 from mlx_speech.models.audio8.recognizer import Audio8Recognizer
 from mlx_speech.models.protocols import Twin
 from mlx_speech.models.source import Source
+from mlx_speech.models.words import single_pass_text
 
 
 def twins(source: Source, precision: Precision) -> list[Twin]:
@@ -26,8 +26,7 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
     def words(hidden: mx.array, seconds: float) -> str:
         frames = round(seconds * SAMPLE_RATE) // hop
         encoded = [(audio.embeddings(hidden.astype(model.parts.decoder.dtype), frames), seconds)]
-        (segments,) = model.decode(encoded, [None], Options(single_pass=True), None)
-        return "".join(segment.text for segment in segments)
+        return single_pass_text(model, encoded)
 
     weights = {n: t for n, t in parameters(audio).items() if not n.startswith("audio_projector")}
     tower = Twin(

@@ -1,4 +1,4 @@
-"""Parakeet's encoder, as FluidAudio ships it: and with its front end or its projector."""
+"""Parakeet's encoder, as FluidAudio ships it, and with its front end or its projector."""
 
 from dataclasses import replace
 
@@ -8,10 +8,10 @@ import numpy as np
 from mlx_speech.assets.weights import parameters
 from mlx_speech.audio import Samples
 from mlx_speech.backend.device import Precision
-from mlx_speech.core.options import Options
 from mlx_speech.models.parakeet.recognizer import Encoded, ParakeetRecognizer
 from mlx_speech.models.protocols import Twin
 from mlx_speech.models.source import Source
+from mlx_speech.models.words import single_pass_text
 
 
 def twins(source: Source, precision: Precision) -> list[Twin]:
@@ -36,8 +36,7 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
 
     def words(projected: mx.array, seconds: float) -> str:
         encoded = Encoded(projected[None].astype(network.encoder.dtype), [len(projected)])
-        (segments,) = model.decode(encoded, [None], Options(single_pass=True), None)
-        return "".join(segment.text for segment in segments)
+        return single_pass_text(model, encoded)
 
     encoder = Twin(
         name="encoder",

@@ -3,10 +3,10 @@
 import mlx.core as mx
 
 from mlx_speech.backend.device import Precision
-from mlx_speech.core.options import Options
 from mlx_speech.models.protocols import Twin
 from mlx_speech.models.source import Source
 from mlx_speech.models.whisper.recognizer import Encoded, WhisperRecognizer
+from mlx_speech.models.words import single_pass_text
 
 
 def twins(source: Source, precision: Precision) -> list[Twin]:
@@ -18,8 +18,7 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
         encoded = Encoded(memory, [seconds])
         (heard,) = model.detect_language(encoded)
         language = max(heard, key=heard.__getitem__)
-        (segments,) = model.decode(encoded, [language], Options(single_pass=True), None)
-        return "".join(segment.text for segment in segments)
+        return single_pass_text(model, encoded, language)
 
     encoder = Twin(
         name="encoder",
