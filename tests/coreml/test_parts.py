@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import mlx_speech
-from mlx_speech import ModelError, OptionError
+from mlx_speech import AudioError, ModelError, OptionError
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.coreml import runtime
 from mlx_speech.coreml.mil.compression import value_of
@@ -84,6 +84,11 @@ class TestRealPackages:
     def test_half_precision_is_refused_for_a_model_that_has_none(self, segmentation):
         with pytest.raises(OptionError, match="always runs in float32"):
             compare("pyannote", segmentation, dtype="float16")
+
+    @pytest.mark.parametrize("level", [0, 0.25])
+    def test_a_window_of_digital_silence_is_refused(self, segmentation, level):
+        with pytest.raises(AudioError, match=r"first 10 s .* are digital silence"):
+            compare("pyannote", segmentation, np.pad(SPOKEN, (160_000, 0), constant_values=level))
 
     def test_a_damaged_lstm_is_named(self, segmentation, tmp_path):
         operations = Package(segmentation).functions()[0].operations

@@ -147,8 +147,6 @@ def _lengths(fit: Fit, feed: Feed, outputs: Outputs, frames: int) -> Iterator[st
 def _scope(fit: Fit, feed: Feed, audio: Samples, shipped: Twin | None) -> Iterator[str]:
     if len(audio) > SAMPLE_RATE * (feed.seconds + 0.1):
         yield f"Both sides heard the first {feed.seconds:.3g} s of the audio."
-    if not np.ptp(audio[: fit.samples]):
-        yield "What they heard is digital silence, which shows little. Give a clip of speech."
     if fit.told_of_padding and feed.features.shape[1] == fit.frames:
         yield "The clip fills the window. Give a shorter one to test how padding is masked."
     if others := [each.name for each in fit.package.functions() if each is not fit.function]:

@@ -9,7 +9,7 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_speech.audio import SAMPLE_RATE, Samples
-from mlx_speech.core.errors import ModelError
+from mlx_speech.core.errors import AudioError, ModelError
 from mlx_speech.coreml.mil.program import Function, Ranges, Variable
 from mlx_speech.coreml.package import Package
 from mlx_speech.coreml.part.matching import relative_error
@@ -71,6 +71,11 @@ class Fit:
     def feed(self, audio: Samples) -> Feed:
         twin, rows = self.twin, self.rows if self.twin.pooled else 1
         clip = audio[: rows * self.samples]
+        if not np.ptp(clip):  # A norm makes noise of it, and a fault can leave it as it is.
+            raise AudioError(
+                f"The first {len(clip) / SAMPLE_RATE:.3g} s of the audio, which the {twin.name} "
+                "would hear, are digital silence. Give a clip that starts with speech."
+            )
         # A function that is told nothing of padding hears it, so MLX has to hear it too.
         told = self.told_of_padding
         least = min(self.samples, _SHORTEST_SECONDS * SAMPLE_RATE) if told else rows * self.samples
