@@ -3,6 +3,7 @@ import functools
 import itertools
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 # Parity needs true float32 products on chips with matrix units.
@@ -38,6 +39,14 @@ device.prepare()
 def pytest_addoption(parser):
     for mark in OPTIONAL:
         parser.addoption(f"--{mark}", action="store_true", help=f"also run the tests marked {mark}")
+
+
+def pytest_configure():
+    # MLX keeps its compiled CPU kernels there, and would load one that another process is writing.
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        folder = Path(tempfile.gettempdir()) / f"mlx-speech-{os.getuid()}-{worker}"
+        folder.mkdir(exist_ok=True)
+        os.environ["TMPDIR"] = str(folder)
 
 
 def pytest_collection_modifyitems(config, items):

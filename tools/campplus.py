@@ -10,6 +10,8 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from filelock import FileLock
+
 _WHEEL = ("--python-version=3.11", "--platform=manylinux_2_28_x86_64", "senko==0.2.2")
 _FOLDER = Path(sys.prefix) / "senko-0.2.2"
 _WANTED = (
@@ -19,6 +21,7 @@ _WANTED = (
 
 
 @functools.cache
+@FileLock(f"{_FOLDER}.lock")  # The tests run in several processes.
 def extracted(name: str) -> Path:
     if not (_FOLDER / name).exists():
         with tempfile.TemporaryDirectory(dir=sys.prefix) as scratch:

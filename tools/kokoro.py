@@ -10,12 +10,15 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from filelock import FileLock
+
 from mlx_speech.assets.checkpoint import Checkpoint
 
 _FOLDER = Path(sys.prefix) / "kokoro"
 
 
 @functools.cache
+@FileLock(f"{_FOLDER}.lock")  # The tests run in several processes.
 def folder() -> Path:
     if not _FOLDER.exists():
         with tempfile.TemporaryDirectory(dir=sys.prefix) as scratch:
