@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mlx_speech.api.conversion import convert
     from mlx_speech.api.coreml import compare, export
     from mlx_speech.api.diarization import diarize
+    from mlx_speech.api.evaluation import evaluate
     from mlx_speech.api.loading import (
         load,
         load_decoder,
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from mlx_speech.core.speaking import SpeakOptions
     from mlx_speech.coreml.part.comparison import AudioComparison
     from mlx_speech.coreml.step.comparison import Comparison
+    from mlx_speech.evaluation.report import Evaluation
     from mlx_speech.formats.reader import read_transcript
     from mlx_speech.formats.writers import format_transcript
     from mlx_speech.layers.step import DecoderState, DecoderStep
@@ -64,6 +66,7 @@ __all__ = [
     "Comparison",
     "DecoderState",
     "DecoderStep",
+    "Evaluation",
     "Job",
     "LiveSession",
     "LiveUpdate",
@@ -85,6 +88,7 @@ __all__ = [
     "compare",
     "convert",
     "diarize",
+    "evaluate",
     "export",
     "format_transcript",
     "has_audio",
@@ -103,6 +107,7 @@ _HOMES = {
     "api.conversion": ("convert",),
     "api.coreml": ("compare", "export"),
     "api.diarization": ("diarize",),
+    "api.evaluation": ("evaluate",),
     "api.loading": (
         "load",
         "load_decoder",
@@ -130,6 +135,7 @@ _HOMES = {
     "core.speaking": ("SpeakOptions",),
     "coreml.part.comparison": ("AudioComparison",),
     "coreml.step.comparison": ("Comparison",),
+    "evaluation.report": ("Evaluation",),
     "formats.reader": ("read_transcript",),
     "formats.writers": ("format_transcript",),
     "layers.step": ("DecoderState", "DecoderStep"),

@@ -2,6 +2,7 @@ import ctypes
 import functools
 import itertools
 import os
+import shutil
 import signal
 import tempfile
 from pathlib import Path
@@ -92,6 +93,17 @@ def kokoro():
     if needs_kokoro.args[0]:
         pytest.skip(needs_kokoro.kwargs["reason"])
     return mlx_speech.load(kokoro_files.folder(), dtype="float32")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := os.environ.get("MLX_SPEECH_TEST_CHROMIUM") or shutil.which("chromium")):
+        pytest.skip("no chromium: set MLX_SPEECH_TEST_CHROMIUM")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
 
 
 @pytest.fixture

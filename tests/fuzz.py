@@ -162,6 +162,31 @@ def transcripts(folder):
     return attempt
 
 
+def references(folder):
+    turn = "SPEAKER a 1 0.5 2.0 <NA> <NA> Ada <NA> <NA>\n"
+    files = {
+        "a.tsv": 'path\tsentence\tlocale\na.wav\t"One" and a half, $2.\ten\nb.wav\t你好\tzh\n',
+        "a.csv": 'file_name,text\na.wav,"One, two"\nb.wav,\n',
+        "a.jsonl": '{"audio_filepath": "a.wav", "offset": 1, "duration": 2, "text": "one"}\n',
+        "a.rttm": turn + turn.replace("0.5", "1.5").replace("Ada", "Bo"),
+        "1-2.trans.txt": "1-2-3 ONE TWO\n1-2-4 THREE\n",
+        "kaldi/wav.scp": "r a.wav\n",
+        "kaldi/segments": "a r 0 1\nb r 1 2.5\n",
+        "kaldi/text": "a one\nb two three\n",
+    }
+    (folder / "kaldi").mkdir()
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+    def attempt(rng):
+        with damaging(folder / rng.choice(list(files)), rng) as path:
+            source = path if path.parent == folder else path.parent
+            report = mlx_speech.evaluate(source, hypotheses=[source, source], by="folder")
+        (report.to_text() + report.to_html() + json.dumps(report.to_dict())).encode()
+
+    return attempt
+
+
 def compiled_model(folder):
     """The texts of Apple's compiler for iOS 15, and of ours for a step with state."""
     from tests.coreml.compiler import compiled
@@ -184,7 +209,16 @@ def compiled_model(folder):
 
 PARSERS = {
     each.__name__: each
-    for each in (bundle, torch_file, config, journal, hotwords, transcripts, compiled_model)
+    for each in (
+        bundle,
+        torch_file,
+        config,
+        journal,
+        hotwords,
+        transcripts,
+        references,
+        compiled_model,
+    )
 }
 
 

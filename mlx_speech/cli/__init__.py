@@ -18,6 +18,7 @@ _COMMANDS = {
     "diarize": "find who speaks when",
     "align": "give each word of a known script its time",
     "render": "write a saved transcript in another format",
+    "evaluate": "score models and transcripts against references",
     "listen": "live text from the microphone or standard input",
     "speak": "read English or Danish text aloud",
     "serve": "an OpenAI-compatible audio API",

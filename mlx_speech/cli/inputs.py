@@ -1,7 +1,6 @@
 """Which files a command line names, and what each one's output is called."""
 
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
@@ -10,18 +9,9 @@ from pathlib import Path
 import mlx_speech
 from mlx_speech.cli import console
 from mlx_speech.core.errors import AudioError, OptionError
-from mlx_speech.core.files import expanded
-from mlx_speech.core.formats import WRITTEN_FORMATS
+from mlx_speech.core.files import as_compared, expanded
+from mlx_speech.core.formats import MEDIA_SUFFIXES, WRITTEN_FORMATS
 
-MEDIA_SUFFIXES = frozenset(
-    f".{suffix}"
-    for group in (
-        "3gp aac ac3 aif aifc aiff amr ape au caf flac m4a m4b mka mp2 mp3 mpga oga ogg opus",
-        "spx w64 wav wave weba wma wv avi flv m4v mkv mov mp4 mpeg mpg mts ogv qta ts webm wmv",
-        "3g2 3gpp asf awb dts eac3 m2ts m4r mxf vob",
-    )
-    for suffix in group.split()
-)
 # Any other file is opened to see. These would only cost time.
 _NEVER_SOUND = {*WRITTEN_FORMATS, "rttm", "csv", "pdf", "jpg", "jpeg", "png", "heic", "gif", "zip"}
 
@@ -107,18 +97,18 @@ def _told_apart(inputs: list[Input]) -> list[Input]:
     """Lengthen clashing names by the suffix, or else by as many parent folders as it takes."""
     names = [each.name for each in inputs]
     for level in range(1, 64):
-        counts = Counter(map(_as_compared, names))
+        counts = Counter(map(as_compared, names))
         if len(counts) == len(names):
             break
         names = [
-            _longer(each, level) if counts[_as_compared(name)] > 1 else name
+            _longer(each, level) if counts[as_compared(name)] > 1 else name
             for each, name in zip(inputs, names, strict=True)
         ]
     seen: Counter[str] = Counter()
     result = []
     for each, name in zip(inputs, names, strict=True):
-        seen[_as_compared(name)] += 1
-        repeat = seen[_as_compared(name)]  # Above 1 only for paths that differ just in case.
+        seen[as_compared(name)] += 1
+        repeat = seen[as_compared(name)]  # Above 1 only for paths that differ just in case.
         result.append(Input(each.path, name if repeat == 1 else Path(f"{name}-{repeat}")))
     return result
 
@@ -130,8 +120,3 @@ def _longer(each: Input, level: int) -> Path:
     return each.name.with_name(
         "-".join([*folders, each.path.name if level % 2 else each.path.stem])
     )
-
-
-def _as_compared(name: Path) -> str:
-    """A Mac's file system ignores case and Unicode normalisation."""
-    return unicodedata.normalize("NFC", str(name)).casefold()

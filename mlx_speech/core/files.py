@@ -7,6 +7,7 @@ import re
 import secrets
 import shutil
 import stat
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -17,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "windows-1252"]  # In this order, unless a byte order mark names another.
 _LARGEST_TEXT = 2**28
 _DOCUMENTS = {
     b"{\\rtf": "rich text (RTF)",
@@ -34,6 +35,11 @@ _LIKE_A_PATH = re.compile(
 def expanded(path: StrPath) -> Path:
     """With `~` as the home folder. `Path.expanduser` would raise on a file named `~draft.wav`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def as_compared(name: StrPath) -> str:
+    """A Mac's file system ignores case and Unicode normalisation."""
+    return unicodedata.normalize("NFC", str(name)).casefold()
 
 
 @contextlib.contextmanager
@@ -123,18 +129,22 @@ def read_text(path: StrPath) -> str:
 
 def text_of(file: IO[bytes], name: str) -> str:
     """With every line ending in `\\n`."""
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
     data = file.read(_LARGEST_TEXT + 1)
     if len(data) > _LARGEST_TEXT:
         raise OptionError(f"{name} is over {_LARGEST_TEXT >> 20} MB. Check that it is text.")
     if kind := next((kind for start, kind in _DOCUMENTS.items() if data.startswith(start)), None):
         raise OptionError(f"{name} is {kind}. Save it as plain text.")
-    text = from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if text is None or "\0" in str(text):
+    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    known = (
+        encoding.startswith(("utf-", *_ENCODINGS)) and not decoded.contains_replacement_characters
+    )
+    if not known or "\0" in text:
         raise OptionError(f"{name} is not text in a known encoding. Save it as UTF-8.")
-    if text.encoding == "cp1252" and not data.isascii():
+    if encoding == "windows-1252":
         logger.warning(
             "Reading %s as Windows-1252. If its accents are wrong, save it as UTF-8.", name
         )
-    return re.sub("\r\n?", "\n", str(text))
+    return re.sub("\r\n?", "\n", text)

@@ -1,4 +1,4 @@
-"""The names of the formats that can be written."""
+"""The names of the formats that can be read and written."""
 
 from mlx_speech.core.errors import OptionError
 
@@ -7,6 +7,15 @@ TRANSCRIPT_FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 WRITTEN_FORMATS = (*TRANSCRIPT_FORMATS, "md", "html")
 SUBTITLE_FORMATS = frozenset({"srt", "vtt"})
 AUDIO_FORMATS = ("wav", "flac", "ogg", "opus", "mp3", "aac")
+MEDIA_SUFFIXES = frozenset(
+    f".{suffix}"
+    for group in (
+        "3gp aac ac3 aif aifc aiff amr ape au caf flac m4a m4b mka mp2 mp3 mpga oga ogg opus",
+        "spx w64 wav wave weba wma wv avi flv m4v mkv mov mp4 mpeg mpg mts ogv qta ts webm wmv",
+        "3g2 3gpp asf awb dts eac3 m2ts m4r mxf vob",
+    )
+    for suffix in group.split()
+)
 
 
 def audio_format(suffix: str) -> str:

@@ -5,34 +5,11 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from mlx_speech.coreml.verdict import Verdict
-
-Rows = Sequence[Sequence[str]]
-"""A header, then the rows."""
+from mlx_speech.text.tables import STYLE
 
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM, _EDGE = 460, 220, 52, 36, 14
 _MOST_DOTS = 100
 _COLOURS = ("#1f66c1", "#c2600a")
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 980px; margin: 2em auto; padding: 0 1em;
-       color: #1c1f23; background: #fff; overflow-wrap: anywhere }
-h1 { font-size: 1.5em; margin-bottom: .2em } .passed { color: #17753a } .failed { color: #b3261e }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1em } dt { color: #5b6470 }
-dd { margin: 0 } .plots { display: flex; flex-wrap: wrap; gap: 1em 2em }
-figure { margin: 0; flex: 0 1 460px } figcaption { font-weight: 600 }
-svg { width: 100%; font-size: 11px } svg text { fill: #5b6470 }
-table { border-collapse: collapse; width: 100%; margin-top: 1.5em;
-        font-variant-numeric: tabular-nums }
-th, td { text-align: right; padding: .15em .7em; border-bottom: 1px solid #e3e6ea }
-tr.failed, del { background: #fdf0ef } ins { background: #e6f4ea; text-decoration: none }
-"""
-
-
-def columns(rows: Rows, left: Sequence[int] = ()) -> str:
-    """left: the columns that hold text, not numbers."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    align = [str.ljust if index in left else str.rjust for index in range(len(widths))]
-    cells = (zip(align, row, widths, strict=True) for row in rows)
-    return "\n".join("  ".join(pad(c, width) for pad, c, width in row).rstrip() for row in cells)
 
 
 def text(result: Verdict, subject: str, verdict: str, *sections: str) -> str:
@@ -41,21 +18,12 @@ def text(result: Verdict, subject: str, verdict: str, *sections: str) -> str:
     return "\n\n".join([heading, *filter(None, sections), "\n".join(lines)]) + "\n"
 
 
-def table(rows: Rows, failed: Sequence[bool]) -> str:
-    header, *body = ([escape(cell) for cell in row] for row in rows)
-    lines = [f"<tr>{''.join(f'<th>{cell}</th>' for cell in header)}</tr>"]
-    for row, bad in zip(body, failed, strict=True):
-        cells = "".join(f"<td>{cell}</td>" for cell in row)
-        lines.append(f'<tr class="{"failed" if bad else ""}">{cells}</tr>')
-    return "<table>" + "\n".join(lines) + "</table>"
-
-
 def page(result: Verdict, subject: str, verdict: str, plots: Sequence[str], *sections: str) -> str:
     """plots, sections: HTML."""
     facts = {"Model": subject, "Package": result.package, "Run by": result.runtime}
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>MLX against Core ML</title><style>{_STYLE}</style>
+<title>MLX against Core ML</title><style>{STYLE}</style>
 <h1>MLX against Core ML</h1>
 <h2 class="{"passed" if result.passed else "failed"}">{verdict}</h2>
 <ul>{"".join(f"<li>{escape(line)}</li>" for line in (*result.findings, *result.notes))}</ul>

@@ -20,7 +20,7 @@ _REQUIRED: Any = object()
 
 def read_transcript(path: StrPath) -> Transcript:
     """Read a JSON, SRT or WebVTT file. Where a segment's text was edited, its words follow it."""
-    text = _read(path)
+    text = read_file(path)
     transcript = _parsed(text, str(path))
     if transcript is None and not text.strip() and expanded(path).suffix.lower() == ".srt":
         return Transcript(segments=(), duration=0.0)  # As it is written for silence.
@@ -38,7 +38,7 @@ def read_script(script: StrPath | Transcript) -> str | Transcript:
     if not isinstance(script, str | os.PathLike):
         raise OptionError(f"The script must be text, a path or a transcript, not {script!r:.40}.")
     if isinstance(script, os.PathLike) or ("\n" not in script and os.path.isfile(script)):  # noqa: PTH113
-        text, name = _read(script), str(script)
+        text, name = read_file(script), str(script)
     else:
         text, name = re.sub("\r\n?", "\n", script.removeprefix("\ufeff")), "The script"
     if text.startswith("{\\rtf"):
@@ -46,7 +46,7 @@ def read_script(script: StrPath | Transcript) -> str | Transcript:
     return _parsed(text, name) or text
 
 
-def _read(path: StrPath) -> str:
+def read_file(path: StrPath) -> str:
     try:
         return read_text(expanded(path))
     except OptionError as error:

@@ -1,4 +1,5 @@
 import dataclasses
+import io
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 import mlx_speech
 from mlx_speech import OptionError
+from mlx_speech.core.files import text_of
 from mlx_speech.core.options import Options
 from mlx_speech.core.speakers import DiarizeOptions
 
@@ -106,3 +108,8 @@ def test_a_colon_in_a_phrase_is_not_a_boost():
 def test_a_value_of_the_wrong_type_is_refused(options):
     with pytest.raises(OptionError):
         Options.parse(options)
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
+def test_valid_utf_8_is_never_taken_for_another_encoding(text):
+    assert text_of(io.BytesIO(f"£5 or €6 {text}".encode()), "a.txt") == f"£5 or €6 {text}"

@@ -1,6 +1,5 @@
 """The HTML page, in headless Chromium."""
 
-import os
 import shutil
 
 import pytest
@@ -9,10 +8,6 @@ from mlx_speech import Segment, Transcript, Word, format_transcript, read_transc
 from tests.support import HELLO
 
 MARKUP = "</script><img/src=x/onerror=document.title='run'>&amp;"
-CHROMIUM = os.environ.get("MLX_SPEECH_TEST_CHROMIUM") or shutil.which("chromium")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium: set MLX_SPEECH_TEST_CHROMIUM")
 
 
 def segment(speaker, start, text):
@@ -23,14 +18,6 @@ def segment(speaker, start, text):
 
 SEGMENTS = segment("A", 0, "Thank you four listening."), segment(MARKUP, 1.25, f"Say {MARKUP}")
 TRANSCRIPT = Transcript(segments=(*SEGMENTS, segment("A", 2.5, "Good day.")), duration=3)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from mlx_speech.coreml import display
 from mlx_speech.coreml.part.effect import aligned
 from mlx_speech.coreml.part.results import Measurements
 from mlx_speech.coreml.verdict import percent
+from mlx_speech.text.tables import Rows, columns, html_table
 
 _STRETCHES = 6
 
@@ -19,8 +20,8 @@ def text(result: Measurements) -> str:
         result,
         _subject(result),
         _verdict(result),
-        display.columns(_frames(result)),
-        display.columns(_layers(result), left=(0, 1)) if result.layers else "",
+        columns(_frames(result)),
+        columns(_layers(result), left=(0, 1)) if result.layers else "",
         "\n".join([result.effect, *changes, *_timing(result)]),
     )
 
@@ -38,7 +39,7 @@ def page(result: Measurements) -> str:
     )
     paragraphs = (f"<p>{each}</p>" for each in (result.effect, " ".join(words), *_timing(result)))
     failed = [each.layer == result.first_divergent_layer for each in result.layers]
-    table = display.table(_layers(result), failed) if result.layers else ""
+    table = html_table(_layers(result), failed) if result.layers else ""
     return display.page(result, _subject(result), _verdict(result), plots, *paragraphs, table)
 
 
@@ -46,7 +47,7 @@ def _subject(result: Measurements) -> str:
     return f"The {result.part} of {result.model}"
 
 
-def _frames(result: Measurements) -> display.Rows:
+def _frames(result: Measurements) -> Rows:
     rows, errors = [["seconds", "median error", "worst frame"]], np.array(result.frame_errors)
     step = math.ceil(len(errors) / _STRETCHES)
     for first in range(0, len(errors), step):
@@ -56,7 +57,7 @@ def _frames(result: Measurements) -> display.Rows:
     return rows
 
 
-def _layers(result: Measurements) -> display.Rows:
+def _layers(result: Measurements) -> Rows:
     header = "error" if result.unrounded_error is None else "error without rounding"
     rows = [
         [each.layer, *((each.tensor, percent(each.error)) if each.tensor else ("none", ""))]

@@ -2,10 +2,11 @@
 
 from mlx_speech.coreml import display
 from mlx_speech.coreml.step.results import Measurements
+from mlx_speech.text.tables import Rows, columns, html_table
 
 
 def text(comparison: Measurements) -> str:
-    table = display.columns(_rows(comparison), left=(1, 4))
+    table = columns(_rows(comparison), left=(1, 4))
     return display.text(comparison, comparison.model, _verdict(comparison), table)
 
 
@@ -25,11 +26,11 @@ def page(comparison: Measurements) -> str:
             "Core ML": [s.coreml_ms or 0 for s in steps],
         }
         plots.append(display.plot("Milliseconds", "step", series))
-    table = display.table(_rows(comparison), [not e <= comparison.tolerance for e in errors])
+    table = html_table(_rows(comparison), [not e <= comparison.tolerance for e in errors])
     return display.page(comparison, comparison.model, _verdict(comparison), plots, table)
 
 
-def _rows(comparison: Measurements) -> display.Rows:
+def _rows(comparison: Measurements) -> Rows:
     timed = comparison.steps[0].coreml_ms is not None
     header = ["step", "token", "logit error", "KL", "top-1", f"top-{comparison.top_k}"]
     rows = [header + ["MLX ms", "Core ML ms"] * timed]

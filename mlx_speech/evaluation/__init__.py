@@ -1,0 +1,1 @@
+"""Private: scoring transcripts and turns against references. No model is involved."""
