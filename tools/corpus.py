@@ -1,12 +1,14 @@
-"""A folder of test speech, and word error rates. docs/performance.md describes its layout."""
+"""A folder of test speech, as tables for `evaluate`. docs/performance.md describes its layout."""
 
 import csv
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
+Row = dict[str, str]
 
-def rows(folder: Path, name: str) -> list[dict[str, str]]:
+
+def rows(folder: Path, name: str) -> list[Row]:
     with (folder / name).open(encoding="utf-8") as file:
         return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
 
@@ -20,24 +22,35 @@ def long_text(folder: Path) -> str:
     return " ".join(utterance["text"] for utterance in utterances(folder))
 
 
-def wer(references: Sequence[str], hypotheses: Sequence[str]) -> float:
-    """In percent, after Whisper's English normaliser."""
-    import jiwer
-    from whisper.normalizers import EnglishTextNormalizer
-
-    normalise = EnglishTextNormalizer()
-    return 100 * jiwer.wer(list(map(normalise, references)), list(map(normalise, hypotheses)))
+def voices(folder: Path) -> list[Row]:
+    """The short clips, each with its `group`: sentences, learners or words."""
+    return [row | {"group": row["file"].split("/")[1]} for row in rows(folder, "voices.tsv")]
 
 
-def rooms(folder: Path) -> dict[str, list[Path]]:
-    """The real recordings, in the groups that are scored together."""
-    groups: dict[str, list[Path]] = {"sounds": [], "meetings": [], "talk": [], "song": []}
-    for name in sorted(row["file"] for row in rows(folder, "real.tsv")):
-        group = "meetings" if name.startswith(("talk/ami_", "talk/harper_")) else name.split("/")[0]
-        groups.get(group, []).append(folder / name)
-    return groups
+def rooms(folder: Path) -> list[Row]:
+    """The real recordings, each with its `group`: meetings, talk, song or sounds."""
+    found = []
+    for index, row in enumerate(rows(folder, "real.tsv")):
+        name, group = row["file"], row["file"].split("/")[0]
+        if group == "calls":  # Their words were never transcribed.
+            continue
+        beside = (folder / name).with_suffix(".txt")
+        found.append(
+            {
+                "file": name,
+                "group": "meetings" if name.startswith(("talk/ami_", "talk/harper_")) else group,
+                "half": "check" if index % 2 else "tune",
+                "text": "" if group == "sounds" else " ".join(beside.read_text("utf-8").split()),
+            }
+        )
+    return found
 
 
-def wer_of(files: Sequence[Path], hypotheses: Sequence[str]) -> float:
-    """Against the `.txt` beside each recording."""
-    return wer([file.with_suffix(".txt").read_text(encoding="utf-8") for file in files], hypotheses)
+def write_table(folder: Path, chosen: Iterable[Row], path: Path) -> Path:
+    """References that `evaluate` can read wherever `path` is."""
+    placed = [row | {"file": str((folder / row["file"]).resolve())} for row in chosen]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, placed[0])
+        writer.writeheader()
+        writer.writerows(placed)
+    return path

@@ -47,7 +47,7 @@ def mlx_whisper(model, dtype, words, beam):
     share_blas()
     folder = layouts.prepared(repo(model), layouts.write_mlx_whisper)
     options = {"path_or_hf_repo": folder, "fp16": dtype == "float16", "word_timestamps": words}
-    return lambda audio: transcribe(audio, **options)["text"]
+    return lambda audio, **given: transcribe(audio, **options, **given)["text"]
 
 
 def parakeet_mlx(model, dtype, words, beam):
