@@ -50,6 +50,10 @@ def readers_folder(page, tmp_path, monkeypatch, tiny):
     samples = mlx_speech.load_audio(HELLO)
     soundfile.write("call.wav", np.outer(samples, [1, 0]), 16000)
     Path("script.txt").write_text(HELLO_TEXT)
+    Path("from-the-app").mkdir()
+    for name in ("from-the-app/talk.txt", "recordings/a.txt"):
+        Path(name).write_text(HELLO_TEXT)
+    Path("clips.tsv").write_text(f"path\tlanguage\ttext\ntalk.flac\ten\t{HELLO_TEXT}\n")
     Path("names.txt").write_text("Kanade\n")
     Path("tekst.txt").write_text("Hej.\n")
 

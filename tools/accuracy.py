@@ -1,19 +1,21 @@
-"""Word error rates for the docs: by search, with hotwords, quantised, live, and aligning.
+"""The accuracy tables of docs/performance.md, from `evaluate`.
 
-python -m tools.accuracy search|quantize|live|align SPEECH --model parakeet
+python -m tools.accuracy voices|rooms|settings SPEECH FOLDER [--write]
+
+FOLDER keeps each system's transcripts, so a stopped run goes on. tools.peers puts the peers' there.
 """
 
 import argparse
-import re
-import statistics
+import tempfile
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import soundfile
-
 import mlx_speech
-from tools import alignment, corpus
+from tools import corpus
+from tools.bench import report
 
-LM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PEERS = {"base": "mlx-whisper", "parakeet": "parakeet-mlx"}
+TITLES = {"base": "Whisper base", "parakeet": "Parakeet"}
 NAMES = [
     *("Delmonico", "Ephraim", "Helstone", "Manasseh", "Merneptah", "Newberg", "Puttel"),
     *("Sherburn", "Thornton", "Zarathustra"),
@@ -23,95 +25,122 @@ UNRELATED = [
     for first in ("Zor", "Kel", "Vint", "Mar", "Tal", "Bren", "Quil", "Dov", "Sar", "Nex")
     for second in ("ava", "ix", "ondo", "eth", "ura", "isk", "olin", "ador", "enna", "yx")
 ]
+SETTINGS = {
+    "default": {},
+    "single pass": {"single_pass": True},
+    "beam 4": {"beam_size": 4},
+    "the names as hotwords": {"hotwords": NAMES},
+    "100 unrelated hotwords": {"hotwords": UNRELATED},
+    "rescored by SmolLM2-135M": {"lm": "HuggingFaceTB/SmolLM2-135M-Instruct"},
+    "8 bits": {"quantize": 8},
+    "4 bits": {"quantize": 4},
+}
 
 
-def load_with_memory(name: str):
-    """The model, encoding each batch once however many searches are tried on it."""
-    model = mlx_speech.load(name)
-    recognizer, seen = model._router.recognizer, {}
-    encode = recognizer.encode
-
-    def remembered(clips):
-        key = hash(b"".join(clip.tobytes() for clip in clips))
-        return seen[key] if key in seen else seen.setdefault(key, encode(clips))
-
-    recognizer.encode = remembered
-    return model
-
-
-def hard_clips(arguments) -> tuple[list[Path], list[str]]:
-    """LibriSpeech test-other only: the other clips are in Parakeet's training data."""
-    rows = [row for row in corpus.rows(arguments.speech, "en.tsv") if "other-" in row["file"]]
-    return [arguments.speech / row["file"] for row in rows], [row["text"] for row in rows]
+def transcripts(model: str, setting: str, rows: list[corpus.Row], speech: Path, kept: Path) -> Path:
+    """The folder of what this model writes with this setting, given each row's language."""
+    folder, options = kept / f"{model}, {setting}", dict(SETTINGS[setting])
+    targets = {(folder / row["file"]).with_suffix(".txt"): row for row in rows}
+    if missing := {target: row for target, row in targets.items() if not target.exists()}:
+        loaded = mlx_speech.load_transcriber(model, quantize=options.pop("quantize", None))
+        jobs = (
+            loaded.start(speech / row["file"], language=row.get("language"), **options)
+            for row in missing.values()
+        )
+        for target, job in zip(missing, loaded.finish(jobs), strict=True):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(job.result().text, encoding="utf-8")
+    return folder
 
 
-def search(arguments) -> None:
-    model, (files, references) = load_with_memory(arguments.model), hard_clips(arguments)
-
-    def count(name: str, text: str) -> int:
-        return len(re.findall(rf"\b{name}\b", text, re.IGNORECASE))
-
-    searches = {
-        "greedy": {},
-        "beam 4": {"beam_size": 4},
-        "names as hotwords": {"hotwords": arguments.names},
-        "100 unrelated hotwords": {"hotwords": UNRELATED},
-        "language model": {"lm": LM},
-    }
-    for label, options in searches.items():
-        texts = [result.text for result in model.transcribe_many(files, language="en", **options)]
-        counts = [
-            (count(name, reference), count(name, text))
-            for name in arguments.names
-            for reference, text in zip(references, texts, strict=True)
-        ]
-        recall = f"{sum(map(min, counts))} of {sum(said for said, _ in counts)}"
-        print(f"{label}: WER {corpus.wer(references, texts):.2f}, names {recall}", flush=True)
+def scored(
+    model: str, settings: Iterable[str], rows: list[corpus.Row], speech: Path, kept: Path, **options
+) -> dict:
+    """By title: the model with each setting, and then its peer."""
+    rows = [row for row in rows if corpus.can_read(model, row)]
+    folders = {
+        f"{TITLES[model]}, {setting}": transcripts(model, setting, rows, speech, kept)
+        for setting in settings
+    } | {PEERS[model]: kept / PEERS[model]}
+    references = corpus.write_table(speech, rows, kept / "references.csv")
+    found = mlx_speech.evaluate(references, hypotheses=folders.values(), by="group", **options)
+    return dict(zip(folders, found.systems, strict=True))
 
 
-def quantize(arguments) -> None:
-    for bits in (8, 4):
-        model = mlx_speech.load(arguments.model, quantize=bits)
-        text = model.transcribe(arguments.speech / "long/read.flac").text
-        print(f"{bits} bits: WER {corpus.wer([corpus.long_text(arguments.speech)], [text]):.2f}")
+def cell(score) -> str:
+    """The rate and its interval. Bold if it really differs from the first system's."""
+    if score.rate is None:
+        return f"{score.invented} of {score.silences}"
+    text = f"{score.rate:.1f}" + (" ({:.1f} to {:.1f})".format(*score.interval) if score.interval else "")
+    return f"**{text}**" if score.difference and score.difference.significant else text
 
 
-def live(arguments) -> None:
-    """Feeds 100 ms blocks. A word's delay is the audio fed when it was committed, less its end."""
-    said = [
-        each for each in corpus.utterances(arguments.speech) if each["end"] <= arguments.seconds
+def voices(speech: Path, kept: Path) -> str:
+    rows = [row for row in corpus.voices(speech) if row["half"] == "check"]
+    lines = [
+        [title, *(cell(system.groups[g]) for g in ("sentences", "learners", "words"))]
+        + [f"{system.empty} of {system.clips}"]
+        for model in PEERS
+        for title, system in scored(model, ("default", "single pass"), rows, speech, kept).items()
     ]
-    samples, rate = soundfile.read(arguments.speech / "long/read.flac", dtype="float32")
-    samples = samples[: round((said[-1]["end"] + 0.3) * rate)]
-    model = mlx_speech.load(arguments.model)
-    session = model.listen(keep_up=not arguments.every_update)
-    blocks = (samples[start : start + rate // 10] for start in range(0, len(samples), rate // 10))
-    updates = [*filter(None, map(session.feed, blocks)), session.finish()]
-    delays = [update.audio_seconds - word.end for update in updates for word in update.committed]
-    reference = [" ".join(each["text"] for each in said)]
-    text = "".join(update.text for update in updates)
-    print(text)
-    print(f"live: WER {corpus.wer(reference, [text]):.2f}, delay {statistics.median(delays):.2f} s")
-    print(f"file: WER {corpus.wer(reference, [model.transcribe(samples).text]):.2f}")
+    return report.table(["WER %", "Sentences", "Learners", "Words", "Clips left empty"], lines)
 
 
-def align(arguments) -> None:
-    model = mlx_speech.load(arguments.model)
-    print(f"median error: {1000 * alignment.median_error(arguments.speech, model.align):.0f} ms")
-    print(f"misplaced: {alignment.misplaced(arguments.speech, model.align)}")
+def rooms(speech: Path, kept: Path) -> str:
+    lines = [
+        [title, *(cell(system.groups[g]) for g in ("meetings", "talk", "song", "sounds"))]
+        for model in PEERS
+        for title, system in scored(model, ["default"], corpus.rooms(speech), speech, kept).items()
+    ]
+    return report.table(["WER %", "Meetings", "Other talk", "Song", "Sounds with words"], lines)
+
+
+def settings(speech: Path, kept: Path) -> str:
+    rows, tried = corpus.hard_clips(speech), [each for each in SETTINGS if each != "single pass"]
+    lines = [
+        [title, cell(system), f"{system.hotword_recall:.0f}"]
+        for model in PEERS
+        for title, system in scored(model, tried, rows, speech, kept, hotwords=NAMES).items()
+    ]
+    return report.table(["System", "WER %", "Names right, %"], lines)
+
+
+def wer(reference: str, text: str) -> float:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        table = corpus.write_table(folder, [{"file": "a", "text": reference}], folder / "a.csv")
+        (folder / "a.txt").write_text(text, encoding="utf-8")
+        return mlx_speech.evaluate(table, hypotheses=folder / "a.txt").systems[0].wer
+
+
+def der(systems: Iterable[Mapping[Path, Iterable]], collar: float = 0.25) -> list:
+    """Each system gives the (start, end, speaker) turns of recordings that have an `.rttm`."""
+    with tempfile.TemporaryDirectory() as name:
+        files = []
+        for index, found in enumerate(systems):
+            lines = (
+                f"SPEAKER {file.stem} 1 {start} {end - start} <NA> <NA> {speaker} <NA> <NA>\n"
+                for file, turns in found.items()
+                for start, end, speaker in turns
+            )
+            files.append(Path(name, f"{index}.rttm"))
+            files[-1].write_text("".join(lines), encoding="utf-8")
+        rows = ({"file": str(file), "group": file.name.split("_")[0]} for file in found)
+        table = corpus.write_table(Path(), rows, Path(name, "references.csv"))
+        return mlx_speech.evaluate(table, hypotheses=files, by="group", collar=collar).systems
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (search, quantize, live, align)}
+    tables = {table.__name__: table for table in (voices, rooms, settings)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=commands)
+    parser.add_argument("table", choices=tables)
     parser.add_argument("speech", type=Path)
-    parser.add_argument("--model", default="parakeet")
-    parser.add_argument("--names", type=lambda text: text.split(","), default=NAMES)
-    parser.add_argument("--seconds", type=float, default=1e9, help="live: only this much")
-    parser.add_argument("--every-update", action="store_true", help="live: as a fast machine would")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--write", action="store_true", help="put the table in docs/")
     arguments = parser.parse_args()
-    commands[arguments.measure](arguments)
+    print(text := tables[arguments.table](arguments.speech, arguments.folder))
+    if arguments.write:
+        report.write_section(arguments.table, text)
 
 
 if __name__ == "__main__":

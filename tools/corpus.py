@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 Row = dict[str, str]
+INTERVIEWS = ("talk/nasa_podcast_ep414.mp3", "talk/loc_fountain_hughes_1949.mp3")
+NOT_PARAKEETS = ("ja", "zh", "tr", "ar", "id")
 
 
 def rows(folder: Path, name: str) -> list[Row]:
@@ -25,6 +27,24 @@ def long_text(folder: Path) -> str:
 def voices(folder: Path) -> list[Row]:
     """The short clips, each with its `group`: sentences, learners or words."""
     return [row | {"group": row["file"].split("/")[1]} for row in rows(folder, "voices.tsv")]
+
+
+def can_read(model: str, row: Row) -> bool:
+    return model != "parakeet" or row.get("language") not in NOT_PARAKEETS
+
+
+def hard_clips(folder: Path) -> list[Row]:
+    """LibriSpeech test-other only: the other clips of en/ are in Parakeet's training data."""
+    return [
+        row | {"group": "other", "language": "en", "speaker": row["file"].split("-")[1]}
+        for row in rows(folder, "en.tsv")
+        if "other-" in row["file"]
+    ]
+
+
+def with_turns(folder: Path) -> list[Path]:
+    files = (folder / row["file"] for row in rows(folder, "real.tsv"))
+    return sorted(file for file in files if file.with_suffix(".rttm").exists())
 
 
 def rooms(folder: Path) -> list[Row]:

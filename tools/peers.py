@@ -12,7 +12,6 @@ from tools import corpus
 from tools.bench.transcribe import RUNTIMES
 
 MODELS = {"mlx-whisper": "base", "parakeet-mlx": "parakeet"}
-NOT_PARAKEETS = {"ja", "zh", "tr", "ar", "id"}
 
 
 def main() -> None:
@@ -24,9 +23,9 @@ def main() -> None:
     model = MODELS[arguments.peer]
     transcribe = RUNTIMES[arguments.peer](model, "float32", False, 1)
     voices = [row for row in corpus.voices(arguments.speech) if row["half"] == "check"]
-    for row in corpus.rooms(arguments.speech) + voices:
+    for row in corpus.rooms(arguments.speech) + voices + corpus.hard_clips(arguments.speech):
         target, language = (arguments.folder / row["file"]).with_suffix(".txt"), row.get("language")
-        if target.exists() or (model == "parakeet" and language in NOT_PARAKEETS):
+        if target.exists() or not corpus.can_read(model, row):
             continue
         given = {"language": language} if model == "base" else {}  # parakeet-mlx takes none.
         text = transcribe(str(arguments.speech / row["file"]), **given)

@@ -1,7 +1,9 @@
 """Real Whisper base and Parakeet in real rooms. These fail when accuracy falls."""
 
+import difflib
 import functools
 import itertools
+from collections import Counter
 from dataclasses import astuple
 
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 import mlx_speech
 from mlx_speech import load_audio
 from tests.support import SPEECH, english_wer, needs_speech, plain
-from tools import alignment, campplus, speakers
+from tools import accuracy, alignment, campplus, corpus
 
 pytestmark = [needs_speech, pytest.mark.rooms]
 
@@ -135,14 +137,33 @@ def test_turns_in_calls_and_meetings():
     names = "ami_ES2003a", "ami_ES2004a", "spokenwoz_SNG0072", "spokenwoz_SNG1640"
     found = {
         file: list(map(astuple, mlx_speech.diarize(file, speaker_model=campplus.weights())))
-        for file in speakers.with_turns(SPEECH)
+        for file in corpus.with_turns(SPEECH)
         if file.name.startswith(names)
     }
-    assert speakers.der(found) < 18
-    assert speakers.der({f: found[f] for f in found if "spokenwoz" in f.name}) < 10
+    (ours,) = accuracy.der([found])
+    assert ours.der < 18
+    assert ours.groups["spokenwoz"].der < 10
+
+
+def words_right(file, words):
+    """Per cent of the words that match `.turns.tsv` and have its speaker, under the best naming."""
+    rows = (row.split("\t") for row in file.with_suffix(".turns.tsv").read_text().splitlines())
+    said = [(word, who) for who, text in rows for word in plain(text.replace("’", "'")).split()]
+    heard = [(word, each.speaker) for each in words for word in plain(each.word).split()]
+    matcher = difflib.SequenceMatcher(None, *([w for w, _ in s] for s in (said, heard)), False)
+    pairs = Counter(
+        (said[a + i][1], heard[b + i][1])
+        for a, b, size in matcher.get_matching_blocks()
+        for i in range(size)
+    )
+    naming = {}
+    for (true, label), _ in pairs.most_common():
+        if true not in naming and label not in naming.values():
+            naming[true] = label
+    return 100 * sum(pairs[pair] for pair in naming.items()) / pairs.total()
 
 
 def test_the_words_of_a_worn_interview_get_their_speakers():
-    file = SPEECH / speakers.INTERVIEWS[1]
+    file = SPEECH / corpus.INTERVIEWS[1]
     result = load("base").transcribe(file, speaker_model=campplus.weights())
-    assert speakers.words_right(file, result.words) > 90
+    assert words_right(file, result.words) > 90

@@ -18,7 +18,7 @@ from mlx_speech.core.speakers import Cast
 from mlx_speech.pipeline.speakers import attribution
 from mlx_speech.pipeline.speakers.clustering import Pieces, cluster
 from tests.support import AUDIO8, HELLO, HELLO_TEXT, SPEECH, needs_speech, plain, plain_wer, table
-from tools import campplus, speakers
+from tools import campplus
 
 PAUSE = np.zeros(12_000, np.float32)
 
@@ -100,7 +100,7 @@ def test_the_command_writes_rttm_and_honours_counts(cli, dialogue, tmp_path):
         assert all(
             line.split()[1] == "a_talk" and len(line.split()) == 10 for line in text.splitlines()
         )
-        return list(dict.fromkeys(speaker for *_, speaker in speakers.read_rttm(text)))
+        return list(dict.fromkeys(line.split()[7] for line in text.splitlines()))
 
     model = "--speaker-model", campplus.weights()
     assert labels(file, quiet, *model, "--speaker-names", "Ada L,Ben") == ["Ada_L", "Ben"]

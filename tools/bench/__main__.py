@@ -16,7 +16,7 @@ import numpy as np
 import soundfile
 
 import mlx_speech
-from tools import campplus, corpus, kokoro, random_models, speakers
+from tools import accuracy, campplus, corpus, kokoro, random_models
 from tools.bench import report, server, speed
 from tools.bench.transcribe import BASELINE, PLAIN, US, cores
 
@@ -28,7 +28,7 @@ class Benchmark:
         self.arguments, speech = arguments, arguments.speech
         self.references: dict[Path, str] = {}
         if speech:
-            self.long, self.short = speech / speakers.INTERVIEWS[0], speech / "en/jfk.flac"
+            self.long, self.short = speech / corpus.INTERVIEWS[0], speech / "en/jfk.flac"
             self.references = {speech / r["file"]: r["text"] for r in corpus.rows(speech, "en.tsv")}
             self.references[self.long] = self.long.with_suffix(".txt").read_text(encoding="utf-8")
         else:
@@ -112,6 +112,17 @@ class Benchmark:
                 rows.append([title, f"{m['seconds']:.1f}", f"{m['megabytes']:.0f}"])
         return {"scaling": report.table(["Whisper tiny", "Seconds", "Peak MB"], rows)}
 
+    def scoring(self) -> dict[str, str]:
+        sizes = {"100,000 rows of 12 words": (100_000, 12), "One of 100,000 words": (1, 100_000)}
+        results = self.repeated(
+            {
+                title: functools.partial(self.measure, "scoring", US, rows=rows, words=words)
+                for title, (rows, words) in sizes.items()
+            }
+        )
+        rows = [[n, f"{m['seconds']:.1f}", f"{m['megabytes']:.0f}"] for n, m in results.items()]
+        return {"scoring": report.table(["Transcripts", "Seconds", "Peak MB"], rows)}
+
     def serving(self) -> dict[str, str]:
         memory = server.megabytes_after_each_round(self.arguments.dtype)
         counts = [str(server.REQUESTS * (i + 1)) for i in range(len(memory))]
@@ -134,11 +145,15 @@ class Benchmark:
         rows = [[n, f"{m['seconds']:.1f}", f"{m['megabytes']:.0f}"] for n, m in results.items()]
         tables = {"diarizing": report.table(["Work", "Seconds", "Peak MB"], rows)}
         if speech:
-            files = speakers.with_turns(speech)
-            found = {
-                r: zip(files, diarize(r, files=files)["turns"], strict=True) for r in (US, "senko")
-            }
-            tables["der"] = speakers.der_table({name: dict(each) for name, each in found.items()})
+            files = corpus.with_turns(speech)
+            names, rows = (US, "senko"), []
+            found = [dict(zip(files, diarize(r, files=files)["turns"], strict=True)) for r in names]
+            for collar in (0.25, 0.5):
+                for name, system in zip(names, accuracy.der(found, collar), strict=True):
+                    scores = system, *map(system.groups.get, ("spokenwoz", "ami", "gecko"))
+                    rows.append([name, f"{collar} s", *map(accuracy.cell, scores)])
+            header = ["DER %", "Collar", "All", "SpokenWOZ", "AMI", "Sales call"]
+            tables["der"] = report.table(header, rows)
         return tables
 
     def kokoro(self) -> dict[str, str]:
@@ -182,7 +197,7 @@ def _numeric(measures: dict) -> list[str]:
 
 
 def main() -> None:
-    parts = ("speed", "startup", "scaling", "serving", "speakers", "kokoro", "speaking")
+    parts = ("speed", "startup", "scaling", "scoring", "serving", "speakers", "kokoro", "speaking")
     parser = argparse.ArgumentParser("tools/benchmark", description=__doc__)
     parser.add_argument("--speech", type=Path, help="the corpus (default: the synthetic samples)")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tools import corpus
+from tools import accuracy
 from tools.bench import report
 from tools.bench.transcribe import BASELINE, PLAIN, US
 
@@ -47,7 +47,7 @@ def tables(benchmark) -> dict[str, str]:
         audio = benchmark.short if case.short else benchmark.long
         request = {"model": case.model, "audio": audio, "probed": runtime == US, **case.options}
         measures = benchmark.measure("transcribe", runtime, **request)
-        return measures | {"wer": corpus.wer([benchmark.references[audio]], [measures.pop("text")])}
+        return measures | {"wer": accuracy.wer(benchmark.references[audio], measures.pop("text"))}
 
     results = benchmark.repeated({(c.title, r): lambda c=c, r=r: run(c, r) for c, r in pairs})
     rows, hosts, stages, bars = [], [], [], {}
