@@ -194,7 +194,7 @@ def test_an_m1_or_m2_gets_float16_where_that_is_safe(chip, model, dtype, monkeyp
     monkeypatch.setattr(mx, "device_info", lambda: {"device_name": chip})
     monkeypatch.setattr(parakeet, "load_network", load_network)
     with pytest.raises(LookupError) as chosen:
-        parakeet.ParakeetRecognizer(Source(Checkpoint(model), ""), device.Precision())
+        parakeet.ParakeetRecognizer(Source(Checkpoint(model)), device.Precision())
     assert chosen.value.args == (dtype,)
 
 

@@ -9,6 +9,7 @@ from mlx_speech import OptionError, Speech
 from mlx_speech.audio.activity import frame_count
 from mlx_speech.cli import main
 from mlx_speech.models import registry
+from mlx_speech.models.family import Family, of_type
 from mlx_speech.models.protocols import VoiceTraits
 
 
@@ -49,6 +50,8 @@ class Stopwatch(Toy):
 
 
 if __name__ == "__main__":
-    registry.SYNTHESIZERS["hummer"] = registry.Family(Hummer)
-    registry.DETECTORS["stopwatch"] = registry.Family(Stopwatch)
+    registry.FAMILIES += [
+        Family(title="Hummer", claims=of_type("hummer"), synthesizer=Hummer),
+        Family(title="Stopwatch", claims=of_type("stopwatch"), detector=Stopwatch),
+    ]
     sys.exit(main())

@@ -71,15 +71,20 @@ def cell(score) -> str:
     """The rate and its interval. Bold if it really differs from the first system's."""
     if score.rate is None:
         return f"{score.invented} of {score.silences}"
-    text = f"{score.rate:.1f}" + (" ({:.1f} to {:.1f})".format(*score.interval) if score.interval else "")
+    text = f"{score.rate:.1f}" + (
+        " ({:.1f} to {:.1f})".format(*score.interval) if score.interval else ""
+    )
     return f"**{text}**" if score.difference and score.difference.significant else text
 
 
 def voices(speech: Path, kept: Path) -> str:
     rows = [row for row in corpus.voices(speech) if row["half"] == "check"]
     lines = [
-        [title, *(cell(system.groups[g]) for g in ("sentences", "learners", "words"))]
-        + [f"{system.empty} of {system.clips}"]
+        [
+            title,
+            *(cell(system.groups[g]) for g in ("sentences", "learners", "words")),
+            f"{system.empty} of {system.clips}",
+        ]
         for model in PEERS
         for title, system in scored(model, ("default", "single pass"), rows, speech, kept).items()
     ]

@@ -16,7 +16,6 @@ from mlx_speech.decoding.ranking import TextScorer
 from mlx_speech.models import registry, rotary
 from mlx_speech.models.campplus.weights import FILES
 from mlx_speech.models.protocols import Segmenter, SpeakerEmbedder, VoiceDetector
-from mlx_speech.models.source import Source
 from mlx_speech.pipeline.speakers.turns import Diarizer
 
 logger = logging.getLogger(__name__)
@@ -47,8 +46,8 @@ class Companions:
 
     def embedder(self, options: Options) -> tuple[SpeakerEmbedder, str] | None:
         """The speaker model that the options need, and the fingerprint of its files."""
-        cast = options.cast
-        return self._embedder(cast.model) if cast and not cast.by_channel else None
+        plan = options.speaker_plan
+        return self._embedder(plan.model) if plan and not plan.by_channel else None
 
     def diarizer(self, options: Options) -> Diarizer | None:
         """A new one, for one recording."""
@@ -70,7 +69,7 @@ def _load_embedder(name: str | None) -> tuple[SpeakerEmbedder, str]:
             raise ModelError(f"{error} speaker_model takes a copy of {FILES[0]}.") from error
     elif not (name in ALIASES or name.count("/") == 1 or expanded(name).exists()):
         raise ModelError(f"No speaker model {name!r}. Give a hub id, a folder or a file of CAM++.")
-    source = Source.open_embedder(name)
+    source = registry.open_embedder(name)
     return registry.embedder(source, Precision()), source.fingerprint()
 
 
@@ -88,4 +87,4 @@ def _load_detector(name: str | None) -> VoiceDetector:
         raise OptionError(
             f"Unknown vad {name!r}. Choose pyannote, spectral or off, or give a folder."
         )
-    return registry.detector(Source.open(name), Precision())
+    return registry.detector(registry.open_model(name), Precision())

@@ -7,7 +7,7 @@ from mlx_speech.backend.device import Precision
 from mlx_speech.core.errors import OptionError, OutputError
 from mlx_speech.core.files import StrPath, atomic, check_writable, expanded
 from mlx_speech.models import registry
-from mlx_speech.models.source import Parts, Source
+from mlx_speech.models.source import Overrides
 
 
 def convert(
@@ -32,7 +32,7 @@ def convert(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OutputError(f"{folder} already exists. Remove it, or choose another folder.")
     check_writable(folder / "config.json")
-    files = Source.open(source, checkpoint, Parts(codec, vocoder))
+    files = registry.open_model(source, checkpoint, Overrides(codec, vocoder))
     model = registry.any_model(files, replace(precision, as_stored=True))
     with atomic(folder) as scratch:
         scratch.mkdir()

@@ -10,7 +10,6 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_speech.api.loading import find_package, load_decoder
-from mlx_speech.assets.bundle import TOWER, Bundle, find_bundle
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.assets.weights import parameters
 from mlx_speech.audio.reader import AudioReader, AudioSource
@@ -29,8 +28,9 @@ from mlx_speech.coreml.step.tables import table_paths
 from mlx_speech.layers.decoder import LONGEST_CONTEXT
 from mlx_speech.layers.step import DEFAULT_CONTEXT, DecoderStep
 from mlx_speech.models import registry
+from mlx_speech.models.family import BundleFormat
 from mlx_speech.models.protocols import Twin
-from mlx_speech.models.source import Parts, Source
+from mlx_speech.models.source import Overrides
 
 
 def export(
@@ -57,7 +57,7 @@ def export(
     for file in (path / "Manifest.json", *table_paths(path, own=True)):
         check_writable(file)
     coremltools()  # Its absence should not cost a download.
-    source = Source.open(model, checkpoint, Parts(rope_theta=rope_theta))
+    source = registry.open_model(model, checkpoint, Overrides(rope_theta=rope_theta))
     decoder = registry.decoder(source, Precision(mx.float32))
     if "scales" in decoder.embed_tokens:
         raise ModelError(f"{model} is quantised for MLX. Export the original checkpoint.")
@@ -130,11 +130,13 @@ def compare(
     chosen = Runtime(runtime, compute_units)
     path = expanded(model if package is None else package)
     path = path if path.name else path.absolute()
-    bundle = find_bundle(path)
+    bundle = registry.find_bundle(path)
     if bundle is None and package is None:
         raise OptionError(f"{model} is no asset bundle. Give the Core ML model to compare it with.")
-    if bundle and not (path := bundle / TOWER).is_dir():
-        raise ModelError(f"The bundle {bundle} has no {TOWER}. Copy it from the iOS release.")
+    if bundle and not (path := bundle[0] / bundle[1].network).is_dir():
+        raise ModelError(
+            f"The bundle {bundle[0]} has no {path.name}. Copy it from the iOS release."
+        )
     opened = Package(path)
 
     if looks_like_a_step(opened) or (audio is None and not _hears(model, checkpoint)):
@@ -160,8 +162,8 @@ def compare(
         samples = np.concatenate(list(blocks))
 
     # A bundle is not held against itself.
-    if bundle and (own := find_bundle(expanded(model))) and own.samefile(bundle):
-        model, checkpoint = checkpoint or "audio8", None
+    if bundle and (own := registry.find_bundle(expanded(model))) and own[0].samefile(bundle[0]):
+        model, checkpoint = checkpoint or bundle[1].checkpoint, None
     twins, shipped = _twins(model, checkpoint, bundle, Precision.parse(dtype, None))
     return compare_part(
         str(model),
@@ -176,10 +178,13 @@ def compare(
 
 
 def _twins(
-    model: StrPath, checkpoint: StrPath | None, bundle: Path | None, precision: Precision
+    model: StrPath,
+    checkpoint: StrPath | None,
+    bundle: tuple[Path, BundleFormat] | None,
+    precision: Precision,
 ) -> tuple[list[Twin], Twin | None]:
     """The model's parts, and its part with the bundle's tables in place of its own."""
-    source = Source.open(model, checkpoint)
+    source = registry.open_model(model, checkpoint)
     twins = registry.twins(source, precision)
     tensors = parameters(twins[0].network)
     if any(name.endswith(".scales") for name in tensors):
@@ -188,15 +193,18 @@ def _twins(
         raise OptionError(f"{model} always runs in float32. Leave out dtype.")
     if bundle is None:
         return twins, None
-    if not twins[0].tables:
-        raise ModelError(f"{model} does not go with a bundle. Use Audio8's checkpoint.")
-    return twins, registry.twins(replace(source, bundle=Bundle(bundle)), precision)[0]
+    folder, layout = bundle
+    if registry.family_of(source).bundle is not layout:
+        raise ModelError(f"{model} does not go with this bundle. Use {layout.checkpoint}.")
+    return twins, registry.twins(replace(source, bundle=layout.read(folder)), precision)[0]
 
 
 def _hears(model: StrPath, checkpoint: StrPath | None) -> bool:
-    if find_bundle(expanded(model)):
+    if registry.find_bundle(expanded(model)):
         return True
-    return not find_package(model) and Source.open(model, checkpoint).family in registry.TWINS
+    if find_package(model):
+        return False
+    return bool(registry.family_of(registry.open_model(model, checkpoint)).twins)
 
 
 def _decoder(
@@ -207,7 +215,11 @@ def _decoder(
 
     def tokenizer() -> Path | None:
         lifted = find_package(model)
-        files = Checkpoint(lifted.parent) if lifted else Source.open(model, checkpoint).checkpoint
+        files = (
+            Checkpoint(lifted.parent)
+            if lifted
+            else registry.open_model(model, checkpoint).checkpoint
+        )
         return files.find("tokenizer.json", "tokenizer.model")
 
     return Subject(str(model), load, tokenizer)

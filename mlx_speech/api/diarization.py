@@ -13,7 +13,7 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Turn
-from mlx_speech.core.speakers import Cast, DiarizeOptions
+from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
 from mlx_speech.models.protocols import Segmenter
 from mlx_speech.pipeline.annotate import channel_label
 from mlx_speech.pipeline.job import Progress
@@ -33,8 +33,8 @@ def diarize(
 
     vad: a copy of the segmentation model. audio_track, progress: as for `Transcriber.transcribe`.
     """
-    cast, companions = Cast.parse(options), Companions()
-    checked = replace(Options.parse({"vad": vad, "audio_track": audio_track}), cast=cast)
+    plan, companions = SpeakerPlan.parse(options), Companions()
+    checked = replace(Options.parse({"vad": vad, "audio_track": audio_track}), speaker_plan=plan)
     reader = AudioReader(audio, sample_rate, track=checked.audio_track)
     show = Controls(progress, None, None).reporter()
     if vad is not None and not isinstance(companions.detector(checked), Segmenter):
@@ -56,10 +56,10 @@ def diarize(
     if diarizer := companions.diarizer(checked):
         for _ in diarizer.overhear(reader.blocks()):
             report()
-        found = diarizer.turns(cast.fewest, cast.most, reader.seconds_read)
+        found = diarizer.turns(plan.fewest, plan.most, reader.seconds_read)
     else:
         found = turns.joined(list(by_channel()), reader.seconds_read)
     if show:
         show(reader.seconds_read, reader.seconds_read)
-    called = attribution.names((turn.speaker for turn in found), cast, reader.name)
+    called = attribution.names((turn.speaker for turn in found), plan, reader.name)
     return [replace(turn, speaker=called[turn.speaker]) for turn in found]

@@ -62,7 +62,7 @@ def evaluate(
     models = _listed(models) or ([] if sources else ["auto"])
     idle = checked.changed() - {"language", "hotwords"} | {k for k, v in loading.items() if v}
     if idle and not models:
-        what = "An option about speakers" if "cast" in idle else min(idle)
+        what = "An option about speakers" if "speaker_plan" in idle else min(idle)
         raise OptionError(f"{what} is for a model, and none is given. Leave it out.")
 
     written = list(map(read_hypotheses, sources))
@@ -95,7 +95,7 @@ def evaluate(
         from mlx_speech.api.contest import Contest  # It loads MLX.
 
         contest = Contest(clips, given, from_column, progress, resume)
-        wants_turns = has_turns and bool(checked.cast or not has_text)
+        wants_turns = has_turns and bool(checked.speaker_plan or not has_text)
         entries[:0] = contest.run(
             models, loading, text=has_text or not has_turns, turns=wants_turns
         )

@@ -8,7 +8,6 @@ from typing import Unpack, overload
 from mlx_speech.api.companions import Companions
 from mlx_speech.api.speaker import Speaker
 from mlx_speech.api.transcriber import Transcriber
-from mlx_speech.assets.bundle import find_bundle
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.audio.reader import AudioSource
 from mlx_speech.backend import device
@@ -22,9 +21,7 @@ from mlx_speech.core.version import VERSION
 from mlx_speech.coreml.package import SUFFIXES, models_in
 from mlx_speech.layers.step import DecoderStep
 from mlx_speech.models import registry
-from mlx_speech.models.parakeet import REFUSALS, V3_LANGUAGES
-from mlx_speech.models.plapre import NOT_THE_DECODER, ROPE_BASE
-from mlx_speech.models.source import SPEAKING_DECODER, Lifted, Parts, Source
+from mlx_speech.models.source import Lifted, Overrides, Source
 from mlx_speech.pipeline.job import Progress
 from mlx_speech.pipeline.routers import Auto, OneModel
 
@@ -87,7 +84,7 @@ def load(
             vocoder=vocoder,
             rope_theta=rope_theta,
         )
-    if given := Parts(codec, vocoder, rope_theta).given():
+    if given := Overrides(codec, vocoder, rope_theta).given():
         raise OptionError(f"{given[0]} is for Plapre, and {model} is no voice. Leave it out.")
     return load_transcriber(model, dtype=dtype, quantize=quantize, checkpoint=checkpoint)
 
@@ -98,17 +95,22 @@ def find_package(model: StrPath) -> Path | None:
     if path.suffix in SUFFIXES:
         return path
     weights = ("*.safetensors*", "weights.npz", "pytorch_model.bin*", "model.onnx", "onnx")
-    if not path.is_dir() or find_bundle(path) or any(any(path.glob(each)) for each in weights):
+    if (
+        not path.is_dir()
+        or registry.find_bundle(path)
+        or any(any(path.glob(each)) for each in weights)
+    ):
         return None
+    others = re.compile(registry.core_ml_release().not_the_decoder, re.IGNORECASE)
     # The shortest name is the float16 variant.
-    return next((p for p in models_in(path) if not re.search(NOT_THE_DECODER, p.name, re.I)), None)
+    return next((each for each in models_in(path) if not others.search(each.name)), None)
 
 
 def speaks(model: StrPath) -> bool:
     """Whether `load` gives a `Speaker` for this model. No weights are loaded."""
-    if model == "auto" or find_bundle(expanded(model)):
+    if model == "auto" or registry.find_bundle(expanded(model)):
         return False
-    return bool(find_package(model)) or Source.open(model).family in registry.SYNTHESIZERS
+    return bool(find_package(model) or registry.family_of(registry.open_model(model)).synthesizer)
 
 
 def load_transcriber(
@@ -123,10 +125,12 @@ def load_transcriber(
     companions, identity = Companions(precision), f"{VERSION} {precision} {device.name()}"
     if model == "auto" and checkpoint is None:
         router = Auto(
-            lambda alias: registry.recognizer(Source.open(alias), precision), V3_LANGUAGES, REFUSALS
+            lambda alias: registry.recognizer(registry.open_model(alias), precision),
+            registry.FAST_RECOGNIZER.languages,
+            registry.FAST_RECOGNIZER.refusals,
         )
         return Transcriber(router, companions, f"auto {identity}")
-    source = Source.open(model, checkpoint)
+    source = registry.open_model(model, checkpoint)
     recognizer = registry.recognizer(source, precision)
     return Transcriber(OneModel(recognizer), companions, f"{source.fingerprint()} {identity}")
 
@@ -141,15 +145,15 @@ def load_speaker(
     rope_theta: float | None = None,
 ) -> Speaker:
     """As `load`, but any model other than a voice is refused."""
-    precision, parts = Precision.parse(dtype, quantize), Parts(codec, vocoder, rope_theta)
+    precision, overrides = Precision.parse(dtype, quantize), Overrides(codec, vocoder, rope_theta)
     if package := find_package(model):
         step = load_decoder(
             package, dtype=dtype, quantize=quantize, rope_theta=rope_theta, verify=True
         )
         lifted = Lifted(step._decoder, step._context)
-        source = Source(Checkpoint(package.parent), SPEAKING_DECODER, parts, lifted=lifted)
+        source = Source(Checkpoint(package.parent), overrides, lifted=lifted)
     else:
-        source = Source.open(model, parts=parts)
+        source = registry.open_model(model, overrides=overrides)
     return Speaker(registry.synthesizer(source, precision))
 
 
@@ -172,10 +176,11 @@ def load_decoder(
         from mlx_speech.coreml.step.lift import lift_step
 
         device.prepare()
-        return lift_step(package, precision.or_default(), rope_theta, ROPE_BASE, verify=verify)
+        base = registry.core_ml_release().rope_base
+        return lift_step(package, precision.or_default(), rope_theta, base, verify=verify)
     if verify:
         raise OptionError(f"verify checks a Core ML package, and {model} is not one. Leave it out.")
-    source = Source.open(model, checkpoint, Parts(rope_theta=rope_theta))
+    source = registry.open_model(model, checkpoint, Overrides(rope_theta=rope_theta))
     return DecoderStep(registry.decoder(source, precision))
 
 

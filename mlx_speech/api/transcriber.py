@@ -184,8 +184,8 @@ class Transcriber:
         if not self.times_words:
             raise OptionError(f"{self.name} cannot time words. Align with Whisper or Parakeet.")
         checked = self._checked({**options, "word_timestamps": True})
-        if idle := checked.changed() & {"task", "n_best", "cast", "remove_fillers"}:
-            what = "options about speakers" if "cast" in idle else min(idle)
+        if idle := checked.changed() & {"task", "n_best", "speaker_plan", "remove_fillers"}:
+            what = "options about speakers" if "speaker_plan" in idle else min(idle)
             raise OptionError(f"A script is timed as it is written. Leave out {what}.")
         controls = Controls(progress, resume, cancel)
         (done,) = self._finished([audio], sample_rate, checked, controls)
@@ -205,7 +205,7 @@ class Transcriber:
         decoding takes longer than that, so that a slow machine does not fall behind.
         """
         checked = self._checked(options)
-        if checked.cast:
+        if checked.speaker_plan:
             raise OptionError("Live text cannot name speakers. Record it, and use transcribe.")
         return LiveSession(
             self._recording("The live audio", checked), sample_rate, update_seconds, keep_up
@@ -249,7 +249,7 @@ class Transcriber:
 
     def _checked(self, arguments: Mapping[str, Any]) -> Options:
         options = Options.parse(arguments)
-        if options.cast and self.times_words:  # A speaker can change at any word.
+        if options.speaker_plan and self.times_words:  # A speaker can change at any word.
             options = replace(options, word_timestamps=True)
         self._router.check(options)
         return options

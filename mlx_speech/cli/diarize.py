@@ -14,7 +14,7 @@ from mlx_speech.cli.inputs import find_inputs
 from mlx_speech.core.errors import AudioError, MlxSpeechError, OutputError
 from mlx_speech.core.files import check_apart, expanded, write_text, writing
 from mlx_speech.core.results import Turn
-from mlx_speech.core.speakers import Cast, DiarizeOptions
+from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
 
 
 def describe(parser: shared.Parser) -> None:
@@ -28,7 +28,7 @@ def describe(parser: shared.Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = shared.given(arguments, *DiarizeOptions.__annotations__)
-    Cast.parse(options)
+    SpeakerPlan.parse(options)
     options |= shared.given(arguments, "vad", "audio_track")
     folder, suffix = arguments.output_dir, arguments.output_format
     inputs, unreadable = find_inputs(arguments.inputs)

@@ -12,7 +12,7 @@ from typing import Any
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
-from mlx_speech.cli import console, habits, outputs
+from mlx_speech.cli import console, outputs, whisper_flags
 from mlx_speech.cli.inputs import Input, find_inputs
 from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError
 from mlx_speech.core.formats import SUBTITLE_FORMATS
@@ -33,11 +33,11 @@ def describe(parser: shared.Parser) -> None:
     outputs.describe(parser, "write files here, and resume if stopped")
     shared.add_speakers(parser, optional=True)
     shared.add_decoding(parser)
-    habits.describe(parser)
+    whisper_flags.describe(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    habits.apply(arguments)
+    whisper_flags.apply(arguments)
     options = shared.decoding_options(arguments)
     checked = Options.parse(options)  # A typo should not cost a download.
     options["hotwords"] = dict(checked.hotwords)  # A file of them is read only once.
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     # Cues are cut between words, and a page follows them.
     timed = not {*SUBTITLE_FORMATS, "html"}.isdisjoint(results.formats)
     options["word_timestamps"] |= model.times_words and timed
-    words = bool(arguments.word_timestamps or checked.cast)
+    words = bool(arguments.word_timestamps or checked.speaker_plan)
     failures = _transcribe_all(model, inputs, options, results, words=words)
     # Journals outlive their files' outputs, so that a stopped batch redoes no finished file.
     for each in inputs:

@@ -12,7 +12,7 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
 from mlx_speech.core.hotwords import Hotwords, parse_hotwords
 from mlx_speech.core.languages import language_code
-from mlx_speech.core.speakers import Cast, DiarizeOptions
+from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
 
 _DEFAULT_BEAM = 4
 
@@ -72,7 +72,7 @@ class Options:
     single_pass: bool = False
     vad: str | None = None
     batch_size: int | None = None
-    cast: Cast | None = None
+    speaker_plan: SpeakerPlan | None = None
     spans: clock.Spans = ()
     remove_fillers: bool = False
     audio_track: int | str | None = None
@@ -80,7 +80,7 @@ class Options:
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> "Options":
         given = given_options(arguments, list(TranscribeOptions.__annotations__))
-        given["cast"] = _take_cast(given)
+        given["speaker_plan"] = _take_speaker_plan(given)
         given["spans"] = clock.spans(
             *(given.pop(n, None) for n in ("start", "end", "clip_timestamps"))
         )
@@ -125,7 +125,7 @@ class Options:
             raise OptionError("lm_weight needs a language model. Give lm as well.")
         if self.single_pass and self.vad not in (None, "off"):
             raise OptionError("single_pass uses no voice detector. Leave out vad.")
-        if self.cast and (clashing := self.changed() & {"single_pass", "n_best"}):
+        if self.speaker_plan and (clashing := self.changed() & {"single_pass", "n_best"}):
             raise OptionError(
                 f"{min(clashing)} keeps a chunk whole, so it cannot name speakers. Leave it out."
             )
@@ -172,10 +172,12 @@ def _languages(names: str | Sequence[str], language: str | None) -> dict[str, An
     return {"languages": codes} if codes[1:] else {"language": codes[0]}
 
 
-def _take_cast(given: dict[str, Any]) -> Cast | None:
+def _take_speaker_plan(given: dict[str, Any]) -> SpeakerPlan | None:
     """Any option about speakers asks for them."""
     diarize = given.pop("diarize", False)
-    cast = Cast.parse({name: given.pop(name, None) for name in DiarizeOptions.__annotations__})
-    if diarize and cast.by_channel:
+    plan = SpeakerPlan.parse(
+        {name: given.pop(name, None) for name in DiarizeOptions.__annotations__}
+    )
+    if diarize and plan.by_channel:
         raise OptionError("diarize tells speakers by voice, split_channels by channel. Choose one.")
-    return cast if diarize or cast != Cast() else None
+    return plan if diarize or plan != SpeakerPlan() else None

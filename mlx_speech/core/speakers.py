@@ -25,7 +25,7 @@ class DiarizeOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cast:
+class SpeakerPlan:
     """How to tell a recording's speakers apart, and what to call them."""
 
     fewest: int = 1
@@ -35,7 +35,7 @@ class Cast:
     by_channel: bool = False
 
     @classmethod
-    def parse(cls, arguments: Mapping[str, Any]) -> "Cast":
+    def parse(cls, arguments: Mapping[str, Any]) -> "SpeakerPlan":
         given = given_options(arguments, list(DiarizeOptions.__annotations__))
         counts = sorted(given.keys() & {"speakers", "min_speakers", "max_speakers"})
         for name in counts:

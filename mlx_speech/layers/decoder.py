@@ -36,7 +36,6 @@ class DecoderConfig:
     biased: frozenset[str] = frozenset()
     """The projections that have a bias, such as `q_proj`."""
     tied: bool = True
-    speaker_dim: int | None = None
 
     @classmethod
     def parse(cls, config: Mapping[str, Any], tensors: Mapping[str, mx.array]) -> "DecoderConfig":
@@ -47,7 +46,6 @@ class DecoderConfig:
         heads = sizes.size(config, "num_attention_heads", sizes.HEAD_SIZE)
         rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
         theta = rope.get("rope_theta") or config.get("rope_theta") or 10000.0
-        speaker = tensors.get("speaker_proj.weight")
         return cls(
             vocab_size=sizes.size(config, "vocab_size"),
             hidden_size=width,
@@ -62,7 +60,6 @@ class DecoderConfig:
             trained_context=sizes.size(config, "max_position_embeddings", 2**31, LONGEST_CONTEXT),
             biased=biased_projections(tensors),
             tied="lm_head.weight" not in tensors,
-            speaker_dim=None if speaker is None else speaker.shape[1],
         )
 
 
@@ -117,17 +114,6 @@ class Layer(nn.Module):
         return x + self.mlp(self.post_attention_layernorm(x))
 
 
-class SpeakerProjection(nn.Module):
-    """Not an `nn.Linear`, so that it is never quantised: it alone carries the voice."""
-
-    def __init__(self, speaker_dim: int, width: int) -> None:
-        super().__init__()
-        self.weight, self.bias = mx.zeros((width, speaker_dim)), mx.zeros(width)
-
-    def __call__(self, voice: mx.array) -> mx.array:
-        return voice.astype(self.weight.dtype) @ self.weight.T + self.bias
-
-
 class RotaryDecoder(nn.Module):
     """`hidden` looks positions up in its own tables. `transform` takes whatever it is given."""
 
@@ -139,8 +125,6 @@ class RotaryDecoder(nn.Module):
         self.norm = nn.RMSNorm(config.hidden_size, config.norm_eps)
         if not config.tied:
             self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
-        if config.speaker_dim:
-            self.speaker_proj = SpeakerProjection(config.speaker_dim, config.hidden_size)
         self.with_rope_base(config.rope_theta)
 
     def with_rope_base(self, theta: float | None) -> Self:

@@ -14,20 +14,21 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.layers.cache import Buffers, KVCache
 from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.layers.rotary import Rotation
+from mlx_speech.layers.speaker import speaker_dim
 
 DEFAULT_CONTEXT = 512
 DEFAULT_SPEAKER_DIM = 128
 _MASKED = -65504.0  # The lowest float16.
 
 
-def input_shapes(context: int, head_dim: int, speaker_dim: int) -> dict[str, tuple[int, ...]]:
+def input_shapes(context: int, head_dim: int, voice_dim: int) -> dict[str, tuple[int, ...]]:
     return {
         "input_ids": (1, 1),
         "causal_mask": (1, 1, 1, context),
         "cos": (1, 1, 1, head_dim),
         "sin": (1, 1, 1, head_dim),
         "update_mask": (1, 1, context, 1),
-        "speaker_embedding": (1, speaker_dim),
+        "speaker_embedding": (1, voice_dim),
         "is_speaker_step": (1,),
     }
 
@@ -55,7 +56,7 @@ class DecoderStep:
 
     def __init__(self, decoder: RotaryDecoder, context: int = DEFAULT_CONTEXT) -> None:
         self._decoder, self._context = decoder, context
-        self._speaker_dim = decoder.config.speaker_dim or DEFAULT_SPEAKER_DIM
+        self._speaker_dim = speaker_dim(decoder) or DEFAULT_SPEAKER_DIM
         self._step = compiled(functools.partial(_step, decoder))
 
     def make_state(self) -> DecoderState:
@@ -129,7 +130,7 @@ class DecoderStep:
         token = inputs["input_ids"].item()
         if token % 1 or not 0 <= token < config.vocab_size:
             raise OptionError(f"input_ids is {token}. Use an id from 0 to {config.vocab_size - 1}.")
-        if inputs["is_speaker_step"].item() and not config.speaker_dim:
+        if inputs["is_speaker_step"].item() and not speaker_dim(self._decoder):
             raise OptionError(
                 "is_speaker_step is set, but the model has no speaker_proj.pt or "
                 "speaker_proj.safetensors. Pass 0, or add the file."
@@ -142,7 +143,7 @@ def _step(
 ) -> tuple[mx.array, Buffers]:
     x = decoder.embed(inputs["input_ids"].astype(mx.int32))
     given = {name: value.astype(x.dtype) for name, value in inputs.items()}
-    if decoder.config.speaker_dim:
+    if speaker_dim(decoder):
         flag = given["is_speaker_step"]
         x = flag * decoder.speaker_proj(given["speaker_embedding"]) + (1 - flag) * x
     cache = KVCache(list(buffers), given["update_mask"])

@@ -1,22 +1,22 @@
-"""The families of each kind of model. A new family is one folder and one line here."""
+"""Every family, and which of them a model's files belong to. A new one is one line here."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
+from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.backend import device
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.errors import ModelError, OptionError
+from mlx_speech.core.files import StrPath
 from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.models import rotary
-from mlx_speech.models.audio8 import twin as audio8
-from mlx_speech.models.audio8.recognizer import Audio8Recognizer, load_audio8_decoder
-from mlx_speech.models.campplus import twin as campplus
-from mlx_speech.models.campplus.embedder import CamPlusPlusEmbedder
-from mlx_speech.models.kokoro.synthesizer import KokoroSynthesizer
-from mlx_speech.models.parakeet import twin as parakeet
-from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
-from mlx_speech.models.plapre.synthesizer import Plapre
+from mlx_speech.models.audio8 import family as audio8
+from mlx_speech.models.campplus import family as campplus
+from mlx_speech.models.family import BundleFormat, CoreMLRelease, Family
+from mlx_speech.models.kokoro import family as kokoro
+from mlx_speech.models.parakeet import family as parakeet
+from mlx_speech.models.plapre import family as plapre
 from mlx_speech.models.protocols import (
     Model,
     Recognizer,
@@ -25,111 +25,113 @@ from mlx_speech.models.protocols import (
     Twin,
     VoiceDetector,
 )
-from mlx_speech.models.pyannote import twin as pyannote
-from mlx_speech.models.pyannote.detector import PyannoteDetector
-from mlx_speech.models.source import BARE_EMBEDDER, ROTARY_TYPES, SPEAKING_DECODER, Source
+from mlx_speech.models.pyannote import family as pyannote
+from mlx_speech.models.source import Overrides, Source
 from mlx_speech.models.spectral.detector import SpectralDetector
-from mlx_speech.models.whisper import twin as whisper
-from mlx_speech.models.whisper.recognizer import WhisperRecognizer
+from mlx_speech.models.whisper import family as whisper
 
-Kind = TypeVar("Kind", covariant=True)
-
-
-@dataclass(frozen=True)
-class Family(Generic[Kind]):
-    load: Callable[[Source, Precision], Kind]
-    parts: tuple[str, ...] = ()
-    """The fields of `Parts` that it honours."""
-
-
-# Each family encodes to a type of its own, and keeps its voices in one.
-RECOGNIZERS: dict[str, Family[Recognizer[Any]]] = {
-    "whisper": Family(WhisperRecognizer),
-    "parakeet_tdt": Family(ParakeetRecognizer),
-    "arkasr": Family(Audio8Recognizer),
-}
-SYNTHESIZERS: dict[str, Family[Synthesizer[Any]]] = {
-    SPEAKING_DECODER: Family(Plapre, ("codec", "vocoder", "rope_theta")),
-    "style_text_to_speech_2": Family(KokoroSynthesizer),
-}
-DETECTORS: dict[str, Family[VoiceDetector]] = {
-    "pyannote": Family(PyannoteDetector),
-}
-EMBEDDERS: dict[str, Family[SpeakerEmbedder]] = {
-    BARE_EMBEDDER: Family(CamPlusPlusEmbedder),
-}
-DECODERS: dict[str, Family[RotaryDecoder]] = {
-    **dict.fromkeys((*ROTARY_TYPES, SPEAKING_DECODER), Family(rotary.load, ("rope_theta",))),
-    "arkasr": Family(load_audio8_decoder, ("rope_theta",)),
-}
-TWINS: dict[str, Family[list[Twin]]] = {
-    "whisper": Family(whisper.twins),
-    "parakeet_tdt": Family(parakeet.twins),
-    "arkasr": Family(audio8.twins),
-    "pyannote": Family(pyannote.twins),
-    BARE_EMBEDDER: Family(campplus.twins),
-}
+FAMILIES: list[Family] = [
+    whisper.FAMILY,
+    parakeet.FAMILY,
+    audio8.FAMILY,
+    kokoro.FAMILY,
+    plapre.FAMILY,
+    plapre.BARE_DECODER,
+    pyannote.FAMILY,
+    campplus.FAMILY,
+    rotary.FAMILY,
+]
+"""The first that claims a model has it."""
 BUILT_IN_DETECTORS: dict[str, Callable[[], VoiceDetector]] = {"spectral": SpectralDetector}
 """By name. These have no files."""
+FAST_RECOGNIZER = parakeet.V3
+"""What `auto` must know of its first choice before it loads it."""
+
+
+def open_model(
+    model: StrPath, checkpoint: StrPath | None = None, overrides: Overrides | None = None
+) -> Source:
+    """`checkpoint` has the networks that go with an asset bundle's tables."""
+    bare = (f.bare_type for f in FAMILIES if f.bare_type and f.bare_type in Path(model).name)
+    files, overrides = Checkpoint(model, next(bare, None)), overrides or Overrides()
+    if not (found := files.folder and find_bundle(files.folder)):
+        if checkpoint is not None:
+            raise OptionError(f"checkpoint goes with an asset bundle, and {model} is not one.")
+        return Source(files, overrides)
+    folder, layout = found
+    tables, has_networks = layout.read(folder), (folder / "model.safetensors").exists()
+    files = Checkpoint(checkpoint or (folder if has_networks else layout.checkpoint))
+    source = Source(files, overrides, tables)
+    if not any(family.bundle is layout and family.claims(source) for family in FAMILIES):
+        raise ModelError(f"{files.name} does not go with this bundle. Use {layout.checkpoint}.")
+    return source
+
+
+def open_embedder(model: StrPath) -> Source:
+    return Source(Checkpoint(model, next(f.bare_type for f in FAMILIES if f.embedder)))
+
+
+def find_bundle(folder: Path) -> tuple[Path, BundleFormat] | None:
+    layouts = (family.bundle for family in FAMILIES if family.bundle)
+    return next(((found, each) for each in layouts if (found := each.find(folder))), None)
+
+
+def core_ml_release() -> CoreMLRelease:
+    return next(family.release for family in FAMILIES if family.release)
+
+
+def family_of(source: Source) -> Family:
+    for family in FAMILIES:
+        if family.claims(source):
+            return family
+    raise ModelError(
+        f"{source.checkpoint.name} is a model of type {source.model_type!r}, which is not "
+        f"supported. Use {_titles('recognizer', 'synthesizer')}."
+    )
 
 
 def recognizer(source: Source, precision: Precision) -> Recognizer[Any]:
-    return _load(
-        RECOGNIZERS, source, precision, "is no recogniser. Use Whisper, Parakeet or Audio8"
-    )
+    return _load(source, precision, "is no recogniser", "recognizer")
 
 
 def synthesizer(source: Source, precision: Precision) -> Synthesizer[Any]:
-    return _load(SYNTHESIZERS, source, precision, "cannot speak. Use Kokoro or Plapre")
+    return _load(source, precision, "cannot speak", "synthesizer")
 
 
 def detector(source: Source, precision: Precision) -> VoiceDetector:
-    return _load(DETECTORS, source, precision, "is no voice detector. Leave out vad")
+    return _load(source, precision, "is no voice detector", "detector")
 
 
 def embedder(source: Source, precision: Precision) -> SpeakerEmbedder:
-    return _load(EMBEDDERS, source, precision, "is no speaker model. Use CAM++")
+    return _load(source, precision, "is no speaker model", "embedder")
 
 
 def decoder(source: Source, precision: Precision) -> RotaryDecoder:
-    refusal = "has no rotary decoder. Use Llama, Qwen2, Plapre or Audio8"
-    return _load(DECODERS, source, precision, refusal)
+    return _load(source, precision, "has no rotary decoder", "decoder")
 
 
 def twins(source: Source, precision: Precision) -> list[Twin]:
-    refusal = "hears no audio. Use Whisper, Parakeet, Audio8, pyannote or CAM++"
-    return _load(TWINS, source, precision, refusal)
+    return _load(source, precision, "hears no audio", "twins")
 
 
 def any_model(source: Source, precision: Precision) -> Model:
-    text_models = dict.fromkeys(ROTARY_TYPES, Family(rotary.TextModel))
-    families: dict[str, Family[Model]] = {
-        **text_models,
-        **DETECTORS,
-        **EMBEDDERS,
-        **SYNTHESIZERS,
-        **RECOGNIZERS,
-    }
-    return _load(families, source, precision, "cannot be converted. Use it as it is")
+    kinds = ("recognizer", "synthesizer", "detector", "embedder", "text_model")
+    return _load(source, precision, "cannot be converted", *kinds)
 
 
-def _load(
-    families: Mapping[str, Family[Kind]], source: Source, precision: Precision, refusal: str
-) -> Kind:
-    name = source.checkpoint.name
-    if family := families.get(source.family):
-        if refused := [part for part in source.parts.given() if part not in family.parts]:
-            raise OptionError(f"{name} takes no {refused[0]}: that is for Plapre. Leave it out.")
-        device.prepare()
-        return family.load(source, precision)
-    if source.family in ROTARY_TYPES:
-        raise ModelError(
-            f"{name} has no speaker_proj.pt or no tokenizer.json, so it is a text model. Use it "
-            "as lm or with load_decoder; if it is Plapre, finish its download."
-        )
-    if source.family in {*RECOGNIZERS, *SYNTHESIZERS, *DETECTORS, *EMBEDDERS}:
-        raise ModelError(f"{name} {refusal}.")
-    raise ModelError(
-        f"{name} is a model of type {source.family!r}, which is not supported. "
-        "Use a Whisper, Parakeet TDT, Audio8, Kokoro or Plapre model."
-    )
+def _load(source: Source, precision: Precision, refusal: str, *kinds: str) -> Any:
+    """As the first of these kinds that its family has a loader for."""
+    name, family = source.checkpoint.name, family_of(source)
+    if not (load := next(filter(None, (getattr(family, kind) for kind in kinds)), None)):
+        raise ModelError(f"{name} {family.advice or f'{refusal}. Use {_titles(*kinds)}'}.")
+    honoured = (*family.overrides, *["rope_theta"] * (kinds == ("decoder",)))
+    if refused := [each for each in source.overrides.given() if each not in honoured]:
+        owner = next(each.title for each in FAMILIES if refused[0] in each.overrides)
+        raise OptionError(f"{name} takes no {refused[0]}: that is for {owner}. Leave it out.")
+    device.prepare()
+    return load(source, precision)
+
+
+def _titles(*kinds: str) -> str:
+    *others, last = dict.fromkeys(f.title for f in FAMILIES if any(getattr(f, k) for k in kinds))
+    return f"{', '.join(others)} or {last}" if others else last

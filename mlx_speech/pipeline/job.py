@@ -45,7 +45,7 @@ class Job:
         self.name = reader.name
         self.segments: list[Segment] = []
         """Those found so far. They never change. With speakers, all come at the end."""
-        self._heard: list[Segment] = [] if recording.options.cast else self.segments
+        self._heard: list[Segment] = [] if recording.options.speaker_plan else self.segments
         self.seconds_done = 0.0
         self.finished = False
         self._model_name = recording.router.name
@@ -150,13 +150,13 @@ class Job:
         self._report()
 
     def _turns(self) -> list[Turn]:
-        if not (self._diarizer and (cast := self._recording.options.cast)):
+        if not (self._diarizer and (cast := self._recording.options.speaker_plan)):
             return []
         return self._diarizer.turns(cast.fewest, cast.most, self._reader.seconds_read)
 
     def _apply(self, entry: Entry) -> None:
         self._heard += entry.segments
-        if entry.last and (cast := self._recording.options.cast):
+        if entry.last and (cast := self._recording.options.speaker_plan):
             if cast.by_channel:
                 labelled = attribution.merged_channels(self._heard)
             else:
@@ -170,7 +170,7 @@ class Job:
 
     def _unheard_windows(self) -> Generator[Chunk]:
         options = self._recording.options
-        by_channel = bool(options.cast and options.cast.by_channel)
+        by_channel = bool(options.speaker_plan and options.speaker_plan.by_channel)
         blocks = self._until_cancelled(self._reader.blocks(options.spans, mixed=not by_channel))
         first, trim = first_sample(options.spans), options.detects_voice
         if self._diarizer:

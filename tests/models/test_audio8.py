@@ -32,12 +32,12 @@ def model(request):
 @pytest.mark.parametrize("name", CASES)
 def test_every_stage_meets_the_vendors_output(model, name):
     recognizer, case = model._router.recognizer, CASES[name]
-    audio, decoder = recognizer.parts.audio, recognizer.parts.decoder
+    audio, decoder = recognizer.assembly.audio, recognizer.assembly.decoder
     mel = recognizer.mel(audio_of(case))
     encoded, embeddings = audio.audio_encoder(mel), audio(mel)
     assert len(encoded) == case["encoder_rows"]
     prompt, ids = recognizer.prompt(embeddings), GOLD[f"{name}.prompt_ids"]
-    written = np.flatnonzero(ids != recognizer.parts.ids.audio).tolist()
+    written = np.flatnonzero(ids != recognizer.assembly.ids.audio).tolist()
     assert len(prompt) == len(ids)
     assert_close(prompt[written], decoder.embed(mx.array(ids[written])), 0)
 
@@ -68,7 +68,7 @@ def test_a_ragged_batch_equals_single_clips(either_graph):
 
 
 def test_hotwords_are_spelled_as_the_vendor_spells_them(model):
-    encode = model._router.recognizer.parts.tokenizer.encode
+    encode = model._router.recognizer.assembly.tokenizer.encode
     for phrase, ids in CASES["hotwords"]["hotword_ids"].items():
         assert list(map(encode, spellings(phrase))) == ids
     assert not {402, 404} & set(encode("<|im_end|><|user|>"))

@@ -9,7 +9,6 @@ import mlx_speech
 from mlx_speech import ModelError, load_audio
 from mlx_speech.backend.device import Precision
 from mlx_speech.models import registry
-from mlx_speech.models.source import Source
 from tests.support import HELLO, PLAPRE, STORY, assert_close, reference
 from tools import campplus
 
@@ -19,7 +18,7 @@ CLIPS = [SPOKEN[8000 * n :][:size] for n, size in enumerate((24_000, 3_300, 50_0
 
 
 def load(path):
-    return registry.embedder(Source.open_embedder(path), Precision())
+    return registry.embedder(registry.open_embedder(path), Precision())
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,6 @@ from mlx_speech import ModelError, OptionError
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.backend.device import Precision
 from mlx_speech.models import registry
-from mlx_speech.models.source import Source
 from tests.support import DATA, HELLO, STORY, assert_close, command, count_calls
 
 SPOKEN = mlx_speech.load_audio(STORY)
@@ -16,7 +15,7 @@ CLIPS = [SPOKEN[:420_000], SPOKEN[500_000:530_001], SPOKEN[600_000:600_100]]
 
 
 def load(name):
-    return registry.detector(Source.open(name), Precision())
+    return registry.detector(registry.open_model(name), Precision())
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import mlx_speech
 from mlx_speech import Segment, Transcript, Turn, Word, format_transcript, load_audio
 from mlx_speech.audio.channels import without_leaks
-from mlx_speech.core.speakers import Cast
+from mlx_speech.core.speakers import SpeakerPlan
 from mlx_speech.pipeline.speakers import attribution
 from mlx_speech.pipeline.speakers.clustering import Pieces, cluster
 from tests.support import AUDIO8, HELLO, HELLO_TEXT, SPEECH, needs_speech, plain, plain_wer, table
@@ -179,7 +179,7 @@ def test_wrong_counts_and_names_get_one_line(cli, command, options):
 
 
 def test_names_that_do_not_match_the_speakers_get_a_warning(caplog):
-    called = attribution.names("xyx", Cast(names=("SPEAKER_01",)), "a.wav")
+    called = attribution.names("xyx", SpeakerPlan(names=("SPEAKER_01",)), "a.wav")
     assert called == {"x": "SPEAKER_01", "y": "SPEAKER_01_"}
     assert "a.wav has 2 speakers, not the 1 named" in caplog.text
 

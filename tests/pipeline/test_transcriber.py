@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mlx_speech import AudioError, ModelError, OptionError, Segment, Word, load_audio
-from mlx_speech.models.parakeet import REFUSALS
+from mlx_speech.models.parakeet.recognizer import V3
 from mlx_speech.models.protocols import Traits
 from mlx_speech.pipeline import invented, lost
 from mlx_speech.pipeline.routers import Auto, OneModel
@@ -205,7 +205,7 @@ def test_auto_chooses_by_language_and_says_so(heard, options, loaded, caplog):
     router = Auto(
         lambda alias: Scripted(heard=[heard or {"en": 1}] * (alias != "parakeet"), name=alias),
         ["en", "de"],
-        REFUSALS,
+        V3.refusals,
     )
     result = transcriber(router).transcribe(SPOKEN, **options)
     assert list(router._models) == loaded
@@ -221,7 +221,7 @@ def auto_hearing(*languages, missing=None):
         heard = {"tiny": [{code: 1.0} for code in languages], "turbo": [{"ja": 1.0}]}
         return Scripted(heard=heard.get(alias, ()), name=alias)
 
-    return transcriber(Auto(load, ["en", "de"], REFUSALS))
+    return transcriber(Auto(load, ["en", "de"], V3.refusals))
 
 
 def test_auto_hands_whisper_the_chunks_that_leave_parakeets_languages():
@@ -252,7 +252,7 @@ def auto_with(heard, confidence):
             languages=("en", "es", "ru"),
         )
 
-    return transcriber(Auto(load, ["en", "es", "ru"], REFUSALS)), held
+    return transcriber(Auto(load, ["en", "es", "ru"], V3.refusals)), held
 
 
 @pytest.mark.parametrize(

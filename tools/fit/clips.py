@@ -60,7 +60,9 @@ def made(speech: list[Clip], sounds: list[Clip]) -> Iterator[Clip]:
     for sound in sounds:
         for index in range(PIECES_OF_A_SOUND):
             samples = piece(sound.samples, 0.5, 5)
-            yield Clip(f"{sound.name} {index}", "pieces", samples, "en" if index % 2 else None, "", 0)
+            yield Clip(
+                f"{sound.name} {index}", "pieces", samples, "en" if index % 2 else None, "", 0
+            )
     for clip in draw([each for each in speech if each.kind != "words"], CUTS):
         yield Clip(clip.name, "cuts", piece(_loud_part(clip.samples), 0.5, 2), clip.language)
     short = [each for each in speech if each.kind != "sentences"]

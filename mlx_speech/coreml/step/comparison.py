@@ -21,6 +21,7 @@ from mlx_speech.coreml.step.signature import Signature
 from mlx_speech.coreml.step.structure import Structure
 from mlx_speech.coreml.step.tables import Tables, find_tables
 from mlx_speech.coreml.verdict import overflow_finding
+from mlx_speech.layers.speaker import speaker_dim
 from mlx_speech.layers.step import DecoderStep
 
 _DEFAULT_STEPS = 16
@@ -147,7 +148,7 @@ def _tokens(
 ) -> list[int | None]:
     """What each step is fed. None is the speaker step."""
     config = step._decoder.config
-    opening: list[int | None] = [None] if config.speaker_dim else []
+    opening: list[int | None] = [None] if speaker_dim(step._decoder) else []
     if text is None:
         ids = np.random.default_rng(seed).integers(config.vocab_size, size=context).tolist()
         return [*opening, *ids][: steps or min(_DEFAULT_STEPS, context)]

@@ -14,6 +14,7 @@ from mlx_speech.coreml.step.tables import Tables
 from mlx_speech.coreml.verdict import listing
 from mlx_speech.layers import rotary
 from mlx_speech.layers.decoder import RotaryDecoder
+from mlx_speech.layers.speaker import speaker_dim
 
 StateNames = dict[tuple[int, str], str]
 _TABLE_ROUNDING = 5e-3
@@ -26,7 +27,10 @@ def size_differences(
     pairs: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
         "vocabulary": ((signature.vocab_size or config.vocab_size,), (config.vocab_size,)),
         "head_dim": ((signature.head_dim,), (config.head_dim,)),
-        "speaker size": ((signature.speaker_dim,), (config.speaker_dim or signature.speaker_dim,)),
+        "speaker size": (
+            (signature.speaker_dim,),
+            (speaker_dim(decoder) or signature.speaker_dim,),
+        ),
     }
     if structure:
         found = structure.tensors

@@ -16,6 +16,7 @@ from mlx_speech.core.files import atomic, writing
 from mlx_speech.coreml.package import coremltools, models_in
 from mlx_speech.coreml.step.tables import table_paths
 from mlx_speech.layers.decoder import RotaryDecoder
+from mlx_speech.layers.speaker import speaker_dim
 from mlx_speech.layers.step import DEFAULT_SPEAKER_DIM, input_shapes
 
 _SMALLEST_SCALE = 2.0**-6
@@ -63,16 +64,16 @@ class _Builder:
         from coremltools.converters.mil import Builder
 
         self._mb, self._config, self._context, self._int8 = Builder, decoder.config, context, int8
-        self._tensors = parameters(decoder)
+        self._tensors, self._speaker_dim = parameters(decoder), speaker_dim(decoder)
 
     def program(self) -> Any:
         from coremltools.converters.mil.mil import Function, Program, types
 
         mb, config = self._mb, self._config
-        speaker_dim = config.speaker_dim or DEFAULT_SPEAKER_DIM
+        voice_dim = self._speaker_dim or DEFAULT_SPEAKER_DIM
         inputs = {
             name: mb.placeholder(shape, types.int32 if name == "input_ids" else types.fp16)
-            for name, shape in input_shapes(self._context, config.head_dim, speaker_dim).items()
+            for name, shape in input_shapes(self._context, config.head_dim, voice_dim).items()
         }
         cache = (1, config.kv_heads, self._context, config.head_dim)
         for layer in range(config.layers):
@@ -88,7 +89,7 @@ class _Builder:
         mb, config = self._mb, self._config
         embedding = self._matrix("embed_tokens.weight")
         x = mb.gather(x=embedding, indices=inputs["input_ids"], axis=0)
-        if config.speaker_dim:
+        if self._speaker_dim:
             flag = inputs["is_speaker_step"]
             weight, bias = (
                 self._constant("speaker_proj.weight"),

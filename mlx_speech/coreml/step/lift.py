@@ -16,6 +16,7 @@ from mlx_speech.coreml.step.structure import Structure
 from mlx_speech.coreml.step.tables import find_tables, recorded_base
 from mlx_speech.layers import rotary
 from mlx_speech.layers.decoder import DecoderConfig, RotaryDecoder, biased_projections
+from mlx_speech.layers.speaker import decoder_for, speaker_dim
 from mlx_speech.layers.step import DecoderStep
 
 logger = logging.getLogger(__name__)
@@ -62,12 +63,11 @@ def _decoder(
         rope_theta=base,
         biased=biased_projections([key for key, tensor in found.items() if tensor.any()]),
         tied="lm_head.weight" not in found,
-        speaker_dim=signature.speaker_dim if "speaker_proj.weight" in found else None,
     )
     tensors = {key: mx.array(np.array(tensor, order="C")) for key, tensor in found.items()}
     # A converter gives every product a bias; those that are all zeros are not in `config.biased`.
     zeros = [key for key, tensor in found.items() if key.endswith(".bias") and not tensor.any()]
-    return weights.fill(RotaryDecoder(config), tensors, precision, name, zeros)
+    return weights.fill(decoder_for(config, tensors), tensors, precision, name, zeros)
 
 
 def _verify(step: DecoderStep, graph: Graph) -> None:
@@ -75,8 +75,8 @@ def _verify(step: DecoderStep, graph: Graph) -> None:
     exact = decoder.dtype == mx.float32 and "scales" not in decoder.embed_tokens
     ours, theirs = step.make_state(), graph.make_state()
     for position in range(min(_CHECKED_STEPS, step._context)):
-        speaks = position == 0 and decoder.config.speaker_dim
-        speaker = random.standard_normal(decoder.config.speaker_dim) if speaks else None
+        size = None if position else speaker_dim(decoder)
+        speaker = random.standard_normal(size) if size else None
         token = int(random.integers(decoder.config.vocab_size))
         inputs = step.make_inputs(position, token, speaker=speaker)
         expected = graph.predict(inputs, theirs)["logits"].ravel()

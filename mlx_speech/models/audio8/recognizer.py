@@ -19,7 +19,7 @@ from mlx_speech.decoding.ranking import TextScorer
 from mlx_speech.decoding.repetition import without_loop
 from mlx_speech.decoding.stepper import Stepper
 from mlx_speech.layers.decoder import RotaryDecoder
-from mlx_speech.models.audio8.parts import Parts
+from mlx_speech.models.audio8.assembly import Assembly
 from mlx_speech.models.audio8.rules import START_BOOST, Audio8Rules, clean_up, spellings
 from mlx_speech.models.protocols import Traits
 from mlx_speech.models.source import Source
@@ -35,15 +35,15 @@ Encoded = list[tuple[mx.array, float]]
 class Audio8Recognizer:
     def __init__(self, source: Source, precision: Precision) -> None:
         checkpoint, bundle = source.checkpoint, source.bundle
-        self.parts = parts = Parts(checkpoint, bundle, precision.or_default(mx.bfloat16))
-        self.mel = LogMel(parts.window, parts.filters, parts.hop)
-        self.stepper = Stepper(parts.decoder)
-        self._rules = functools.lru_cache(4)(functools.partial(_rules, parts))
-        layers, heads, head_dim = parts.decoder.cache_shape
+        self.assembly = assembly = Assembly(source, precision.or_default(mx.bfloat16))
+        self.mel = LogMel(assembly.window, assembly.filters, assembly.hop)
+        self.stepper = Stepper(assembly.decoder)
+        self._rules = functools.lru_cache(4)(functools.partial(_rules, assembly))
+        layers, heads, head_dim = assembly.decoder.cache_shape
         self.traits = Traits(
             name=str(bundle.folder) if bundle else checkpoint.name,
             languages=("en", "zh", "yue", "fr", "de", "ja", "ko"),
-            bytes_per_chunk=4 * 1024 * layers * heads * head_dim * parts.decoder.dtype.size,
+            bytes_per_chunk=4 * 1024 * layers * heads * head_dim * assembly.decoder.dtype.size,
             refusals={
                 "word_timestamps": "it predicts no times. Use Whisper or Parakeet",
                 "task": "it only transcribes. Use Whisper",
@@ -52,7 +52,7 @@ class Audio8Recognizer:
         )
 
     def save(self, folder: Path) -> None:
-        self.parts.save(folder)
+        self.assembly.save(folder)
 
     def check(self, options: Options) -> None:
         if len(options.temperature) > 1:
@@ -65,8 +65,8 @@ class Audio8Recognizer:
         encoded = []
         for clip in clips:
             # Reflecting the ends takes more than half a window of samples.
-            shortfall = max(0, len(self.parts.window) // 2 + 1 - len(clip))
-            embeddings = self.parts.audio(self.mel(np.pad(clip, (0, shortfall))))
+            shortfall = max(0, len(self.assembly.window) // 2 + 1 - len(clip))
+            embeddings = self.assembly.audio(self.mel(np.pad(clip, (0, shortfall))))
             mx.async_eval(embeddings)
             encoded.append((embeddings, len(clip) / SAMPLE_RATE))
         return encoded
@@ -76,7 +76,7 @@ class Audio8Recognizer:
 
     def prompt(self, audio: mx.array) -> mx.array:
         """(slots, width) audio embeddings, set between those of the prompt's tokens."""
-        ids, embed = self.parts.ids, self.parts.decoder.embed
+        ids, embed = self.assembly.ids, self.assembly.decoder.embed
         before, after = [ids.user, ids.bos_audio], [ids.eos_audio, *ids.text, ids.assistant]
         return mx.concatenate([embed(mx.array(before)), audio, embed(mx.array(after))])
 
@@ -88,7 +88,7 @@ class Audio8Recognizer:
         lm: TextScorer | None,
     ) -> list[list[Segment]]:
         def text_of(tokens: Sequence[int]) -> str:
-            return clean_up(self.parts.decode(tokens), as_vendor=options.single_pass)
+            return clean_up(self.assembly.decode(tokens), as_vendor=options.single_pass)
 
         hidden, state = self.stepper.prefill([self.prompt(audio) for audio, _ in encoded])
         limit = options.max_tokens or (_VENDOR_TOKEN_LIMIT if options.single_pass else _TOKEN_LIMIT)
@@ -98,7 +98,7 @@ class Audio8Recognizer:
             state,
             self.stepper.logits(hidden[:, -1]),
             self._rules(options.hotwords),
-            Stops(self.parts.ids.stops, [limit] * len(encoded)),
+            Stops(self.assembly.ids.stops, [limit] * len(encoded)),
             search.Plan(options, temperature, text_of, lm),
         )
         results = []
@@ -122,14 +122,16 @@ class Audio8Recognizer:
 
 
 def load_audio8_decoder(source: Source, precision: Precision) -> RotaryDecoder:
-    decoder = Parts(source.checkpoint, source.bundle, precision.or_default()).decoder
-    return decoder.with_rope_base(source.parts.rope_theta)
+    decoder = Assembly(source, precision.or_default()).decoder
+    return decoder.with_rope_base(source.overrides.rope_theta)
 
 
-def _rules(parts: Parts, hotwords: tuple[tuple[str, float | None], ...]) -> Audio8Rules:
+def _rules(assembly: Assembly, hotwords: tuple[tuple[str, float | None], ...]) -> Audio8Rules:
     phrases = [
-        (parts.tokenizer.encode(spelling), START_BOOST if boost is None else boost)
+        (assembly.tokenizer.encode(spelling), START_BOOST if boost is None else boost)
         for phrase, boost in hotwords
         for spelling in spellings(phrase)
     ]
-    return Audio8Rules(parts.decoder.config.vocab_size, parts.ids.extra_block_token_ids, phrases)
+    return Audio8Rules(
+        assembly.decoder.config.vocab_size, assembly.ids.extra_block_token_ids, phrases
+    )

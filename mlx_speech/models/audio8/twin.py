@@ -14,7 +14,11 @@ from mlx_speech.models.words import single_pass_text
 
 def twins(source: Source, precision: Precision) -> list[Twin]:
     model = Audio8Recognizer(source, precision)
-    audio, encoder, hop = model.parts.audio, model.parts.audio.audio_encoder, model.parts.hop
+    audio, encoder, hop = (
+        model.assembly.audio,
+        model.assembly.audio.audio_encoder,
+        model.assembly.hop,
+    )
 
     def visible(frames: int, padded: int) -> np.ndarray:
         """Padding sees itself alone."""
@@ -25,7 +29,7 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
 
     def words(hidden: mx.array, seconds: float) -> str:
         frames = round(seconds * SAMPLE_RATE) // hop
-        encoded = [(audio.embeddings(hidden.astype(model.parts.decoder.dtype), frames), seconds)]
+        encoded = [(audio.embeddings(hidden.astype(model.assembly.decoder.dtype), frames), seconds)]
         return single_pass_text(model, encoded)
 
     weights = {n: t for n, t in parameters(audio).items() if not n.startswith("audio_projector")}
@@ -34,7 +38,7 @@ def twins(source: Source, precision: Precision) -> list[Twin]:
         network=audio,
         layers=r"audio_\w+\.(conv_out|layers\.\d+|ln_post|proj\d|final_norm)",
         weights=lambda frames: weights,
-        tables=model.parts.tables(),
+        tables=model.assembly.tables(),
         bands=encoder.bands,
         hop=hop,
         width=len(audio.audio_mlp_tower.final_norm.weight),

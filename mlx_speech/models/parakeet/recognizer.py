@@ -25,7 +25,6 @@ from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.rules import ban
 from mlx_speech.decoding.transducer import GreedySearch
 from mlx_speech.decoding.transducer_beam import BeamSearch
-from mlx_speech.models.parakeet import REFUSALS, V3_LANGUAGES
 from mlx_speech.models.parakeet.encoder import Features
 from mlx_speech.models.parakeet.network import ParakeetTransducer, load_network
 from mlx_speech.models.parakeet.vocabulary import Vocabulary
@@ -46,6 +45,25 @@ _BLANK_PENALTY = 1.0
 _HOTWORD_BOOST = 1.5
 _ENGLISH_VOCABULARY_SIZE = 1024
 _SEGMENT_PAUSE_SECONDS = 1.5
+
+V3 = Traits(
+    name=ALIASES["parakeet"],
+    languages=(
+        *("bg", "cs", "da", "de", "el", "en", "es", "et", "fi", "fr", "hr", "hu", "it"),
+        *("lt", "lv", "mt", "nl", "pl", "pt", "ro", "ru", "sk", "sl", "sv", "uk"),
+    ),
+    bytes_per_chunk=2**24,
+    context_seconds=_CONTEXT_SECONDS,
+    split_at_seconds=2.0,
+    needs_noise_floor=True,
+    sure_confidence=0.85,
+    refusals={
+        "task": "it only transcribes. Use Whisper",
+        "prompt": "it takes no prompt. Give hotwords instead",
+        **dict.fromkeys(("patience", "max_tokens"), "its search ends with the audio. Leave it out"),
+        **dict.fromkeys(("temperature", "top_k", "top_p"), "it does not sample. Use Whisper"),
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -71,17 +89,8 @@ class ParakeetRecognizer:
         self._hotwords = functools.lru_cache(4)(functools.partial(_hotword_trie, self.vocabulary))
         self._warn_of = functools.cache(functools.partial(logger.warning, _FOREIGN_HOTWORD))
         self._bans = functools.cache(functools.partial(_other_scripts, self.vocabulary))
-        self.traits = Traits(
-            name=checkpoint.name,
-            languages=("en",) if config.blank == _ENGLISH_VOCABULARY_SIZE else V3_LANGUAGES,
-            bytes_per_chunk=2**24,
-            context_seconds=_CONTEXT_SECONDS,
-            # Silence skews its normalisation, and it then drops sentences.
-            split_at_seconds=2.0,
-            needs_noise_floor=True,
-            sure_confidence=0.85,
-            refusals=REFUSALS,
-        )
+        languages = ("en",) if config.blank == _ENGLISH_VOCABULARY_SIZE else V3.languages
+        self.traits = replace(V3, name=checkpoint.name, languages=languages)
 
     def save(self, folder: Path) -> None:
         write_converted(folder, self._checkpoint, weights.parameters(self.network))

@@ -26,10 +26,11 @@ from mlx_speech.decoding.loop import Stops, generate
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import Sampling
 from mlx_speech.decoding.stepper import Stepper
+from mlx_speech.layers.speaker import speaker_dim
 from mlx_speech.layers.step import DEFAULT_CONTEXT
-from mlx_speech.models import rotary
 from mlx_speech.models.plapre import hift
 from mlx_speech.models.plapre import text as danish
+from mlx_speech.models.plapre.decoder import load_decoder
 from mlx_speech.models.plapre.kanade import load_kanade
 from mlx_speech.models.plapre.voices import is_name, named_voice, voice_vector
 from mlx_speech.models.protocols import VoiceTraits
@@ -62,11 +63,11 @@ class Plapre:
         if source.lifted:
             decoder, self._context = source.lifted
         else:
-            decoder = rotary.load(source, precision)
+            decoder = load_decoder(source, precision)
             self._context = min(DEFAULT_CONTEXT, decoder.config.trained_context)
         self.decoder = decoder
-        codec = _part(files, source.parts.codec, "codec", _HUB_CODEC)
-        vocoder = _part(files, source.parts.vocoder, "vocoder", _HUB_VOCODER)
+        codec = _part(files, source.overrides.codec, "codec", _HUB_CODEC)
+        vocoder = _part(files, source.overrides.vocoder, "vocoder", _HUB_VOCODER)
         self._files, self._codec_files, self._vocoder_files = files, codec, vocoder
         self._stepper = Stepper(decoder)
         self.tokenizer = TextTokenizer(files.require("tokenizer.json"))
@@ -79,7 +80,7 @@ class Plapre:
         self._stop_ids = tuple(token for token in ends if token is not None)
         codes = sum(n.startswith("<audio_") and n[7:-1].isdigit() for n in self.tokenizer.added)
         self._audio_ids = range(self._id("<audio_0>"), self._id("<audio_0>") + codes)
-        if (codes, decoder.config.speaker_dim) != (
+        if (codes, speaker_dim(decoder)) != (
             math.prod(self.codec.levels),
             self.codec.voice_dim,
         ):

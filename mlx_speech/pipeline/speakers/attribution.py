@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlx_speech.core.results import Segment, Turn, Word
-from mlx_speech.core.speakers import Cast
+from mlx_speech.core.speakers import SpeakerPlan
 from mlx_speech.text.sentences import ends_clause, ends_sentence
 from mlx_speech.text.timeline import sliced
 from mlx_speech.text.words import timed_words
@@ -49,22 +49,24 @@ def merged_channels(segments: Sequence[Segment]) -> list[Segment]:
     return sorted(parts, key=lambda segment: segment.start)
 
 
-def names(speakers: Iterable[str | None], cast: Cast, recording: str) -> dict[str | None, str]:
+def names(
+    speakers: Iterable[str | None], plan: SpeakerPlan, recording: str
+) -> dict[str | None, str]:
     """What each label is to be called, given the labels in order of time."""
     labels = list(dict.fromkeys(speakers))
     count, found = len(labels), f"{len(labels)} speaker{'s' * (len(labels) != 1)}"
-    if labels and cast.names and len(cast.names) != count:
-        advice = "" if cast.by_channel else " If that is wrong, give their number."
-        logger.warning("%s has %s, not the %d named.%s", recording, found, len(cast.names), advice)
-    elif 0 < count < cast.fewest:
-        logger.warning("%s has enough speech for %s only, not %d.", recording, found, cast.fewest)
-    defaults = labels if cast.by_channel else [f"SPEAKER_{n:02}" for n in range(count)]
-    spare = (str(name) + "_" * (name in cast.names) for name in defaults[len(cast.names) :])
-    return dict(zip(labels, [*cast.names, *spare], strict=False))
+    if labels and plan.names and len(plan.names) != count:
+        advice = "" if plan.by_channel else " If that is wrong, give their number."
+        logger.warning("%s has %s, not the %d named.%s", recording, found, len(plan.names), advice)
+    elif 0 < count < plan.fewest:
+        logger.warning("%s has enough speech for %s only, not %d.", recording, found, plan.fewest)
+    defaults = labels if plan.by_channel else [f"SPEAKER_{n:02}" for n in range(count)]
+    spare = (str(name) + "_" * (name in plan.names) for name in defaults[len(plan.names) :])
+    return dict(zip(labels, [*plan.names, *spare], strict=False))
 
 
-def named(segments: Sequence[Segment], cast: Cast, recording: str) -> list[Segment]:
-    called = names((segment.speaker for segment in segments), cast, recording)
+def named(segments: Sequence[Segment], plan: SpeakerPlan, recording: str) -> list[Segment]:
+    called = names((segment.speaker for segment in segments), plan, recording)
     return [
         replace(
             segment,

@@ -17,7 +17,7 @@ _PRIOR_MEETINGS = 2
 _MEETING_SECONDS, _MEETING_REACH = 3, 6
 _HALF_RELIABLE_SECONDS = 0.7  # The vector of a piece this long is half noise.
 _USUAL_SELF_LIKENESS = 0.85  # One more sample, for a recording that gives few.
-_SHORTEST_FOUNDER_SECONDS = 0.9
+_SHORTEST_TO_LINK_SECONDS = 0.9
 _LEAST_SECONDS, _LEAST_SHARE, _MOST_ASKED_SECONDS = 1.0, 0.02, 8.0
 _GROUPS_AT_ONCE = 512
 _REFINEMENTS = 3
@@ -45,11 +45,11 @@ class Pieces:
 
 def cluster(pieces: Pieces, fewest: int, most: int) -> np.ndarray:
     """(pieces,) each one's speaker. There are under `fewest` only if there are fewer pieces."""
-    founding = pieces.seconds >= _SHORTEST_FOUNDER_SECONDS
-    if founding.sum() < fewest:
-        founding[:] = True
+    linked = pieces.seconds >= _SHORTEST_TO_LINK_SECONDS
+    if linked.sum() < fewest:
+        linked[:] = True
     labels = np.full(len(pieces), -1)
-    labels[founding] = _Founders(pieces[founding]).speakers(fewest, most)
+    labels[linked] = _Linkage(pieces[linked]).speakers(fewest, most)
     count = labels.max() + 1
     for _ in range(_REFINEMENTS):
         centres = _sums(pieces.vectors * pieces.seconds[:, None] ** 2, labels, count)
@@ -60,7 +60,7 @@ def cluster(pieces: Pieces, fewest: int, most: int) -> np.ndarray:
     return labels
 
 
-class _Founders:
+class _Linkage:
     """Average linkage over the pieces that are long enough to judge a voice by."""
 
     def __init__(self, pieces: Pieces) -> None:

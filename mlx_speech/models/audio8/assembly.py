@@ -11,8 +11,7 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_speech.assets import weights
-from mlx_speech.assets.bundle import Bundle, TokenIds, write_bundle
-from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
+from mlx_speech.assets.checkpoint import Tensors, reading
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.assets.tokenizer import TextTokenizer
 from mlx_speech.audio.mel import mel_filters, periodic_hann
@@ -20,7 +19,9 @@ from mlx_speech.backend.device import Precision
 from mlx_speech.core import sizes
 from mlx_speech.core.errors import ModelError
 from mlx_speech.layers.decoder import UNUSED_TENSORS, DecoderConfig, RotaryDecoder
+from mlx_speech.models.audio8.bundle import Bundle, TokenIds, write_bundle
 from mlx_speech.models.audio8.network import AudioNetwork
+from mlx_speech.models.source import Source
 
 logger = logging.getLogger(__name__)
 
@@ -35,10 +36,12 @@ _PROJECTOR = {
 _INSTRUCTION = "Please transcribe this audio."
 
 
-class Parts:
+class Assembly:
     """With a bundle, everything that it has a table for comes from that table."""
 
-    def __init__(self, checkpoint: Checkpoint, bundle: Bundle | None, precision: Precision) -> None:
+    def __init__(self, source: Source, precision: Precision) -> None:
+        checkpoint, bundle = source.checkpoint, source.bundle
+        assert isinstance(bundle, Bundle | None)
         self._checkpoint, self._bundle = checkpoint, bundle
         self._notes = checkpoint.config["mlx_speech"] if checkpoint.converted else {}
         self._precision = replace(precision, bits=precision.bits or self._notes.get("bits"))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import mlx_speech
 from mlx_speech import ModelError
-from mlx_speech.assets.bundle import Bundle
+from mlx_speech.models.audio8.bundle import Bundle
 from tests.support import AUDIO8, copy_of
 
 TABLES = sorted(path.name for path in (AUDIO8 / "bundle").glob("*.bin"))

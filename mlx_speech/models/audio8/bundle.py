@@ -12,7 +12,7 @@ import numpy as np
 from mlx_speech.assets.checkpoint import read_json, reading
 from mlx_speech.core.errors import ModelError
 
-MANIFEST, TOWER = "asr_manifest.json", "tower.mlmodelc"
+MANIFEST = "asr_manifest.json"
 _FILES = {
     "hann_window": ("hann_window.bin", "<f4"),
     "mel_filters": ("mel_filters.bin", "<f4"),
@@ -68,10 +68,10 @@ class TokenIds:
         return [token for v in values for token in (v if isinstance(v, tuple) else (v,))]
 
 
-def find_bundle(folder: Path | None) -> Path | None:
+def find_bundle(folder: Path) -> Path | None:
     """The folder itself, or the bundle inside a copy of the iOS release."""
     names = [MANIFEST, *(name for name, _ in _FILES.values())]
-    for place in (folder, folder / "dist" / "ASRModels.bundle") if folder else ():
+    for place in (folder, folder / "dist" / "ASRModels.bundle"):
         if any((place / name).exists() for name in names):
             return place
     return None
