@@ -15,7 +15,7 @@ from mlx_speech.decoding.stepper import Stepper
 from mlx_speech.layers.cache import KVCache
 from mlx_speech.models.parakeet.network import ParakeetTransducer
 from tests.support import AUDIO8, HELLO, PLAPRE, ROOT, VOICE_PARTS, count_calls, needs_kokoro
-from tools import kokoro, random_models
+from tools import campplus, kokoro, random_models
 
 CLIPS = [load_audio(HELLO)[:n] for n in (30_000, 9_000, 21_000)]
 
@@ -42,6 +42,13 @@ def exercise(family, folders, **precision):
         model = mlx_speech.load(kokoro.folder(), **precision)._model
         samples, frames = model.say([model.ids[each] for each in "hˈI"], model.voice(None), 4)
         return [float(samples.std()), *frames.tolist()]
+    if family == "speakers":  # The detector and CAM++, which are always float32.
+        turns = mlx_speech.diarize(HELLO, speaker_model=campplus.weights())
+        return [time for turn in turns for time in (turn.start, turn.end)]
+    if family == "default path":
+        model = mlx_speech.load("tiny", **precision)
+        results = model.transcribe_many([CLIPS[0], np.tile(CLIPS[2], 13)], max_tokens=6)
+        return [segment.avg_logprob for result in results for segment in result.segments]
     model = mlx_speech.load(folders[family], **precision)
     common = {"single_pass": True, "word_timestamps": family != "audio8"}
     common |= {} if family == "parakeet" else {"max_tokens": 6}
@@ -67,10 +74,11 @@ def attention_calls(gpu_graph, monkeypatch):
 
 
 KOKORO = pytest.param("kokoro", marks=needs_kokoro)
-FAMILIES = pytest.mark.parametrize("family", ["whisper", "parakeet", "audio8", "plapre", KOKORO])
+IN_HALF_PRECISION = ["whisper", "parakeet", "audio8", "plapre", KOKORO]
+FAMILIES = pytest.mark.parametrize("family", [*IN_HALF_PRECISION, "default path", "speakers"])
 
 
-@FAMILIES
+@pytest.mark.parametrize("family", IN_HALF_PRECISION)
 @pytest.mark.parametrize(("dtype", "quantize"), [("float16", None), ("bfloat16", 4)])
 def test_half_precision_stays_half_and_attention_is_fusable(
     family, folders, dtype, quantize, attention_calls, monkeypatch
@@ -127,8 +135,8 @@ def test_every_index_is_in_range(family, folders, attention_calls, monkeypatch):
 
     monkeypatch.setattr(mx.array, "__getitem__", checked_subscript)
     monkeypatch.setattr(mx, "take_along_axis", checked_along)
-    exercise(family, folders, dtype="float32")
-    assert len(checked) > 5
+    assert exercise(family, folders, dtype="float32")
+    assert len(checked) > 5 or family == "speakers"  # Those index by slices alone.
     assert all(checked)
 
 

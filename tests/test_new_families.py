@@ -14,7 +14,8 @@ from tests.server.test_server import serving, wav
 from tests.support import HELLO, HELLO_TEXT, ROOT, plain
 
 PROGRAM = [sys.executable, "-m", "tests.toys"]
-SHORT = load_audio(HELLO)[:24_000]
+# Only in a long recording is the detector sure to be asked.
+SHORT = np.pad(load_audio(HELLO)[:24_000], (0, 16 * 16000))
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from mlx_speech.layers.joined import Joined
 from mlx_speech.models.parakeet import encoder
 from mlx_speech.models.parakeet.recognizer import _like_lengths
 from mlx_speech.pipeline.ahead import Ahead
-from mlx_speech.pipeline.routers import Auto
+from mlx_speech.pipeline.auto import Auto
 from tests.support import HELLO, STORY, assert_close, count_calls, transcriber
 from tools import random_models
 
@@ -203,12 +203,12 @@ def test_audio_is_read_on_another_thread_while_the_model_runs(tiny, monkeypatch)
     assert threads and threading.current_thread() not in threads
 
 
-def test_auto_hears_in_full_only_the_opening(tiny, monkeypatch):
+def test_auto_guesses_once_a_batch_and_never_hears_in_full(tiny, monkeypatch):
     from tests.pipeline.test_transcriber import Scripted
 
-    detector = tiny._router.recognizer
-    heard, glanced = (count_calls(monkeypatch, detector, name) for name in ("encode", "glance"))
-    router = Auto(lambda alias: detector if alias == "tiny" else Scripted(name=alias), ["en"], [])
+    guesser, parakeet = tiny._router.recognizer, Scripted(name="parakeet", languages=("en", "de"))
+    heard, guessed = (count_calls(monkeypatch, guesser, n) for n in ("encode", "guess_language"))
+    router = Auto(lambda alias: guesser if alias == "tiny" else parakeet, parakeet.traits)
     result = transcriber(router).transcribe(np.tile(load_audio(STORY), 2))
     assert (result.model, result.language) == ("parakeet", "en")
-    assert ([len(clips) for (clips,) in heard], len(glanced)) == ([1], 1)
+    assert (len(heard), len(guessed)) == (0, 1)

@@ -19,7 +19,8 @@ from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.core.speakers import DiarizeOptions
 from mlx_speech.evaluation.clips import Clip
 from mlx_speech.evaluation.scoring import Entry
-from mlx_speech.pipeline.job import Job, Progress
+from mlx_speech.pipeline.job import Job
+from mlx_speech.pipeline.work import Progress
 
 _ABOUT_SPEAKERS = {*DiarizeOptions.__annotations__, "diarize"}
 

@@ -9,8 +9,8 @@ from fractions import Fraction
 from mlx_speech.audio.reader import AudioReader
 from mlx_speech.core.errors import CancelledError, OptionError
 from mlx_speech.core.files import StrPath, expanded
-from mlx_speech.pipeline.job import Progress
 from mlx_speech.pipeline.journal import Journal
+from mlx_speech.pipeline.work import Progress
 
 
 class Controls:

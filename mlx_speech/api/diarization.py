@@ -16,8 +16,8 @@ from mlx_speech.core.results import Turn
 from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
 from mlx_speech.models.protocols import Segmenter
 from mlx_speech.pipeline.annotate import channel_label
-from mlx_speech.pipeline.job import Progress
 from mlx_speech.pipeline.speakers import attribution, turns
+from mlx_speech.pipeline.work import Progress
 
 
 def diarize(

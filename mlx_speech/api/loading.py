@@ -22,8 +22,9 @@ from mlx_speech.coreml.package import SUFFIXES, models_in
 from mlx_speech.layers.step import DecoderStep
 from mlx_speech.models import registry
 from mlx_speech.models.source import Lifted, Overrides, Source
-from mlx_speech.pipeline.job import Progress
-from mlx_speech.pipeline.routers import Auto, OneModel
+from mlx_speech.pipeline.auto import Auto
+from mlx_speech.pipeline.choose import OneModel
+from mlx_speech.pipeline.work import Progress
 
 
 @overload
@@ -126,8 +127,7 @@ def load_transcriber(
     if model == "auto" and checkpoint is None:
         router = Auto(
             lambda alias: registry.recognizer(registry.open_model(alias), precision),
-            registry.FAST_RECOGNIZER.languages,
-            registry.FAST_RECOGNIZER.refusals,
+            registry.FAST_RECOGNIZER,
         )
         return Transcriber(router, companions, f"auto {identity}")
     source = registry.open_model(model, checkpoint)

@@ -6,8 +6,8 @@ from typing import Any, Unpack
 from mlx_speech.audio.speech import Speech
 from mlx_speech.core.speaking import Delivery, SpeakOptions
 from mlx_speech.models.protocols import Synthesizer
-from mlx_speech.pipeline.job import Progress
 from mlx_speech.pipeline.speaking import BATCH, Script
+from mlx_speech.pipeline.work import Progress
 
 
 class Speaker:

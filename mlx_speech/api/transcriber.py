@@ -18,11 +18,11 @@ from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.core.options import Options, TranscribeOptions
 from mlx_speech.core.results import Segment, Transcript
 from mlx_speech.formats.reader import read_script
-from mlx_speech.pipeline import job
-from mlx_speech.pipeline.job import Job, Progress
+from mlx_speech.pipeline import schedule
+from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.journal import Journal
 from mlx_speech.pipeline.live import LiveSession
-from mlx_speech.pipeline.work import Recording, Router
+from mlx_speech.pipeline.work import Progress, Recording, Router
 
 
 class Transcriber:
@@ -156,7 +156,7 @@ class Transcriber:
             while not work.finished:
                 known = len(work.segments)
                 controls.check_cancelled()
-                job.advance([work])
+                schedule.advance([work])
                 yield from work.segments[known:]
             work.result()
             controls.remove_journals()
@@ -241,11 +241,11 @@ class Transcriber:
     def advance(self, jobs: Iterable[Job], *, share: int | None = None) -> None:
         """Run one batch, filled from `jobs` in order with at most `share` chunks of each."""
         check_range("share", share, 1, 256, whole=True)
-        job.advance(jobs, share)
+        schedule.advance(jobs, share)
 
     def finish(self, jobs: Iterable[Job]) -> Iterator[Job]:
         """Run the jobs, batching across them, and yield each in order once it has ended."""
-        return job.finish(jobs)
+        return schedule.finish(jobs)
 
     def _checked(self, arguments: Mapping[str, Any]) -> Options:
         options = Options.parse(arguments)
@@ -278,12 +278,13 @@ class Transcriber:
         open_journal: Callable[[Callable[[str], str]], Journal | None],
         progress: Progress | None,
     ) -> Job:
-        recording, journal = self._recording(reader.name, options), None
+        recording = self._recording(reader.name, options)
         diarizer = self._companions.diarizer(options)
         try:
             journal = open_journal(lambda digest: self._key(digest, options))
         except MlxSpeechError as error:  # It fails this input, not those that share its batch.
-            recording.error = error
+            (failed := Job(reader, recording))._fail(error)
+            return failed
         return Job(reader, recording, journal, progress, diarizer)
 
     def _finished(
@@ -296,7 +297,7 @@ class Transcriber:
         readers = (AudioReader(audio, rate, track=options.audio_track) for audio in inputs)
         jobs = (self._job(reader, options, controls) for reader in readers)
         failed, total = False, len(inputs) if isinstance(inputs, Sized) else None
-        for count, done in enumerate(job.finish(jobs, controls.check_cancelled), 1):
+        for count, done in enumerate(schedule.finish(jobs, controls.check_cancelled), 1):
             # What failed for want of a model is still worth resuming.
             failed |= not isinstance(done.error, AudioError | None)
             if count == total and not failed:  # A caller that knows the count asks for no more.

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mlx_speech.audio import SAMPLE_RATE, Samples
-from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, Activity, around, frame_count, runs
+from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, Activity, around, frame_count
 
 _CLEAR_SPEECH = 0.8
 _SURROUNDING_SAMPLES = 3 * SAMPLE_RATE
 _MARGIN_FRAMES = 20  # Quiet kept beside sound, for soft onsets and endings.
 _EARLIEST_CUT = 0.6  # As a share of the window.
-_DB_FOR_A_FULL_WINDOW = 12.0  # How much louder a pause may be for coming late.
+_DB_FOR_A_FULL_WINDOW = 6.0  # How much louder a pause may be for coming late.
 
 
 class Marks(NamedTuple):
@@ -44,6 +44,10 @@ class Chunk:
     @property
     def seconds(self) -> float:
         return len(self.samples) / SAMPLE_RATE
+
+    @property
+    def stop(self) -> int:
+        return self.offset + len(self.samples)
 
     @functools.cached_property
     def activity(self) -> Activity:
@@ -165,15 +169,3 @@ def _first_chunk(window: Chunk, trim: bool) -> tuple[list[Chunk], int]:
     frames = length // FRAME
     end = window.quietest(slice(int(frames * _EARLIEST_CUT), frames - 5), _DB_FOR_A_FULL_WINDOW)
     return window.part(0, end).split([]) if trim else [window.part(0, end)], end
-
-
-def split_at_pauses(chunk: Chunk, pause_seconds: float, shortest_seconds: float) -> list[Chunk]:
-    """Cut in every pause this long, unless that would leave a part too short to have context."""
-    cuts = [0]
-    shortest = shortest_seconds * SAMPLE_RATE
-    for first, stop in runs(~chunk.activity.sound):
-        length, middle = (stop - first) / FRAMES_PER_SECOND, (first + stop) // 2 * FRAME
-        roomy = min(middle - cuts[-1], len(chunk.samples) - middle) >= shortest
-        if length >= pause_seconds * (1 if roomy else 3):
-            cuts.append(middle)
-    return chunk.split(cuts[1:]) if cuts[1:] else [chunk]

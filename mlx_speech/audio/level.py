@@ -15,8 +15,6 @@ _BANG_FRAMES = 25  # The loudest half second of a voice may be something else.
 _HEADROOM = 4.0  # Speech seldom peaks further above its loudest syllable.
 _OUTLIER = 10.0  # Up to 20 dB, a peak costs the speech too little to be worth clipping.
 _PHRASE_REACH, _GLIDE_REACH = 25, 12
-_DIGITAL_SILENCE, _LOUDEST_FLOOR = 3e-5, 1e-3  # At speaking level.
-_FLOOR_QUANTILE = 0.05
 _MOST_LIFT = 300.0  # 50 dB
 
 
@@ -29,7 +27,7 @@ def at_speaking_level(samples: Samples, voice: np.ndarray | None = None) -> Samp
 
 def _peak(samples: Samples, voice: np.ndarray | None = None) -> float:
     """The highest sample or, if that towers over the speech, what the speech could reach."""
-    peaks = np.abs(_frames(samples)).max(axis=1)
+    peaks = np.abs(framed(samples)).max(axis=1)
     # Padded with zeros, so that a click at either end is as brief as any other.
     neighbours = around(np.pad(peaks, _CLICK_REACH), _CLICK_REACH)[_CLICK_REACH:-_CLICK_REACH]
     held = np.median(neighbours, axis=-1)
@@ -41,30 +39,20 @@ def _peak(samples: Samples, voice: np.ndarray | None = None) -> float:
 def evened(samples: Samples) -> Samples:
     """A gain that glides from phrase to phrase, so that a whisper is as loud as a shout."""
     samples = at_speaking_level(samples)
-    peaks = around(np.abs(_frames(samples)).max(axis=1), _PHRASE_REACH).max(axis=-1)
+    peaks = around(np.abs(framed(samples)).max(axis=1), _PHRASE_REACH).max(axis=-1)
     lift = np.log(_PEAK / np.maximum(peaks, _PEAK / _MOST_LIFT))
     return samples * _by_sample(np.exp(around(lift, _GLIDE_REACH).mean(axis=-1)), len(samples))
 
 
-def with_noise_floor(samples: Samples) -> Samples:
-    """Digital silence filled with noise, as loud as the quietest parts of the rest."""
-    levels = _frames(samples).std(axis=1)
-    silent = levels < _DIGITAL_SILENCE
-    if silent.all() or not silent.any():
-        return samples
-    floor = min(float(np.quantile(levels[~silent], _FLOOR_QUANTILE)), _LOUDEST_FLOOR)
-    noise = np.random.default_rng(0).standard_normal(len(samples), np.float32) * np.float32(floor)
-    return samples + noise * np.repeat(silent, FRAME)[: len(samples)]
-
-
 def _without_offset(samples: Samples) -> Samples:
-    offsets = np.median(around(_frames(samples).mean(axis=1), _OFFSET_REACH), axis=-1)
+    offsets = np.median(around(framed(samples).mean(axis=1), _OFFSET_REACH), axis=-1)
     if np.abs(offsets).max() <= _NOTICEABLE_OFFSET * _peak(samples):
         return samples
     return samples - _by_sample(offsets, len(samples))
 
 
-def _frames(samples: Samples) -> np.ndarray:
+def framed(samples: Samples) -> np.ndarray:
+    """(frames, samples of a frame)."""
     shortfall = frame_count(samples) * FRAME - len(samples)
     return np.pad(samples, (0, shortfall), "edge" if len(samples) else "constant").reshape(
         -1, FRAME

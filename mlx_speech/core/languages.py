@@ -39,6 +39,14 @@ def language_code(language: str) -> str:
     return code
 
 
+def chinese_script(language: str) -> str | None:
+    """Hans or Hant, if the language is Chinese and names a script or a region."""
+    _, *tags = language.strip().lower().replace("_", "-").split("-")
+    if language_code(language) != "zh" or not tags:
+        return None
+    return "Hant" if tags[0] in ("hant", "tw", "hk", "mo") else "Hans"
+
+
 # Matroska writes these, ISO 639-2's bibliographic codes. ICU knows only the other kind.
 _BIBLIOGRAPHIC = {
     "alb": "sq", "arm": "hy", "baq": "eu", "bur": "my", "chi": "zh", "cze": "cs", "dut": "nl",

@@ -11,7 +11,7 @@ from mlx_speech.core.checks import check_range, check_sampling, checked_track, g
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
 from mlx_speech.core.hotwords import Hotwords, parse_hotwords
-from mlx_speech.core.languages import language_code
+from mlx_speech.core.languages import chinese_script, language_code
 from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
 
 _DEFAULT_BEAM = 4
@@ -53,6 +53,8 @@ class Options:
     """Checked and hashable: inputs with equal options can share a batch."""
 
     language: str | None = None
+    script: str | None = None
+    """Hans or Hant, where the language was given with a script or a region."""
     languages: tuple[str, ...] = ()
     task: str = "transcribe"
     prompt: str | None = None
@@ -94,7 +96,7 @@ class Options:
                 raise OptionError(f"{name} must be text, not {given[name]!r}.")
         language = given.pop("language", "auto")
         if language != "auto":
-            given["language"] = language_code(language)
+            given |= {"language": language_code(language), "script": chinese_script(language)}
         given |= _languages(given.pop("languages", ()), given.get("language"))
         given["audio_track"] = checked_track(given.get("audio_track"))
         given["prompt"] = given.get("prompt", "").strip() or None
@@ -144,6 +146,10 @@ class Options:
     @property
     def detects_voice(self) -> bool:
         return not self.single_pass and self.vad != "off"
+
+    @property
+    def by_channel(self) -> bool:
+        return bool(self.speaker_plan and self.speaker_plan.by_channel)
 
     def beams(self, *, for_hotwords: bool) -> int:
         """The beam width. `for_hotwords`: whether the model's hotwords need a search."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlx_speech.backend import ops
 
-_STEPS_PER_GRAPH = 19  # It divides the voice detector's frames, so that one trace serves.
+STEPS_PER_GRAPH = 19  # It divides the voice detector's frames, so that one trace serves.
 
 
 class BidirectionalLSTM(nn.Module):
@@ -23,7 +23,7 @@ class BidirectionalLSTM(nn.Module):
         frames, rows, _ = x.shape
         output = cell = mx.zeros((2, rows, self.state_weight.shape[1]), x.dtype)
         both, blocks = mx.stack([x, x[::-1]]), []
-        for block in mx.split(both, list(range(_STEPS_PER_GRAPH, frames, _STEPS_PER_GRAPH)), 1):
+        for block in mx.split(both, list(range(STEPS_PER_GRAPH, frames, STEPS_PER_GRAPH)), 1):
             gates = mx.addmm(self.bias, block.flatten(1, 2), self.input_weight)
             outputs, output, cell = _steps(gates, output, cell, self.state_weight)
             blocks.append(outputs)

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
 from mlx_speech.audio import Samples
+from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.speech import Speech
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment
@@ -32,20 +33,12 @@ class Traits:
     languages: tuple[str, ...]
     bytes_per_chunk: int
     """Working memory for each chunk of a batch."""
-    detects_language: bool = False
     window_seconds: float = 30.0
     """The longest clip that the model takes."""
-    split_at_seconds: float | None = None
-    """Cut at every pause this long, for a model whose cost follows the clip's length."""
-    context_seconds: float = 0.0
-    """Audio to hear on either side of a cut, for a model that would end a sentence there.
-
-    The model must give timed tokens and words, and take clips of twice this over its window.
-    """
-    needs_noise_floor: bool = False
-    """Whether digital silence must be filled in."""
-    sure_confidence: float = 0.5
-    """What the model's `confidence` in a segment usually passes when it reads real speech."""
+    times_tokens: bool = False
+    """Whether every token has its own time, so that a gap between two is one in the text."""
+    weights: Path | None = None
+    """For the pipeline's scores, from `tools.fit`. Without any, it gets cautious ones."""
     refusals: Mapping[str, str] = field(default_factory=dict)
     """The options that the model cannot honour, each with the reason and remedy."""
 
@@ -66,9 +59,6 @@ class Recognizer(Model, Protocol[Encoded]):
     def encode(self, clips: Sequence[Samples]) -> Encoded:
         """The one encoder pass over clips of any length up to the window."""
 
-    def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
-        """Per clip: P(speech, in this language). Empty for a model that cannot tell."""
-
     def decode(
         self,
         encoded: Encoded,
@@ -80,11 +70,38 @@ class Recognizer(Model, Protocol[Encoded]):
 
 
 @runtime_checkable
-class Glancer(Protocol):
-    """A recogniser that can guess at a language for far less than an encoder pass."""
+class LanguageDetector(Protocol):
+    def detect_language(self, encoded: Any) -> list[dict[str, float]]:
+        """Per clip of `encode`'s result: P(speech, in this language)."""
 
-    def glance(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
-        """As `detect_language`, from a few seconds of each clip."""
+
+def language_detector(recognizer: Recognizer[Any]) -> LanguageDetector | None:
+    has_a_choice = len(recognizer.traits.languages) > 1
+    return recognizer if has_a_choice and isinstance(recognizer, LanguageDetector) else None
+
+
+@runtime_checkable
+class LanguageGuesser(Protocol):
+    def guess_language(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
+        """As `detect_language`, from a few seconds of each clip and for far less work."""
+
+
+class Excerpt(NamedTuple):
+    """What a recogniser hears of a chunk."""
+
+    samples: Samples
+    start: float = 0.0
+    """In seconds from the chunk's start. Context makes it negative."""
+    own: tuple[float, float] | None = None
+    """Words whose middles lie outside these seconds of it are only context."""
+
+
+@runtime_checkable
+class Framer(Protocol):
+    """A recogniser that wants more done to a chunk than a gain. It must time its tokens."""
+
+    def excerpts(self, chunk: Chunk, options: Options) -> list[Excerpt]:
+        """At least one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +141,7 @@ class VoiceDetector(Model, Protocol):
     def detect(self, clips: Sequence[Samples]) -> list[np.ndarray]:
         """Per clip: the (frames,) probability of speech, a frame every 20 ms.
 
-        From one half up a frame counts as a voice. A clip with none over a fifth is not decoded.
+        From one half up a frame counts as a voice.
         """
 
 

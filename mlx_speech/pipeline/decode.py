@@ -1,74 +1,69 @@
 """The decode stage: tasks in, timed text out, batched across chunks and recordings."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from mlx_speech.audio import Samples, level
-from mlx_speech.audio.chunks import Chunk
+from mlx_speech.audio.level import at_speaking_level
 from mlx_speech.backend.device import default_batch_size
 from mlx_speech.core.results import Segment
-from mlx_speech.pipeline.work import Reading, Task
+from mlx_speech.models.protocols import Excerpt, Framer, language_detector
+from mlx_speech.pipeline.language import Tally, Vote
+from mlx_speech.pipeline.work import Reading, Recording, Task
 from mlx_speech.text import timeline
 
+Frame = Callable[[Task], list[Excerpt]]
 
-def decode(tasks: Sequence[Task]) -> list[Reading]:
+
+def as_given(task: Task) -> list[Excerpt]:
+    return [Excerpt(task.chunk.samples)]
+
+
+def prepared(task: Task) -> list[Excerpt]:
+    if isinstance(task.recognizer, Framer):
+        return task.recognizer.excerpts(task.chunk, task.options)
+    return [Excerpt(at_speaking_level(task.chunk.samples, task.chunk.voice))]
+
+
+def decode(tasks: Sequence[Task], frame: Frame = prepared) -> list[Reading]:
     """A reading of each task, in order. Tasks with one model and equal options share batches."""
     alike: dict[object, list[Task]] = defaultdict(list)
     for task in tasks:
         alike[task.recognizer, task.options, task.recording.lm].append(task)
-    batches = (batch for group in alike.values() for batch in _batches(group))
-    readings = {reading.task: reading for batch in batches for reading in _read(batch)}
+    tallies = {task.recording: task.tally for task in tasks}
+    readings: dict[Task, Reading] = {}
+    for group in alike.values():
+        bytes_per_chunk = group[0].recognizer.traits.bytes_per_chunk
+        size = group[0].options.batch_size or default_batch_size(bytes_per_chunk)
+        for first in range(0, len(group), size):
+            readings |= {each.task: each for each in _read(group[first:][:size], frame, tallies)}
     return [readings[task] for task in tasks]
 
 
-def _batches(tasks: list[Task]) -> Iterator[list[Task]]:
-    traits = tasks[0].recognizer.traits
-    size = tasks[0].options.batch_size or default_batch_size(traits.bytes_per_chunk)
-    # Parts of chunks cost a model that splits no more than the chunks would have.
-    size = len(tasks) if traits.split_at_seconds else size
-    return (tasks[first : first + size] for first in range(0, len(tasks), size))
-
-
-def _read(batch: list[Task]) -> list[Reading]:
+def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> list[Reading]:
+    """Each chunk's vote is added to `tallies`, for the chunks after it."""
     recognizer, options, lm = batch[0].recognizer, batch[0].options, batch[0].recording.lm
-    heard_chunks = list(map(_with_context, batch))
-    encoded = recognizer.encode(list(map(_prepared, batch, heard_chunks)))
-    heard: list[Mapping[str, float]] = [{}] * len(batch)
-    if not all(task.vote.settled for task in batch):
-        heard = list(map(options.among_languages, recognizer.detect_language(encoded)))
-    languages = [task.vote.cast(each, task.chunk) for task, each in zip(batch, heard, strict=True)]
-    if recognizer.traits.context_seconds:  # Its text is cut between words.
+    rows = [(task, excerpt) for task in batch for excerpt in frame(task)]
+    encoded = recognizer.encode([excerpt.samples for _, excerpt in rows])
+    heard: dict[Task, Mapping[str, float]] = {}
+    if (detector := language_detector(recognizer)) and not all(task.language for task in batch):
+        detected = zip(rows, detector.detect_language(encoded), strict=True)
+        heard = {task: options.among_languages(p) for (task, _), p in detected if not task.language}
+    votes = {task: Vote.of(recognizer.traits.name, task.chunk, heard.get(task)) for task in batch}
+    languages = {task: task.language for task in batch}
+    for task in heard:
+        tallies[task.recording] = tally = tallies[task.recording].plus([votes[task]])
+        languages[task] = tally.language_for(votes[task], task.chunk)
+
+    if recognizer.traits.times_tokens:  # Words then cost nothing, and context is cut between them.
         options = replace(options, word_timestamps=True)
-    found = recognizer.decode(encoded, languages, options, lm)
-    owned = map(_without_context, batch, heard_chunks, found)
-    return list(map(Reading, batch, owned, languages))
+    found = recognizer.decode(encoded, [languages[task] for task, _ in rows], options, lm)
+    segments: dict[Task, list[Segment]] = defaultdict(list)
+    for (task, excerpt), own in zip(rows, found, strict=True):
+        segments[task] += _in_its_chunk(own, excerpt)
+    return [Reading(task, segments[task], languages[task], votes[task]) for task in batch]
 
 
-def _with_context(task: Task) -> Chunk:
-    # Alternatives are readings of all that the model heard, and cannot be cut.
-    alone = task.alone or task.options.n_best > 1
-    return task.chunk.widened(0 if alone else task.recognizer.traits.context_seconds)
-
-
-def _prepared(task: Task, heard: Chunk) -> Samples:
-    if task.options.single_pass:
-        return heard.samples
-    marked = heard if heard is task.chunk else replace(heard, marks=task.chunk.marks)
-    samples = level.at_speaking_level(heard.samples, marked.voice)
-    return level.with_noise_floor(samples) if task.recognizer.traits.needs_noise_floor else samples
-
-
-def _without_context(task: Task, heard: Chunk, segments: list[Segment]) -> list[Segment]:
-    """The words that are said in the task's own chunk, timed from its start."""
-    chunk = task.chunk
-    if heard is chunk:
-        return segments
-    lead, tail = (
-        chunk.start - heard.start,
-        heard.start + heard.seconds - chunk.start - chunk.seconds,
-    )
-    span = lead if lead > 0 else -math.inf, lead + chunk.seconds if tail > 1e-6 else math.inf
-    kept = (timeline.cropped(segment, *span) for segment in segments)
-    return [timeline.retimed(each, lambda time: max(0, time - lead)) for each in kept if each]
+def _in_its_chunk(segments: list[Segment], excerpt: Excerpt) -> list[Segment]:
+    kept = (timeline.cropped(each, *excerpt.own) if excerpt.own else each for each in segments)
+    return [timeline.shifted(each, excerpt.start) for each in kept if each]

@@ -1,20 +1,37 @@
-"""The detect stage: a voice detector marks the speech in each window."""
+"""The voice detector: a witness that is called only where its word can change the result."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.models.protocols import VoiceDetector
-from mlx_speech.pipeline.work import Batch
+from mlx_speech.pipeline.work import Recording, Window
+
+_SHORT_CLIP_SECONDS = 15.0  # A shorter input is nearly always dictation, with no music to skip.
+_FAINTEST_SPEECH = 0.2  # Singing and distant voices can score little more than this.
 
 
-def detect(batch: Batch) -> Batch:
-    """The same chunks with their marks. Each detector runs once, across recordings."""
+def skip_the_voiceless(windows: Sequence[Window]) -> list[Window]:
+    """The detect stage: mark the windows of long recordings, and drop those without a voice."""
+    long = [w for w in windows if (w.chunk.surroundings or w.chunk).seconds > _SHORT_CLIP_SECONDS]
+    marks = marked((window.recording, window.chunk) for window in long)
+    known = (window._replace(chunk=marks.get(window.chunk, window.chunk)) for window in windows)
+    return [window for window in known if may_hold_speech(window.chunk)]
+
+
+def may_hold_speech(chunk: Chunk) -> bool:
+    return bool(chunk.speech.max() > _FAINTEST_SPEECH)
+
+
+def marked(chunks: Iterable[tuple[Recording, Chunk]]) -> dict[Chunk, Chunk]:
+    """Each chunk, and the same with its marks. A detector runs once, across recordings."""
+    found: dict[Chunk, Chunk] = {}
     waiting: dict[VoiceDetector, list[Chunk]] = defaultdict(list)
-    for recording, chunks in batch.items():
-        if recording.detector and chunks:
-            waiting[recording.detector] += chunks
-    marked: dict[Chunk, Chunk] = {}
-    for detector, chunks in waiting.items():
-        found = detector.detect([chunk.samples for chunk in chunks])
-        marked |= zip(chunks, map(Chunk.marked, chunks, found), strict=True)
-    return {each: [marked.get(chunk, chunk) for chunk in chunks] for each, chunks in batch.items()}
+    for recording, chunk in chunks:
+        found[chunk] = chunk
+        if recording.detector and not chunk.marks:
+            waiting[recording.detector].append(chunk)
+    for detector, own in waiting.items():
+        speech = detector.detect([chunk.samples for chunk in own])
+        found |= zip(own, map(Chunk.marked, own, speech), strict=True)
+    return found

@@ -8,6 +8,7 @@ import dataclasses
 import json
 import os
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from mlx_speech.core.errors import OutputError
 from mlx_speech.core.files import writing
 from mlx_speech.core.results import Alternative, Segment, Token, Turn, Word
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _OPENING = b'{"format_version": '
 
 
@@ -29,9 +30,8 @@ class Entry:
     turns: list[Turn]
     """Only the last entry has any."""
     seconds: float
-    language: str | None
-    language_weights: dict[str, float]
-    model: str
+    votes: Mapping[str, Mapping[str, float]]
+    """The `Tally` of its language."""
     last: bool
 
 

@@ -1,58 +1,79 @@
-"""Which language a recording is in, as its chunks are heard."""
+"""Which language a recording is in, and which model read it, as its chunks are heard."""
 
-import copy
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from mlx_speech.audio.activity import FRAMES_PER_SECOND
 from mlx_speech.audio.chunks import Chunk
 
-_SURE = 0.85
-_ENOUGH_VOICE_SECONDS = 3.0
-
-
-def _voice_seconds(chunk: Chunk) -> float:
-    return int(chunk.voice.sum()) / FRAMES_PER_SECOND
+GUESSER = ""
+"""The voter that listens for `auto` and reads nothing."""
+_UNNAMED = ""
+# Whisper translates if it is held to the wrong language, and misjudges that of a few words. So a
+# chunk leaves its recording's language only on this much voice, and with this probability.
+_ENOUGH_VOICE_SECONDS, _SURE = 3.0, 0.85
 
 
 def has_enough_voice(chunk: Chunk) -> bool:
     """Whether a language detected in this chunk alone can be believed."""
-    return _voice_seconds(chunk) >= _ENOUGH_VOICE_SECONDS
+    return int(chunk.voice.sum()) >= _ENOUGH_VOICE_SECONDS * FRAMES_PER_SECOND
 
 
-class LanguageVote:
-    """Chunks vote by how much voice they hold, so a musical opening decides nothing."""
+def shares(weights: Mapping[str, float]) -> dict[str, float]:
+    """Summing to 1, the largest first."""
+    total = sum(weights.values())
+    return {code: weight / total for code, weight in Counter(weights).most_common() if total}
 
-    def __init__(self, language: str | None = None, *, settled: bool = False) -> None:
-        self._given = language
-        self.settled = settled or language is not None
-        self.weights: dict[str, float] = defaultdict(float)
 
-    @property
-    def language(self) -> str | None:
-        return self._given or max(self.weights, key=self.weights.__getitem__, default=None)
+def likeliest(weights: Mapping[str, float]) -> str | None:
+    return max(weights, key=weights.__getitem__, default=None)
+
+
+class Vote(NamedTuple):
+    model: str
+    weights: Mapping[str, float]
+
+    @classmethod
+    def of(cls, model: str, chunk: Chunk, heard: Mapping[str, float] | None = None) -> "Vote":
+        """A chunk counts by how much voice it holds, so a musical opening decides nothing."""
+        frames = int(chunk.voice.sum()) + 1
+        return cls(model, {code: p * frames for code, p in (heard or {_UNNAMED: 1}).items()})
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Each model's votes apart, so that none is held to a language that another one reads."""
+
+    votes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+    def plus(self, votes: Iterable[Vote]) -> "Tally":
+        summed = dict(self.votes)
+        for model, weights in votes:
+            summed[model] = Counter(summed.get(model)) + Counter(weights)
+        return Tally({model: dict(weights) for model, weights in summed.items()})
+
+    def of(self, model: str) -> dict[str, float]:
+        return shares(self.votes.get(model, {}))
+
+    def language_for(self, vote: Vote, chunk: Chunk) -> str | None:
+        """The recording's language so far, unless this chunk is plainly in another."""
+        plain = max(shares(vote.weights).values(), default=0) >= _SURE and has_enough_voice(chunk)
+        return likeliest(vote.weights if plain else self.of(vote.model))
 
     @property
     def probabilities(self) -> dict[str, float]:
-        """The most likely language first. Empty if nothing was detected."""
-        total = sum(self.weights.values())
-        ranked = sorted(self.weights.items(), key=lambda item: -item[1])
-        return {code: weight / total for code, weight in ranked}
+        """Empty if nothing was detected."""
+        summed = sum(map(Counter, self._readers.values()), Counter[str]())
+        del summed[_UNNAMED]
+        return shares(summed)
 
-    def copy(self) -> "LanguageVote":
-        return copy.deepcopy(self)
+    @property
+    def model(self) -> str | None:
+        """The one that has read the most."""
+        return likeliest({model: sum(own.values()) for model, own in self._readers.items()})
 
-    def cast(self, heard: Mapping[str, float], chunk: Chunk) -> str | None:
-        """Count a chunk in, and return the language to decode it in.
-
-        That is the recording's language so far, unless the chunk is plainly in another: forcing
-        the wrong language on Whisper makes it translate.
-        """
-        if self.settled or not heard:
-            return self.language
-        voice_seconds = _voice_seconds(chunk)
-        for code, probability in heard.items():
-            self.weights[code] += probability * (voice_seconds + 0.01)
-        own = max(heard, key=heard.__getitem__)
-        plain = heard[own] >= _SURE * sum(heard.values()) and has_enough_voice(chunk)
-        return own if plain else self.language
+    @property
+    def _readers(self) -> dict[str, Mapping[str, float]]:
+        return {model: weights for model, weights in self.votes.items() if model != GUESSER}

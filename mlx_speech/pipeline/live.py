@@ -4,7 +4,6 @@ import difflib
 import itertools
 import re
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -17,14 +16,9 @@ from mlx_speech.backend import threads
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.results import LiveUpdate, Word
-from mlx_speech.pipeline.annotate import annotate
-from mlx_speech.pipeline.cut import cut
-from mlx_speech.pipeline.decode import decode
-from mlx_speech.pipeline.detect import detect
-from mlx_speech.pipeline.language import LanguageVote, has_enough_voice
-from mlx_speech.pipeline.repair import repair
-from mlx_speech.pipeline.route import tasks_for
-from mlx_speech.pipeline.work import Recording, Task
+from mlx_speech.pipeline import detect, stages
+from mlx_speech.pipeline.language import Tally, has_enough_voice
+from mlx_speech.pipeline.work import Recording, Window
 from mlx_speech.text.words import timed_words
 
 _CLOSING_PAUSE_SECONDS = 0.5
@@ -57,8 +51,10 @@ class LiveSession:
         if options.spans:
             raise OptionError("Live transcription has no start or end. Leave them out.")
         check_range("update_seconds", update_seconds, 0.05, 10)
-        recording.options = replace(options, word_timestamps=router.times_words)
-        self._recording = recording
+        timed = replace(options, word_timestamps=router.times_words)
+        self._recording, self._tally = replace(recording, options=timed), Tally()
+        self._knows_language = bool(options.language) or not router.detects_language
+        """Until then, words are shown but committed only at a pause."""
         self._mixer = Mixer(sample_rate, "The live audio")
         self._update_seconds, self._keep_up = update_seconds, keep_up
         self._open = Chunk(0, np.zeros(0, np.float32))
@@ -151,7 +147,7 @@ class LiveSession:
             lambda pair: pair[0].word == pair[1].word and self._has_settled(pair[0]),
             zip(words[:-1], self._guess, strict=False),
         )
-        steady = [word for word, _ in agreed] if self._recording.recognizer else []
+        steady = [word for word, _ in agreed] if self._knows_language else []
         self._committed += steady
         self._guess = words[len(steady) :]
         return steady
@@ -167,27 +163,18 @@ class LiveSession:
         if chunk is None or (not last and chunk.seconds < _SHORTEST_GUESS_SECONDS):
             return []
         recording = self._recording
-        chunks = cut(detect({recording: [chunk]}))[recording]
-        tasks = [task for each in chunks for task in self._route(each, last=last)]
-        segments = annotate(repair(decode(tasks), redo=last))[recording]
+        chunk = detect.marked([(recording, chunk)])[chunk]
+        if not detect.may_hold_speech(chunk):
+            return []
+        self._knows_language |= has_enough_voice(chunk)
+        windows = [Window(recording, chunk, self._tally)]
+        if last:
+            readings = stages.in_full(windows)
+            self._tally = self._tally.plus(vote for each in readings for vote in each.votes)
+        else:
+            readings = stages.as_a_draft(windows, may_change_model=self._knows_language)
+        segments = (segment for reading in readings for segment in reading.segments)
         return [word for segment in segments for word in segment.words or timed_words([segment])]
-
-    def _route(self, chunk: Chunk, *, last: bool) -> list[Task]:
-        recording = self._recording
-        router, options = recording.router, recording.options
-        recognizer, vote = recording.recognizer, recording.vote
-        heard: Mapping[str, float] = {}
-        if recognizer is None:
-            recognizer, vote, firm = router.route([chunk], options, guess=not last)
-            # Until the language is known, words are shown but committed only at a pause.
-            if firm or has_enough_voice(chunk):
-                recording.recognizer, recording.vote = recognizer, vote
-        elif last:
-            ((other, heard),) = router.reroute([chunk], recognizer, options, vote.language)
-            if other is not recognizer:  # The speaker has left the model's languages.
-                recording.recognizer, recording.vote = recognizer, vote = other, LanguageVote()
-        # A guess is heard again later, so only a last decoding may vote on the language.
-        return tasks_for(recording, chunk, recognizer, vote if last else vote.copy(), heard)
 
     def _after_committed(self, words: list[Word]) -> list[Word]:
         """The words of a new reading that come after those already committed."""

@@ -1,20 +1,49 @@
-"""A transcription from top to bottom. Each stage is a module, and none calls a later one."""
+"""A transcription from top to bottom. No stage calls a later one."""
 
-from mlx_speech.core.results import Segment
-from mlx_speech.pipeline.annotate import annotate
-from mlx_speech.pipeline.cut import cut
-from mlx_speech.pipeline.decode import decode
-from mlx_speech.pipeline.detect import detect
-from mlx_speech.pipeline.repair import repair
-from mlx_speech.pipeline.route import route
-from mlx_speech.pipeline.work import Batch, Recording
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.core.options import Options
+from mlx_speech.pipeline import read
+from mlx_speech.pipeline.annotate import fit_to_speech, place, respell
+from mlx_speech.pipeline.choose import choose, cut_to_fit, reconsider, refuse_unfit
+from mlx_speech.pipeline.decode import as_given, decode
+from mlx_speech.pipeline.detect import skip_the_voiceless
+from mlx_speech.pipeline.judge import judge
+from mlx_speech.pipeline.work import Reading, Recording, Window
 
 
-def transcribe(windows: Batch) -> dict[Recording, list[Segment]]:
-    """The segments of each recording's next windows, timed from the start of the recording."""
-    marked = detect(windows)
-    chunks = cut(marked)
-    tasks = route(chunks)
-    readings = decode(tasks)
-    repaired = repair(readings)
-    return annotate(repaired)
+def in_full(windows: Sequence[Window]) -> list[Reading]:
+    voiced = skip_the_voiceless(windows)
+    tasks = cut_to_fit(choose(voiced))
+    readings = reconsider(decode(tasks), decode)
+    judged = judge(readings)
+    return place(respell(fit_to_speech(judged)))
+
+
+def in_a_single_pass(windows: Sequence[Window]) -> list[Reading]:
+    hear = functools.partial(decode, frame=as_given)
+    tasks = refuse_unfit(choose(windows))
+    return place(reconsider(hear(tasks), hear))
+
+
+def as_a_draft(windows: Sequence[Window], *, may_change_model: bool) -> list[Reading]:
+    """For live text that will be heard again."""
+    readings = decode(cut_to_fit(choose(windows)))
+    readings = reconsider(readings, decode) if may_change_model else readings
+    return place(respell(fit_to_speech(judge(readings, looks=0))))
+
+
+class Stages(NamedTuple):
+    read: Callable[[Iterable[np.ndarray], Recording], Iterator[Chunk]]
+    transcribe: Callable[[Sequence[Window]], list[Reading]]
+
+
+def stages_for(options: Options) -> Stages:
+    if options.single_pass:
+        return Stages(read.whole, in_a_single_pass)
+    return Stages(read.at_pauses, in_full)

@@ -1,29 +1,24 @@
-"""What passes between the stages."""
+"""What passes between the stages. All of it is frozen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from mlx_speech.audio.chunks import Chunk
-from mlx_speech.core.errors import MlxSpeechError
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment
 from mlx_speech.decoding.ranking import TextScorer
 from mlx_speech.models.protocols import Recognizer, VoiceDetector
-from mlx_speech.pipeline.language import LanguageVote
+from mlx_speech.pipeline.language import Tally, Vote
 
 AnyRecognizer = Recognizer[Any]
-
-
-class Route(NamedTuple):
-    recognizer: AnyRecognizer
-    vote: LanguageVote
-    """What is known of the language."""
-    firm: bool
-    """Whether more of the recording could not change the choice."""
+Progress = Callable[[float, float | None], object]
+"""Takes the amount done, and the total if it is known."""
 
 
 class Router(Protocol):
+    """Which model hears a chunk: always the same one, or `auto`'s choice."""
+
     @property
     def name(self) -> str: ...
 
@@ -35,8 +30,7 @@ class Router(Protocol):
         """The options that no input can have."""
 
     @property
-    def opening_chunks(self) -> int:
-        """How many of a recording's first chunks `route` wants to see together."""
+    def detects_language(self) -> bool: ...
 
     def batch_size(self, options: Options) -> int: ...
 
@@ -46,54 +40,44 @@ class Router(Protocol):
     def preload(self) -> None:
         """Load every model that a later input could need."""
 
-    def route(self, opening: Sequence[Chunk], options: Options, *, guess: bool = False) -> Route:
-        """The model for a recording that begins so. A `guess` is worth no second model."""
+    def choose(self, windows: Sequence["Window"]) -> list["Task"]:
+        """For windows of one recording, in order."""
 
-    def recall(self, name: str, options: Options) -> AnyRecognizer | None:
-        """The model of this name, which an earlier run chose. None if it chose none."""
-
-    def reroute(
-        self, chunks: Sequence[Chunk], chosen: AnyRecognizer, options: Options, known: str | None
-    ) -> list[tuple[AnyRecognizer, Mapping[str, float]]]:
-        """The model for each chunk of a recording that went to `chosen`, and is so far in `known`.
-
-        Also the probability of each language in the chunk, if the router listened on its behalf.
-        """
+    def review(self, reading: "Reading") -> "Reading | Task":
+        """The reading if it stands, and otherwise the task for another model."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Recording:
-    """How one input is to be heard, and what the stages have learnt of it so far."""
+    """How one input is to be heard."""
 
     name: str
     router: Router
     options: Options
     detector: VoiceDetector | None = None
     lm: TextScorer | None = None
-    vote: LanguageVote = field(init=False)
-    recognizer: AnyRecognizer | None = None
-    """Chosen when the first speech is routed."""
-    error: MlxSpeechError | None = None
-
-    def __post_init__(self) -> None:
-        self.vote = LanguageVote(self.options.language)
 
 
-Batch = Mapping[Recording, Sequence[Chunk]]
+class Window(NamedTuple):
+    recording: Recording
+    chunk: Chunk
+    tally: Tally
+    """What the recording's earlier batches told of its language."""
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A chunk that fits its model, and the vote that decides its language."""
+    """A chunk and the model that is to read it."""
 
     recording: Recording
     chunk: Chunk
+    tally: Tally
     recognizer: AnyRecognizer
-    vote: LanguageVote
-    label: str | None = None
-    """The likeliest language, where that is too uncertain to hold the model to it."""
-    alone: bool = False
-    """Whether the model is to hear none of the chunk's surroundings."""
+    language: str | None
+    """What the model is held to. None leaves it to the model."""
+    guess: Mapping[str, float] = field(default_factory=dict)
+    """The probability of each language, where the router has listened."""
+    votes: tuple[Vote, ...] = ()
 
     @property
     def options(self) -> Options:
@@ -102,8 +86,18 @@ class Task:
 
 @dataclass(frozen=True)
 class Reading:
-    """A task's segments, timed from its chunk's start, and the language it was decoded in."""
+    """A task's segments, timed from its chunk's start until the last stage."""
 
     task: Task
-    segments: list[Segment]
+    segments: Sequence[Segment]
     language: str | None
+    """What it was decoded in."""
+    vote: Vote
+
+    @property
+    def votes(self) -> tuple[Vote, ...]:
+        return *self.task.votes, self.vote
+
+    @property
+    def text(self) -> str:
+        return "".join(segment.text for segment in self.segments)

@@ -25,6 +25,11 @@ def retimed(segment: Segment, clock: Callable[[float], float]) -> Segment:
     return replace(segment, start=start, end=end, words=words, timed_tokens=tokens)
 
 
+def shifted(segment: Segment, seconds: float) -> Segment:
+    """Later by so much, and never before 0."""
+    return retimed(segment, lambda time: max(0, time + seconds)) if seconds else segment
+
+
 def words_from(offset: float, words: Sequence[Word]) -> tuple[Word, ...]:
     """The words as they are timed in a longer whole, where they begin `offset` seconds in."""
     return tuple(

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlx_speech import load_audio
-from mlx_speech.audio.chunks import split_at_pauses, windows
+from mlx_speech.audio.chunks import Chunk, windows
+from mlx_speech.models.parakeet.framing import split_at_pauses
 from tests.support import HELLO, SPEECH, STORY, marked, needs_speech
 
 SPOKEN = load_audio(STORY)
@@ -44,11 +45,17 @@ def test_cutting_keeps_all_speech_whatever_the_blocks(stretches, hiss, block):
 
 
 def test_cuts_fall_in_pauses():
-    chunks = list(windows([SPOKEN], 12))
-    parts = [part for chunk in chunks for part in split_at_pauses(chunk, 0.25, 2)]
-    assert 4 < len(chunks) < len(parts)
+    parts = list(windows([SPOKEN], 12))
+    assert len(parts) > 4
     for part in parts[1:]:
         assert np.abs(SPOKEN[part.offset - 400 : part.offset]).max() < 0.02
+
+
+@pytest.mark.parametrize(("speech", "pause", "count"), [(6, 1, 1), (6, 3, 2), (1, 3, 1), (1, 8, 2)])
+def test_parakeet_hears_apart_what_a_long_pause_divides(speech, pause, count):
+    side = SPOKEN[: speech * 16000]
+    chunk = Chunk(0, np.concatenate([side, np.zeros(pause * 16000, np.float32), side]))
+    assert len(split_at_pauses(chunk)) == count
 
 
 @pytest.mark.parametrize(("before", "after"), [(0.5, 0), (0, 0.5), (9.87, 10), (45, 45)])

@@ -3,7 +3,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mlx_speech import load_audio
-from mlx_speech.audio.level import at_speaking_level, evened, with_noise_floor
+from mlx_speech.audio.level import at_speaking_level, evened
+from mlx_speech.models.parakeet.framing import with_noise_floor
 from tests.support import HELLO, assert_close
 
 SPEECH = load_audio(HELLO)

@@ -10,8 +10,7 @@ import mlx_speech
 from mlx_speech import OptionError, Segment, Word, load_audio
 from mlx_speech.audio.activity import runs
 from mlx_speech.models.protocols import Traits
-from mlx_speech.pipeline import invented, lost
-from mlx_speech.pipeline.routers import OneModel
+from mlx_speech.pipeline.choose import OneModel
 from tests.support import AUDIO8, HELLO, HELLO_TEXT, plain, transcriber
 
 PITCHES = range(300, 3300, 100)
@@ -45,11 +44,16 @@ class Beeps:
         return [Segment(start=0, end=len(clip) / 16000, text=text, words=tuple(words))]
 
 
-@pytest.fixture
-def beeps(monkeypatch):
-    """The checks would rightly refuse to believe words over mere tones."""
-    monkeypatch.setattr(invented, "believable", lambda segments, *_, **__: segments)
-    monkeypatch.setattr(lost, "parts_to_redo", lambda segments, chunk: [])
+class AllSpeech:
+    def detect(self, clips):
+        return [np.ones(len(clip) // 320 + 1) for clip in clips]
+
+
+def hearing(recognizer):
+    """With a detector that takes beeps for a voice."""
+    model = transcriber(OneModel(recognizer))
+    model._companions._detector = lambda name: AllSpeech()
+    return model
 
 
 def beeping(script):
@@ -72,17 +76,17 @@ beep = st.tuples(st.sampled_from(PITCHES), st.sampled_from([0.12, 0.12, 0.2, 0.9
 
 @settings(max_examples=15)
 @given(st.lists(beep, min_size=1, max_size=25), st.sampled_from([333, 1600, 50_000, 10**7]))
-def test_every_word_is_committed_once_whatever_the_blocks(beeps, script, block):
-    updates = listen(transcriber(OneModel(Beeps())), beeping(script), block)
+def test_every_word_is_committed_once_whatever_the_blocks(script, block):
+    updates = listen(hearing(Beeps()), beeping(script), block)
     assert "".join(update.text for update in updates).split() == [
         f"p{pitch}" for pitch, _ in script
     ]
     assert updates[-1].tentative == ""
 
 
-def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly(beeps):
+def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly():
     recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES] * 6
-    updates = listen(transcriber(OneModel(recognizer)), beeping(script), 1600)
+    updates = listen(hearing(recognizer), beeping(script), 1600)
     assert "".join(update.text for update in updates).split() == [
         f"p{pitch}" for pitch, _ in script
     ]
@@ -91,13 +95,21 @@ def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly(bee
     assert any(update.tentative for update in updates)
 
 
-def test_a_slow_machine_updates_less_often_and_loses_nothing(beeps, monkeypatch):
+def test_a_slow_machine_updates_less_often_and_loses_nothing(monkeypatch):
     clock = itertools.count(step=3)
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES]
-    updates = listen(transcriber(OneModel(recognizer)), beeping(script), 1600, keep_up=True)
+    updates = listen(hearing(recognizer), beeping(script), 1600, keep_up=True)
     assert len("".join(update.text for update in updates).split()) == len(script)
     assert len(recognizer.heard_seconds) <= 4
+
+
+def test_words_over_what_is_no_voice_are_never_committed():
+    script = [(pitch, 0.12) for pitch in PITCHES[:3]]
+    recognizer = Beeps()
+    updates = listen(transcriber(OneModel(recognizer)), beeping(script), 1600)
+    assert recognizer.heard_seconds
+    assert not any(update.text for update in updates)
 
 
 def test_silence_costs_no_decoding_and_no_memory():

@@ -29,9 +29,7 @@ ENTRY = Entry(
     chunks=2,
     segments=[SEGMENT],
     seconds=3.0,
-    language="da",
-    language_weights={"da": 1.5},
-    model="m",
+    votes={"m": {"da": 1.5}},
     last=False,
 )
 
@@ -59,13 +57,13 @@ def journalled(folder):
 @pytest.fixture
 def batches(monkeypatch):
     """The windows that go through the stages."""
-    windows, transcribe = [], stages.transcribe
+    windows, transcribe = [], stages.in_full
 
     def counted(batch):
-        windows.extend(window for each in batch.values() for window in each)
+        windows.extend(batch)
         return transcribe(batch)
 
-    monkeypatch.setattr(stages, "transcribe", counted)
+    monkeypatch.setattr(stages, "in_full", counted)
     return windows
 
 
@@ -139,7 +137,7 @@ def test_a_version_1_journal_is_started_afresh(tmp_path):
 
 
 def test_a_later_releases_journal_is_left_alone(tmp_path):
-    (tmp_path / "journal").write_text('{"format_version": 3}\n')
+    (tmp_path / "journal").write_text('{"format_version": 4}\n')
     with pytest.raises(OutputError, match="later release"):
         Journal(tmp_path / "journal", "job")
 

@@ -31,6 +31,11 @@ TALK = (
     "harper_0002f70f",
     "mfa_cold_corpus",
 )
+CUTS = [
+    ("en/lj-001-0005.flac", 2.0, 3.5),
+    ("en/jfk.flac", 5.5, 6.9),
+    ("en/clean-19-198-0001.flac", 1.69, 2.17),
+]
 WORST_WER = {"base": 26.5, "parakeet": 19.5}  # Some two points over 24.1 and 17.4, for near ties.
 
 
@@ -66,6 +71,18 @@ def whispered(samples):
 def test_sounds_get_no_words(name):
     found = texts(name, [SPEECH / f"sounds/{sound}.ogg" for sound in SOUNDS])
     assert len(list(filter(None, found))) <= 1, found
+
+
+def test_short_speech_is_kept(name):
+    """Single words by speakers whom the scores were not fitted on, and cuts out of sentences."""
+    rows = [r for r in corpus.voices(SPEECH) if (r["group"], r["half"]) == ("words", "check")]
+    words = [SPEECH / row["file"] for row in rows[::3]]
+    cuts = [load_audio(SPEECH / file)[int(a * 16000) : int(b * 16000)] for file, a, b in CUTS]
+    *found, phrase, middle, word = map(plain, texts(name, words + cuts, language="en"))
+    assert all(found), found
+    assert "middle of the" in phrase
+    assert "country can do" in middle
+    assert word == "finished"
 
 
 def test_meetings_and_calls_keep_their_words(name):
@@ -115,6 +132,23 @@ def test_singing_keeps_its_lyrics(name):
 def test_a_script_with_a_cut_and_an_invention_is_aligned(name):
     assert alignment.misplaced(SPEECH, load(name).align) == []
     assert alignment.median_error(SPEECH, load(name).align) < 0.06
+
+
+def test_whispers_word_times_agree_with_parakeets():
+    """On other speakers than the one by whom Whisper's times were shifted."""
+    files = [SPEECH / row["file"] for row in corpus.hard_clips(SPEECH)[::14]]
+    found = [
+        [w for each in load(model).transcribe_many(files, word_timestamps=True) for w in each.words]
+        for model in ("parakeet", "base")
+    ]
+    matcher = difflib.SequenceMatcher(None, *([plain(w.word) for w in s] for s in found), False)
+    leads = [
+        found[0][a + i].start - found[1][b + i].start
+        for a, b, size in matcher.get_matching_blocks()
+        for i in range(size)
+    ]
+    assert len(leads) > 40
+    assert abs(np.median(leads)) < 0.065, np.median(leads)
 
 
 def test_a_prompt_is_not_echoed_over_noise():

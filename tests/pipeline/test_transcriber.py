@@ -1,23 +1,19 @@
 import io
 import itertools
-import logging
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from mlx_speech import AudioError, ModelError, OptionError, Segment, Word, load_audio
-from mlx_speech.models.parakeet.recognizer import V3
+from mlx_speech import AudioError, OptionError, Segment, Word, load_audio
 from mlx_speech.models.protocols import Traits
-from mlx_speech.pipeline import invented, lost
-from mlx_speech.pipeline.routers import Auto, OneModel
+from mlx_speech.pipeline.choose import OneModel
 from tests.support import (
     HELLO,
     HELLO_TEXT,
     STORY,
     STORY_TEXT,
     count_calls,
-    marked,
     plain,
     plain_wer,
     transcriber,
@@ -35,9 +31,13 @@ class Scripted:
     """A recogniser that answers from a function of each clip's length."""
 
     def __init__(self, answer=lambda seconds: [said(0, seconds)], heard=(), **traits):
-        self.answer, self.heard, self.batches = answer, itertools.cycle(heard or [{}]), []
+        self.answer, self.batches, languages = answer, [], itertools.cycle(heard)
+        if heard:
+            self.detect_language = self.guess_language = lambda clips: [
+                next(languages) for _ in clips
+            ]
         traits = {"name": "scripted", "languages": ("en", "de", "ja")} | traits
-        self.traits = Traits(bytes_per_chunk=1, detects_language=bool(heard), **traits)
+        self.traits = Traits(bytes_per_chunk=1, **traits)
 
     def check(self, options):
         pass
@@ -45,9 +45,6 @@ class Scripted:
     def encode(self, clips):
         self.batches.append([len(clip) / 16000 for clip in clips])
         return self.batches[-1]
-
-    def detect_language(self, encoded):
-        return [next(self.heard) for _ in encoded]
 
     def decode(self, encoded, languages, options, lm):
         pairs = zip(encoded, languages, strict=True)
@@ -122,16 +119,6 @@ def test_text_that_stops_in_mid_sound_is_heard_again_from_the_silence_before():
     assert rest.end > 25
 
 
-@pytest.mark.parametrize("pause", [10.5, 12.5, 13.5])
-def test_lost_speech_is_cut_at_an_earlier_pause_rather_than_inside_a_word(pause):
-    chunk = marked(SPOKEN[:400_000])
-    level, voice = chunk.activity.level, chunk.clear_voice
-    level[chunk.frames(8, 17)] = np.median(level[voice])  # Words that run together.
-    level[chunk.frames(pause, pause + 0.2)] -= 30
-    first, rest = lost.parts_to_redo([said(0, 14.5)], chunk)
-    assert pause <= first.start + first.seconds <= rest.start <= pause + 0.2
-
-
 @pytest.mark.parametrize(
     "when_long",
     [
@@ -149,13 +136,6 @@ def test_a_chunk_with_doubtful_text_is_decoded_again_in_parts(when_long):
     assert covered_seconds(result) > 23
     assert len(result.text) > 300
     assert "Thank" not in result.text
-
-
-def test_a_phrase_repeated_faster_than_anyone_speaks_is_said_once():
-    words = tuple(Word(text, 0, 1, 1) for text in (" Well", *(" you", " know") * 60))
-    segment = said(0, 2, text="".join(word.word for word in words), words=words)
-    (kept,) = invented.believable([segment], marked(SPOKEN[:32_000]), 0.5, None)
-    assert kept.text == " Well you know"
 
 
 def test_batches_fill_across_files_and_a_bad_one_stops_nothing():
@@ -187,115 +167,44 @@ def test_a_chunk_keeps_the_recordings_language_unless_it_is_plainly_another():
     assert [segment.language for segment in result.segments[:3]] == ["en", "en", "de"]
 
 
-@pytest.mark.parametrize(
-    ("heard", "options", "loaded"),
-    [
-        ({"de": 0.97, "ja": 0.03}, {}, ["tiny", "parakeet"]),
-        ({"de": 0.03, "ja": 0.97}, {}, ["tiny", "turbo"]),
-        ({"de": 0.4, "ja": 0.6}, {}, ["tiny", "turbo"]),
-        ({"de": 0.6, "ja": 0.4}, {}, ["tiny", "parakeet"]),
-        ({}, {"language": "German"}, ["parakeet"]),
-        ({}, {"language": "ja"}, ["turbo"]),
-        ({}, {"language": "de", "task": "translate"}, ["small"]),
-        ({}, {"task": "translate"}, ["small"]),
-    ],
-)
-def test_auto_chooses_by_language_and_says_so(heard, options, loaded, caplog):
-    caplog.set_level(logging.INFO, "mlx_speech")
-    router = Auto(
-        lambda alias: Scripted(heard=[heard or {"en": 1}] * (alias != "parakeet"), name=alias),
-        ["en", "de"],
-        V3.refusals,
-    )
-    result = transcriber(router).transcribe(SPOKEN, **options)
-    assert list(router._models) == loaded
-    assert result.model == loaded[-1]
-    assert f"Using {loaded[-1]}" in caplog.text
-    assert covered_seconds(result) > 55
+def test_a_recording_with_no_speech_has_no_language():
+    model = Scripted(lambda seconds: [], heard=[{"ja": 1}]).model()
+    assert model.transcribe(SPOKEN[:50_000]).language is None
+    assert model.transcribe(SPOKEN[:50_000], language="de").language == "de"
 
 
-def auto_hearing(*languages, missing=None):
-    def load(alias):
-        if alias == missing:
-            raise ModelError("Offline.")
-        heard = {"tiny": [{code: 1.0} for code in languages], "turbo": [{"ja": 1.0}]}
-        return Scripted(heard=heard.get(alias, ()), name=alias)
-
-    return transcriber(Auto(load, ["en", "de"], V3.refusals))
-
-
-def test_auto_hands_whisper_the_chunks_that_leave_parakeets_languages():
-    result = auto_hearing("en", "ja", "en").transcribe(np.tile(SPOKEN, 2)[:1_200_000])
-    assert [segment.language for segment in result.segments] == ["en", "ja", "en"]
-
-
-def test_auto_labels_each_chunk_with_its_own_language():
-    result = auto_hearing("en", "de", "en").transcribe(np.tile(SPOKEN, 2)[:1_200_000])
-    assert [segment.language for segment in result.segments] == ["en", "de", "en"]
-
-
-def auto_with(heard, confidence):
-    """Also returns the languages that Parakeet is held to."""
-    held = []
-
-    class Parakeet(Scripted):
-        def decode(self, encoded, languages, options, lm):
-            held.extend(languages)
-            return super().decode(encoded, languages, options, lm)
-
-    def load(alias):
-        if alias != "parakeet":
-            return Scripted(heard=[heard], name=alias, languages=("en", "es", "ru", "ja"))
-        return Parakeet(
-            lambda seconds: [said(0, seconds, avg_logprob=np.log(confidence))],
-            name=alias,
-            languages=("en", "es", "ru"),
-        )
-
-    return transcriber(Auto(load, ["en", "es", "ru"], V3.refusals)), held
+def test_a_single_pass_and_a_full_one_share_a_batch_and_keep_their_own_stages():
+    model = Scripted(lambda seconds: [said(0, seconds, avg_logprob=-3)]).model()
+    jobs = [model.start(MUSIC[:80_000], single_pass=bare) for bare in (True, False)]
+    assert [bool(job.result().text) for job in model.finish(jobs)] == [True, False]
 
 
 @pytest.mark.parametrize(
-    ("language", "seconds", "confidence", "chosen"),
+    ("options", "expected"),
     [
-        (None, 2.5, 0.9, "parakeet"),
-        (None, 2.5, 0.5, "turbo"),
-        ("es", 2.5, 0.7, "turbo"),
-        ("es", 2.5, 0.95, "parakeet"),
-        ("es", 9, 0.7, "parakeet"),
-        ("ru", 2.5, 0.7, "parakeet"),
-        ("en", 2.5, 0.7, "parakeet"),
+        ({"language": "zh"}, "我们的头发，很干燥。"),
+        ({"language": "zh-CN", "prompt": "臺灣"}, "我们的头发，很干燥。"),
+        ({"language": "zh_Hans"}, "我们的头发，很干燥。"),
+        ({"language": "zh-TW"}, "我們的頭髮，很乾燥。"),
+        ({"language": "zh-Hant-HK"}, "我們的頭髮，很乾燥。"),
+        ({"language": "zh", "hotwords": ["臺灣"]}, "我們的頭髮，很乾燥。"),
+        ({"language": "ja"}, "我們的头发,很乾燥."),
+        ({"language": "zh", "single_pass": True}, "我們的头发,很乾燥."),
     ],
+    ids=str,
 )
-def test_auto_weighs_parakeets_confidence_in_a_short_clip(language, seconds, confidence, chosen):
-    model, _ = auto_with({"en": 0.7, "ja": 0.3}, confidence)
-    assert model.transcribe(SPOKEN[: int(seconds * 16000)], language=language).model == chosen
+def test_chinese_is_in_one_script_with_its_own_punctuation(options, expected):
+    words = tuple(Word(text, 0, 1, 1) for text in ("我們", "的头", "发,", "很乾燥."))
+    segment = said(0, 2, text="".join(word.word for word in words), words=words)
+    model = Scripted(lambda seconds: [segment], languages=("zh", "ja")).model()
+    result = model.transcribe(SPOKEN[:32_000], word_timestamps=True, **options)
+    assert result.text == "".join(word.word for word in result.words) == expected
 
 
-@pytest.mark.parametrize(("other", "expected"), [("es", "en"), ("ru", None)])
-def test_auto_holds_parakeet_to_a_script_only_when_sure_of_it(other, expected):
-    model, held = auto_with({"en": 0.6, other: 0.4}, 0.9)
-    (segment,) = model.transcribe(SPOKEN[:100_000]).segments
-    assert (held, segment.language) == ([expected], "en")
-
-
-def test_auto_counts_each_chunk_once():
-    result = auto_hearing("en", "de", "de").transcribe(np.tile(SPOKEN, 2)[:1_200_000])
-    assert result.language_probabilities["en"] < 0.45
-
-
-def test_auto_serves_without_the_translator_and_reads_a_few_words_without_turbo(caplog):
-    auto_hearing("en", missing="small").preload()
-    assert "Translation will fail" in caplog.text
-    model = auto_hearing("en", missing="turbo")
-    model._router._parakeet_confidence = lambda *_: 0.5
-    assert model.transcribe(SPOKEN[:30_000], language="de").model == "parakeet"
-
-
-def test_a_model_that_cannot_be_had_fails_only_the_inputs_that_need_it():
-    model = auto_hearing("en", "ja", "en", missing="turbo")
-    results = model.transcribe_many([SPOKEN[:200_000]] * 3, return_errors=True)
-    assert [isinstance(each, ModelError) for each in results] == [False, True, False]
+def test_numbers_and_addresses_in_chinese_keep_their_marks():
+    text = "价格是3.5或1,000元，见example.com"
+    model = Scripted(lambda seconds: [said(0, 2, text=text)], languages=("zh", "ja")).model()
+    assert model.transcribe(SPOKEN[:32_000], language="zh").text == text
 
 
 def test_options_are_checked_before_any_work(tiny, monkeypatch):

@@ -47,20 +47,20 @@ class Probe:
         from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
         from mlx_speech.models.whisper import alignment
         from mlx_speech.models.whisper.recognizer import WhisperRecognizer
-        from mlx_speech.pipeline import stages
+        from mlx_speech.pipeline import detect, stages
 
         def tokens(clips):
             return sum(len(segment.tokens) for segments in clips for segment in segments)
 
         for recognizer in (WhisperRecognizer, ParakeetRecognizer):
             time_calls(recognizer, "encode", totals, "encode")
-            time_calls(recognizer, "detect_language", totals, "decode")
             time_calls(recognizer, "decode", totals, "decode")
             count_calls(recognizer, "decode", totals, "encoded", len)
             count_calls(recognizer, "decode", totals, "tokens", tokens)
-        time_calls(stages, "detect", totals, "detect")
+        time_calls(WhisperRecognizer, "detect_language", totals, "decode")
+        time_calls(detect, "marked", totals, "detect")
         time_calls(alignment, "align", totals, "align")
-        count_calls(stages, "route", totals, "chunks", len)
+        count_calls(stages, "choose", totals, "chunks", len)
 
     def reset(self) -> None:
         self.totals.clear()

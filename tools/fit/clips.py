@@ -23,6 +23,7 @@ class Clip(NamedTuple):
     text: str | None = None
     speech_ends: float = math.inf
     """Nothing is said after this many seconds."""
+    prompt: str | None = None
 
 
 def read(path: Path) -> np.ndarray:
@@ -76,6 +77,15 @@ def made(speech: list[Clip], sounds: list[Clip]) -> Iterator[Clip]:
         joined = np.concatenate([clip.samples, noise * clip.samples.std() / max(noise.std(), 1e-6)])
         ends = len(clip.samples) / SAMPLE_RATE
         yield clip._replace(kind="sequences", samples=joined, speech_ends=ends)
+
+
+def prompted(clips: list[Clip]) -> list[Clip]:
+    """Some clips again, with a prompt to copy: a sound gets a command, and speech its own text."""
+    sounds, speech = ([c for c in clips if c.kind == kind] for kind in ("pieces", "learners"))
+    return [
+        clip._replace(language="en", prompt=clip.text or "Open the calendar, Lumen.")
+        for clip in (*sounds[::4], *speech[::2])
+    ]
 
 
 def _loud_part(samples: np.ndarray) -> np.ndarray:

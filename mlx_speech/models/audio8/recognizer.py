@@ -71,9 +71,6 @@ class Audio8Recognizer:
             encoded.append((embeddings, len(clip) / SAMPLE_RATE))
         return encoded
 
-    def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
-        return [{} for _ in encoded]
-
     def prompt(self, audio: mx.array) -> mx.array:
         """(slots, width) audio embeddings, set between those of the prompt's tokens."""
         ids, embed = self.assembly.ids, self.assembly.decoder.embed

@@ -14,6 +14,7 @@ import mlx.core as mx
 from mlx_speech.assets import weights
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.audio.chunks import Chunk
 from mlx_speech.backend import device, ops
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.aliases import ALIASES
@@ -25,10 +26,11 @@ from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.rules import ban
 from mlx_speech.decoding.transducer import GreedySearch
 from mlx_speech.decoding.transducer_beam import BeamSearch
+from mlx_speech.models.parakeet import framing
 from mlx_speech.models.parakeet.encoder import Features
 from mlx_speech.models.parakeet.network import ParakeetTransducer, load_network
 from mlx_speech.models.parakeet.vocabulary import Vocabulary
-from mlx_speech.models.protocols import Traits
+from mlx_speech.models.protocols import Excerpt, Traits
 from mlx_speech.models.source import Source
 from mlx_speech.text.scripts import script_of, scripts_in
 from mlx_speech.text.sentences import ends_sentence
@@ -38,7 +40,6 @@ logger = logging.getLogger(__name__)
 
 _FRAME_BUCKET = 8
 _LEAST_FILL = 0.95
-_CONTEXT_SECONDS = 2.0
 _FOREIGN_HOTWORD = "The hotword %r is not in the given language's script, so it is ignored."
 # Once it has chosen blank through a few unclear words, it tends to stay silent to the clip's end.
 _BLANK_PENALTY = 1.0
@@ -53,10 +54,8 @@ V3 = Traits(
         *("lt", "lv", "mt", "nl", "pl", "pt", "ro", "ru", "sk", "sl", "sv", "uk"),
     ),
     bytes_per_chunk=2**24,
-    context_seconds=_CONTEXT_SECONDS,
-    split_at_seconds=2.0,
-    needs_noise_floor=True,
-    sure_confidence=0.85,
+    times_tokens=True,
+    weights=Path(__file__).with_name("weights.json"),
     refusals={
         "task": "it only transcribes. Use Whisper",
         "prompt": "it takes no prompt. Give hotwords instead",
@@ -103,7 +102,7 @@ class ParakeetRecognizer:
 
     @functools.cached_property
     def _distance_keys(self) -> list[mx.array]:
-        seconds = self.traits.window_seconds + 2 * _CONTEXT_SECONDS
+        seconds = self.traits.window_seconds + 2 * framing.CONTEXT_SECONDS
         longest = self._bucket(round(seconds * SAMPLE_RATE))
         keys = self.network.encoder.distance_keys(longest)
         mx.eval(keys)
@@ -135,8 +134,8 @@ class ParakeetRecognizer:
         mx.eval(frames)
         return Encoded(frames, [self._length(len(clip)) for clip in clips])
 
-    def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
-        return [{} for _ in encoded.lengths]
+    def excerpts(self, chunk: Chunk, options: Options) -> list[Excerpt]:
+        return framing.excerpts(chunk, options)
 
     def decode(
         self,

@@ -13,11 +13,14 @@ from mlx_speech.audio import Samples
 from mlx_speech.audio.activity import FRAME, frame_count, runs
 from mlx_speech.audio.level import at_speaking_level, evened
 from mlx_speech.backend.device import Precision
+from mlx_speech.backend.ops import round_up
+from mlx_speech.layers.lstm import STEPS_PER_GRAPH
 from mlx_speech.models.pyannote.network import FIELD, FRAMES, SPEAKER_SETS, STEP, WINDOW
 from mlx_speech.models.pyannote.weights import load_network
 from mlx_speech.models.source import Source
 
 _WINDOWS_PER_PASS = 48  # Three for each chunk of the largest batch.
+_FRAMES_OF_SILENCE = 76  # After a short clip. With none, it tells speech from sounds less well.
 _CENTRES = np.arange(FRAMES) * STEP + FIELD // 2
 # Where windows overlap, the one that has more context around a frame counts for more.
 _TRUST = (-FRAME, WINDOW / 2, WINDOW + FRAME), (0, 1, 0)
@@ -42,14 +45,28 @@ class PyannoteDetector:
         # It normalises each window as a whole, and would miss quiet speech beside loud sound.
         pairs = zip(map(evened, clips), starts, strict=True)
         windows = [clip[first : first + WINDOW] for clip, firsts in pairs for first in firsts]
-        speech = iter(1 - self.classify(windows)[..., 0])
+        speech = iter(self._speech(windows))
         found = []
         for clip, firsts in zip(clips, starts, strict=True):
             centres = (np.arange(frame_count(clip)) + 0.5) * FRAME
             trust = [np.interp(centres - first, *_TRUST) for first in firsts]
-            marks = [np.interp(centres - first, _CENTRES, next(speech)) for first in firsts]
+            marks = [np.interp(centres - first, *next(speech)) for first in firsts]
             found.append(np.average(marks, axis=0, weights=trust))
         return found
+
+    def _speech(self, windows: Sequence[Samples]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each window, its frames' centres and their probabilities of speech."""
+        wanted = [
+            min(FRAMES, round_up(len(window) // STEP + _FRAMES_OF_SILENCE, STEPS_PER_GRAPH))
+            for window in windows
+        ]
+        found: dict[int, np.ndarray] = {}
+        for frames in set(wanted):
+            rows = [row for row, each in enumerate(wanted) if each == frames]
+            # Repeated to fill its window, a short cut of speech sounds like a machine.
+            padded = [np.pad(windows[row], (0, WINDOW - len(windows[row]))) for row in rows]
+            found |= zip(rows, 1 - self.classify(padded, frames)[..., 0], strict=True)
+        return [(_CENTRES[:frames], found[row]) for row, frames in enumerate(wanted)]
 
     def tracks(self, clip: Samples) -> np.ndarray:
         """Windows overlap by half, and each orders its tracks to continue those before."""
@@ -72,12 +89,12 @@ class PyannoteDetector:
             voices[first:stop] *= (counts[first:stop] > _CLEAR_ONCE * trusted[first:stop]).any()
         return (-tracks).argsort(axis=1).argsort(axis=1) < voices
 
-    def classify(self, windows: Sequence[Samples]) -> np.ndarray:
+    def classify(self, windows: Sequence[Samples], frames: int = FRAMES) -> np.ndarray:
         """Windows of up to 10 s to (windows, frames, classes) probabilities."""
         passes = []
         for first in range(0, len(windows), _WINDOWS_PER_PASS):
             batch = [_filled(window) for window in windows[first : first + _WINDOWS_PER_PASS]]
-            passes.append(np.array(self.network(mx.array(np.stack(batch)))))
+            passes.append(np.array(self.network(mx.array(np.stack(batch)), frames)))
         return np.concatenate(passes)
 
 
@@ -88,5 +105,5 @@ def _window_starts(length: int, longest_hop: int = WINDOW) -> list[int]:
 
 
 def _filled(window: Samples) -> Samples:
-    """Repeated, not padded: beside zeros, steady noise is taken for speech."""
+    """For `tracks`, which has no second witness: beside zeros, steady noise passes for speech."""
     return np.resize(window, WINDOW)

@@ -77,10 +77,10 @@ class Segmentation(nn.Module):
         self.linear = list(itertools.starmap(nn.Linear, widths))
         self.classifier = nn.Linear(_HIDDEN, len(SPEAKER_SETS))
 
-    def __call__(self, windows: mx.array) -> mx.array:
-        """(rows, samples) to (rows, frames, classes) probabilities."""
+    def __call__(self, windows: mx.array, frames: int | None = None) -> mx.array:
+        """(rows, samples) to (rows, frames, classes) probabilities, of all frames or the first."""
         # A window's first convolution unfolds to 16 MB, so they go through singly.
-        x = mx.stack(ops.each(self.sincnet, list(windows)), axis=1)
+        x = mx.stack(ops.each(self.sincnet, list(windows)), axis=1)[:frames]
         for layer in self.lstm:
             x = layer(x)
         for linear in self.linear:

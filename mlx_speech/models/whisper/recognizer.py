@@ -43,7 +43,7 @@ _TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _POOR_LOGPROB = -1.0
 _LIKELY_SILENCE = 0.6
 _HOTWORD_BOOST = 1.5
-_GLANCE_SECONDS = 8.0
+_GUESS_SECONDS = 8.0
 _SHORTEST_ENDING_SECONDS = 1.0
 _ATTENTION_LEAD_FRAMES = 2  # Its attention reaches a word before a forced aligner or Parakeet does.
 
@@ -101,7 +101,10 @@ class WhisperRecognizer:
         self.traits = Traits(
             name=checkpoint.name,
             languages=tuple(vocabulary.language_ids) or ("en",),
-            detects_language=vocabulary.multilingual,
+            # With a cut-down decoder, its probability of silence is near 0 whatever it hears.
+            weights=None
+            if shape in (_TURBO, _DISTILLED)
+            else Path(__file__).with_name("weights.json"),
             window_seconds=config.max_source_positions * SECONDS_PER_FRAME,
             # Twice the keys and values: rows are copied when others leave the batch.
             bytes_per_chunk=2 * per_slot * (config.max_source_positions + 256),
@@ -138,8 +141,8 @@ class WhisperRecognizer:
         mx.eval(memory)
         return Encoded(memory, [len(clip) / SAMPLE_RATE for clip in clips])
 
-    def glance(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
-        window = round(min(_GLANCE_SECONDS, self.traits.window_seconds) * SAMPLE_RATE)
+    def guess_language(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
+        window = round(min(_GUESS_SECONDS, self.traits.window_seconds) * SAMPLE_RATE)
         middles = (clip[max(0, len(clip) - window) // 2 :][:window] for clip in clips)
         mels = mx.stack([self.mel(np.pad(each, (0, window - len(each)))) for each in middles])
         memory = self.network.decoder.memory(self._encoder(mels))

@@ -65,7 +65,10 @@ def names(
     return dict(zip(labels, [*plan.names, *spare], strict=False))
 
 
-def named(segments: Sequence[Segment], plan: SpeakerPlan, recording: str) -> list[Segment]:
+def with_speakers(
+    segments: Sequence[Segment], turns: Sequence[Turn], plan: SpeakerPlan, recording: str
+) -> list[Segment]:
+    segments = merged_channels(segments) if plan.by_channel else by_turns(segments, turns)
     called = names((segment.speaker for segment in segments), plan, recording)
     return [
         replace(

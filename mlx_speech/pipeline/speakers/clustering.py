@@ -11,16 +11,13 @@ import numpy as np
 
 from mlx_speech.audio.activity import FRAMES_PER_SECOND
 
-_SAME_VOICE = 0.65
+_SAME_VOICE = 0.65  # The share at which two groups are one person.
 _CHANGE_PENALTY = 0.6  # For groups between which the segmenter always hears a change of voice.
-_PRIOR_MEETINGS = 2
-_MEETING_SECONDS, _MEETING_REACH = 3, 6
+_MEETING_SECONDS = 3  # Over a longer pause the segmenter loses track of a voice.
 _HALF_RELIABLE_SECONDS = 0.7  # The vector of a piece this long is half noise.
-_USUAL_SELF_LIKENESS = 0.85  # One more sample, for a recording that gives few.
-_SHORTEST_TO_LINK_SECONDS = 0.9
-_LEAST_SECONDS, _LEAST_SHARE, _MOST_ASKED_SECONDS = 1.0, 0.02, 8.0
-_GROUPS_AT_ONCE = 512
-_REFINEMENTS = 3
+# A smaller group is laughter or crosstalk. In a long recording, a person may still say little.
+_LEAST_SHARE, _MOST_ASKED_SECONDS = 0.02, 8.0
+_GROUPS_AT_ONCE = 512  # Merging takes the cube of this in time.
 
 
 @dataclass(frozen=True)
@@ -45,19 +42,15 @@ class Pieces:
 
 def cluster(pieces: Pieces, fewest: int, most: int) -> np.ndarray:
     """(pieces,) each one's speaker. There are under `fewest` only if there are fewer pieces."""
-    linked = pieces.seconds >= _SHORTEST_TO_LINK_SECONDS
+    linked = pieces.seconds >= _HALF_RELIABLE_SECONDS
     if linked.sum() < fewest:
         linked[:] = True
     labels = np.full(len(pieces), -1)
     labels[linked] = _Linkage(pieces[linked]).speakers(fewest, most)
     count = labels.max() + 1
-    for _ in range(_REFINEMENTS):
-        centres = _sums(pieces.vectors * pieces.seconds[:, None] ** 2, labels, count)
-        nearest = (pieces.vectors @ centres.T / np.linalg.norm(centres, axis=1)).argmax(axis=1)
-        if len(set(nearest)) < count:
-            return np.where(labels < 0, nearest, labels)
-        labels = nearest
-    return labels
+    centres = _sums(pieces.vectors * pieces.seconds[:, None] ** 2, labels, count)
+    nearest = (pieces.vectors @ centres.T / np.linalg.norm(centres, axis=1)).argmax(axis=1)
+    return np.where(labels < 0, nearest, labels) if len(set(nearest)) < count else nearest
 
 
 class _Linkage:
@@ -66,25 +59,21 @@ class _Linkage:
     def __init__(self, pieces: Pieces) -> None:
         self._seconds = seconds = pieces.seconds
         vectors = pieces.vectors * np.sqrt(1 + _HALF_RELIABLE_SECONDS / seconds)[:, None]
-        earlier = np.repeat(np.arange(len(pieces)), _MEETING_REACH)
-        later = earlier + np.tile(np.arange(_MEETING_REACH), len(pieces)) + 1
-        earlier, later = earlier[later < len(pieces)], later[later < len(pieces)]
-        pause = (pieces.first[later] - pieces.stop[earlier]) / FRAMES_PER_SECOND
-        changed = pieces.track[earlier] != pieces.track[later]
+        pause = (pieces.first[1:] - pieces.stop[:-1]) / FRAMES_PER_SECOND
+        met = np.flatnonzero(pause < _MEETING_SECONDS)
+        self._meetings = np.stack([met, met + 1])
+        self._changed = pieces.track[met] != pieces.track[met + 1]
 
-        going_on = earlier[(later == earlier + 1) & (pause < 1) & ~changed]
+        going_on = met[~self._changed]
         likeness = (vectors[going_on] * vectors[going_on + 1]).sum(axis=1)
-        self_likeness = max(float(np.median([*likeness, _USUAL_SELF_LIKENESS])), 0.1)
-        self._vectors = vectors / np.sqrt(self_likeness)
-        meeting = pause < _MEETING_SECONDS
-        self._meetings, self._changed = np.stack([earlier, later])[:, meeting], changed[meeting]
+        self._vectors = vectors / np.sqrt(max(float(np.median([*likeness, 1])), 0.1))
 
     def speakers(self, fewest: int, most: int) -> np.ndarray:
         """(pieces,) each one's speaker, or -1 in a group too small to be a person."""
         groups = self._few_groups()
         count = groups.max() + 1
         seconds = np.bincount(groups, self._seconds)
-        least = _LEAST_SECONDS + min(_LEAST_SHARE * seconds.sum(), _MOST_ASKED_SECONDS)
+        least = _HALF_RELIABLE_SECONDS + min(_LEAST_SHARE * seconds.sum(), _MOST_ASKED_SECONDS)
 
         levels, scores = [np.arange(count)], []
         for score, parents in self._merges(groups, range(count)):
@@ -129,7 +118,7 @@ class _Linkage:
         def rescore(group: int) -> None:
             products, met, changed = totals[:, group]
             row = products / (seconds[group] * seconds)
-            row -= _CHANGE_PENALTY * changed / (met + _PRIOR_MEETINGS)
+            row -= _CHANGE_PENALTY * changed / (met + 1)
             row[parents != np.arange(count)] = row[group] = -np.inf
             scores[group] = scores[:, group] = row
 

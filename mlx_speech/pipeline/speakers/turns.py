@@ -15,13 +15,11 @@ from mlx_speech.core.results import Turn
 from mlx_speech.models.protocols import Segmenter, SpeakerEmbedder
 from mlx_speech.pipeline.speakers.clustering import Pieces, cluster
 
-STRETCH_SECONDS = 120.0
-# In frames.
+STRETCH_SECONDS = 120.0  # Enough windows to fill the segmenter's batch.
+# In frames. The embedder needs the first, and the segmenter misses some changes of voice.
 _SHORTEST_PIECE, _LONGEST_PIECE = 10, 125
 _MARGIN = 6  # The segmenter clips soft onsets and endings.
-_LONGEST_BREATH = 8  # Between the margins of one turn's phrases.
-_TRACK_MEMORY = 500  # For about this long, a track stays with one person.
-_NEIGHBOURS = 20
+_NEIGHBOURS = 20  # Pieces searched to either side, which keeps the cost linear.
 
 
 class Span(NamedTuple):
@@ -87,7 +85,7 @@ def joined(spoken: Iterable[tuple[int, int, str]], seconds: float) -> list[Turn]
     spans: dict[str, list[list[int]]] = defaultdict(list)
     for first, stop, speaker in sorted(spoken):
         first, stop, own = max(0, first - _MARGIN), stop + _MARGIN, spans[speaker]
-        if own and first - own[-1][1] <= _LONGEST_BREATH:
+        if own and first - own[-1][1] <= _MARGIN:
             own[-1][1] = max(own[-1][1], stop)
         else:
             own.append([first, stop])
@@ -104,7 +102,6 @@ def _spans(active: np.ndarray) -> list[Span]:
 
 
 def _pieces_of(span: Span) -> list[Span]:
-    """Short ones, since the segmenter misses some changes of voice."""
     length = span.stop - span.first
     count = -(-length // _LONGEST_PIECE) if length >= _SHORTEST_PIECE else 0
     edges = np.linspace(span.first, span.stop, count + 1).astype(int).tolist()
@@ -121,13 +118,13 @@ def _placed(scraps: list[Span], pieces: Pieces, labels: np.ndarray) -> list[tupl
         middle = int(np.searchsorted(pieces.first, scrap.first))
         near = slice(max(0, middle - _NEIGHBOURS), middle + _NEIGHBOURS)
         distance = np.maximum(pieces.first[near] - scrap.stop, scrap.first - pieces.stop[near])
-        distance = distance.clip(0) + _TRACK_MEMORY * (pieces.track[near] != scrap.track)
-        ranked = labels[near][distance.argsort(kind="stable")]
-        candidates.append((int(distance.min()), scrap, ranked.tolist()))
+        elsewhere = pieces.track[near] != scrap.track
+        order = np.lexsort((distance, elsewhere))
+        candidates.append((elsewhere[order[0]], distance[order[0]], scrap, labels[near][order]))
 
     placed = []
     speaking: dict[int, set[int]] = defaultdict(set)
-    for _, scrap, ranked in sorted(candidates):
+    for *_, scrap, ranked in sorted(candidates, key=lambda each: each[:3]):
         frames = range(scrap.first, scrap.stop)
         busy = set().union(*(speaking[frame] for frame in frames))
         speaker = next((each for each in ranked if each not in busy), ranked[0])

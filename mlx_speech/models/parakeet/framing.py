@@ -1,0 +1,53 @@
+"""How Parakeet is to hear a chunk."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, runs
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.audio.level import at_speaking_level, framed
+from mlx_speech.core.options import Options
+from mlx_speech.models.protocols import Excerpt
+
+# It ends any clip with a full stop, so it hears beyond a cut. With 1 s, words are doubled there.
+CONTEXT_SECONDS = 2.0
+# Silence skews its normalisation, and it then drops sentences.
+_LONG_PAUSE_SECONDS, _SHORTEST_PART_SECONDS = 2.0, 4.0
+_DIGITAL_SILENCE, _LOUDEST_FLOOR = 3e-5, 1e-3  # At speaking level.
+
+
+def excerpts(chunk: Chunk, options: Options) -> list[Excerpt]:
+    found = []
+    for part in split_at_pauses(chunk) if options.detects_voice else [chunk]:
+        # Alternatives are readings of all that the model heard, and cannot be cut.
+        wide = part.widened(0 if options.n_best > 1 else CONTEXT_SECONDS)
+        samples = at_speaking_level(wide.samples, replace(wide, marks=part.marks).voice)
+        lead, tail = part.start - wide.start, wide.stop - part.stop
+        own = lead or -math.inf, lead + part.seconds if tail else math.inf
+        found.append(Excerpt(with_noise_floor(samples), wide.start - chunk.start, own))
+    return found
+
+
+def split_at_pauses(chunk: Chunk) -> list[Chunk]:
+    """Cut in every long pause. To leave a part too short to have context, it must be far longer."""
+    cuts, shortest = [0], _SHORTEST_PART_SECONDS * SAMPLE_RATE
+    for first, stop in runs(~chunk.activity.sound):
+        length, middle = (stop - first) / FRAMES_PER_SECOND, (first + stop) // 2 * FRAME
+        roomy = min(middle - cuts[-1], len(chunk.samples) - middle) >= shortest
+        if length >= _LONG_PAUSE_SECONDS * (1 if roomy else 3):
+            cuts.append(middle)
+    return (cuts[1:] and chunk.split(cuts[1:])) or [chunk]
+
+
+def with_noise_floor(samples: Samples) -> Samples:
+    """Digital silence filled with noise, as loud as the quietest twentieth of the rest."""
+    levels = framed(samples).std(axis=1)
+    silent = levels < _DIGITAL_SILENCE
+    if silent.all() or not silent.any():
+        return samples
+    floor = min(float(np.quantile(levels[~silent], 0.05)), _LOUDEST_FLOOR)
+    noise = np.random.default_rng(0).standard_normal(len(samples), np.float32) * np.float32(floor)
+    return samples + noise * np.repeat(silent, FRAME)[: len(samples)]

@@ -1,0 +1,40 @@
+"""The read stage: an input as windows of 16 kHz samples. It may run on a thread of its own."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from mlx_speech.audio import SAMPLE_RATE, channels, chunks
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.audio.reader import first_sample
+from mlx_speech.core.errors import OptionError
+from mlx_speech.pipeline.work import Recording
+
+_WINDOW_SECONDS = 30.0  # Whisper's.
+
+
+def at_pauses(blocks: Iterable[np.ndarray], recording: Recording) -> Iterator[Chunk]:
+    options = recording.options
+    first, trim = first_sample(options.spans), options.detects_voice
+    if options.by_channel:
+        windows = channels.windows(blocks, _WINDOW_SECONDS, recording.name, first, trim=trim)
+    else:
+        windows = chunks.windows(blocks, _WINDOW_SECONDS, first, trim=trim)
+    # What lies between several spans is silent, and is never decoded.
+    return (window for window in windows if not options.spans[1:] or window.samples.any())
+
+
+def whole(blocks: Iterable[np.ndarray], recording: Recording) -> Iterator[Chunk]:
+    kept, length = [], 0
+    for block in blocks:
+        kept.append(block)
+        if (length := length + len(block)) > _WINDOW_SECONDS * SAMPLE_RATE:
+            raise too_long_for_one_pass(recording.name, _WINDOW_SECONDS)
+    yield Chunk(first_sample(recording.options.spans), np.concatenate(kept))
+
+
+def too_long_for_one_pass(name: str, seconds: float) -> OptionError:
+    return OptionError(
+        f"{name} is longer than the model's {seconds:g} s window. "
+        "Leave out single_pass, or cut the clip."
+    )

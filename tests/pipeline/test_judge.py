@@ -1,0 +1,226 @@
+"""Nothing invented and nothing lost, on scripted readings."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mlx_speech import Segment, Token, Word
+from mlx_speech.audio.activity import frame_count
+from mlx_speech.audio.chunks import Chunk
+from mlx_speech.core.options import Options
+from mlx_speech.models.parakeet import framing
+from mlx_speech.models.protocols import Traits
+from mlx_speech.pipeline import missing
+from mlx_speech.pipeline.said import believed
+from mlx_speech.pipeline.work import Reading, Recording, Task
+from tests.pipeline.test_live import PITCHES, Beeps, beeping, hearing
+from tests.pipeline.test_transcriber import SPOKEN, Scripted, covered_seconds, said
+from tests.support import ROOT, marked
+
+WORD, PHRASE = " Stop.", " Open the calendar for next week."
+WHISPER, PARAKEET = (ROOT / f"mlx_speech/models/{n}/weights.json" for n in ("whisper", "parakeet"))
+FITTED = pytest.mark.parametrize("weights", [WHISPER, PARAKEET], ids=["whisper", "parakeet"])
+
+
+def reading(segments, chunk, weights=None, **options):
+    recording = Recording("", None, Options(**options))
+    return Reading(
+        Task(recording, chunk, None, Scripted(weights=weights), None), segments, None, None
+    )
+
+
+def stands(weights, text, voice, confidence, silence=0.1, at=1, **options):
+    chunk = Chunk(0, SPOKEN[:160_000]).marked(np.where(abs(np.arange(500) - 100) < 50, voice, 0))
+    segment = said(at, at + 2, text=text, avg_logprob=np.log(confidence), no_speech_prob=silence)
+    return bool(believed(reading([segment], chunk, weights, **options)).segments)
+
+
+@FITTED
+def test_a_lone_word_needs_one_strong_witness(weights):
+    assert stands(weights, WORD, voice=0.999, confidence=0.35)
+    assert stands(weights, WORD, voice=0.6, confidence=0.97, silence=0.01)
+    assert not stands(weights, WORD, voice=0.3, confidence=0.35, silence=0.7)
+
+
+@FITTED
+def test_the_voice_must_be_at_the_words_time(weights):
+    assert not stands(weights, WORD, voice=0.999, confidence=0.35, silence=0.5, at=7)
+
+
+def test_a_model_with_no_weights_of_its_own_is_judged_by_the_detector_alone():
+    assert stands(None, WORD, voice=0.99, confidence=0.01, silence=0.99)
+    assert not stands(None, WORD, voice=0.05, confidence=0.99, silence=0)
+
+
+@settings(max_examples=40)
+@given(st.sampled_from([WHISPER, PARAKEET, None]), *[st.floats(0.01, 0.9)] * 3)
+def test_more_evidence_never_drops_a_word(weights, voice, confidence, silence):
+    if stands(weights, WORD, voice, confidence, silence):
+        assert stands(weights, WORD, voice + 0.1, confidence, silence)
+        assert stands(weights, WORD, voice, confidence + 0.1, silence)
+        assert stands(weights, WORD, voice, confidence, silence / 2)
+
+
+def test_a_copy_of_the_prompt_needs_a_clearer_voice():
+    def least_voice(**options):
+        voices = np.linspace(0.001, 0.999, 60)
+        return next(v for v in voices if stands(WHISPER, PHRASE, v, 0.7, 0.5, **options))
+
+    assert least_voice(prompt="open the Calendar, next week") > least_voice()
+
+
+def test_text_over_digital_silence_goes_however_sure():
+    chunk = Chunk(0, np.pad(SPOKEN[:80_000], (0, 80_000)))
+    real, ghost = said(0, 4), said(6, 9)
+    assert believed(reading([real, ghost], chunk)).segments == [real]
+
+
+def test_a_phrase_repeated_faster_than_anyone_speaks_is_said_once():
+    words = tuple(Word(text, 0, 1, 1) for text in (" Well", *(" you", " know") * 60))
+    segment = said(0, 2, text="".join(word.word for word in words), words=words)
+    assert believed(reading([segment], marked(SPOKEN[:32_000]))).text == " Well you know"
+
+
+@pytest.mark.parametrize(
+    ("seconds", "start", "confidence", "asked"),
+    [(4, 0, 0.97, False), (4, 0, 0.3, True), (4, 2.5, 0.97, True), (20, 0, 0.97, True)],
+)
+def test_the_detector_is_spared_a_short_clip_that_is_read_whole_and_with_confidence(
+    seconds, start, confidence, asked
+):
+    calls = []
+
+    class Witness:
+        def detect(self, clips):
+            calls.append(clips)
+            return [np.ones(frame_count(clip)) for clip in clips]
+
+    def answer(length):
+        return [said(min(start, length / 1.5), length, avg_logprob=np.log(confidence))]
+
+    model = Scripted(answer, weights=WHISPER).model()
+    model._companions._detector = lambda name: Witness()
+    assert model.transcribe(SPOKEN[: seconds * 16000]).text
+    assert bool(calls) == asked
+
+
+@pytest.mark.parametrize("pause", [10.5, 12.5, 13.5])
+def test_lost_speech_is_cut_at_an_earlier_pause_rather_than_inside_a_word(pause):
+    chunk = marked(SPOKEN[:400_000])
+    level, voice = chunk.activity.level, chunk.clear_voice
+    level[chunk.frames(8, 17)] = np.median(level[voice])  # Words that run together.
+    level[chunk.frames(pause, pause + 0.2)] -= 30
+    first, rest = missing.second_look(reading([said(0, 14.5)], chunk), last=False).parts
+    assert pause <= first.start + first.seconds <= rest.start <= pause + 0.2
+
+
+@settings(max_examples=40)
+@given(st.floats(0.3, 29), st.lists(st.floats(0, 1), max_size=8, unique=True), st.booleans())
+def test_a_second_look_stays_inside_the_chunk_and_hears_nothing_twice(seconds, edges, last):
+    chunk, edges = marked(SPOKEN[: int(seconds * 16000)]), seconds * np.sort(edges)
+    segments = [said(start, end) for start, end in zip(edges[::2], edges[1::2], strict=False)]
+    kept, parts = missing.second_look(reading(segments, chunk), last=last)
+    places = [0, *(edge for part in parts for edge in (part.offset, part.stop)), chunk.stop]
+    assert places == sorted(places)
+    assert all(each.end <= part.start + 0.32 for each in kept for part in parts)
+
+
+def test_without_a_detector_everything_is_decoded_and_kept():
+    hum = np.sin(np.arange(70 * 16000, dtype=np.float32) * 0.06)
+    recognizer = Scripted(lambda seconds: [said(0, seconds, avg_logprob=-3)])
+    assert recognizer.model().transcribe(hum).segments == ()
+    assert len(recognizer.model().transcribe(hum, vad="off").segments) == 3
+    assert sum(recognizer.batches[-1]) == pytest.approx(70)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "winner"), [(-0.9, -0.1, "second"), (-0.1, -0.9, "first")]
+)
+def test_the_surer_reading_wins_not_the_longer(first, second, winner):
+    def answer(seconds):
+        if seconds > 24:  # Speech is missing at the start, which earns a second look.
+            return [said(4, seconds, avg_logprob=first)]
+        rate = 0.8 if winner == "second" else 1
+        return [replace(said(0, seconds * rate, avg_logprob=second), end=seconds)]
+
+    recognizer = Scripted(answer)
+    result = recognizer.model().transcribe(SPOKEN[:400_000])
+    assert len(recognizer.batches) > 1
+    assert {s.avg_logprob for s in result.segments} == {first if winner == "first" else second}
+
+
+def test_a_retry_that_is_shorter_wins_over_a_sentence_said_twice():
+    def answer(seconds):
+        text = said(0, 15).text + "."
+        return [said(0, seconds, text=text * 2)] if seconds > 24 else [said(0, seconds)]
+
+    assert "." not in Scripted(answer).model().transcribe(SPOKEN[:400_000]).text
+
+
+@pytest.mark.parametrize(("max_tokens", "repaired"), [(200, True), (40, False)])
+def test_only_text_that_ran_into_the_limit_goes_unrepaired(max_tokens, repaired):
+    model = Scripted(lambda s: [said(0, s if s < 16 else 10, tokens=(1,) * 40)]).model()
+    result = model.transcribe(SPOKEN[:400_000], max_tokens=max_tokens)
+    assert (covered_seconds(result) > 23) == repaired
+
+
+def test_a_model_with_no_times_is_caught_leaving_out_half():
+    model = Scripted(lambda s: [replace(said(0, s / 2 if s > 18 else s), end=s)]).model()
+    assert len(model.transcribe(SPOKEN[:400_000]).text) > 300
+
+
+class Reader(Beeps):
+    """Like Parakeet: it ends every clip with a full stop, and skips `deaf` pitches in company."""
+
+    traits = Traits(name="reader", languages=("en",), bytes_per_chunk=1, times_tokens=True)
+    deaf = ()
+    excerpts = staticmethod(framing.excerpts)
+
+    def segments(self, clip):
+        (heard,) = super().segments(clip)
+        groups = [[]]
+        for word in heard.words:
+            if len(heard.words) > 12 and word.word in self.deaf:
+                groups.append([])
+            else:
+                groups[-1].append(word)
+        groups = [words for words in groups if words]
+        groups[-1][-1] = replace(groups[-1][-1], word=groups[-1][-1].word + ".")
+        return [
+            Segment(
+                start=words[0].start,
+                end=words[-1].end,
+                text="".join(word.word for word in words),
+                words=tuple(words),
+                timed_tokens=tuple(Token(0, w.word, w.start, w.end, 1) for w in words),
+            )
+            for words in groups
+        ]
+
+
+def read(script, reader):
+    return hearing(reader).transcribe(beeping(script))
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999))
+def test_context_doubles_no_word_and_ends_no_sentence_at_a_cut(seed):
+    random = np.random.default_rng(seed)
+    script = [(random.choice(PITCHES), random.choice([0.12, 0.3, 0.9])) for _ in range(120)]
+    reader = Reader()
+    result = read(script, reader)
+    assert len(reader.heard_seconds) >= 3
+    assert result.text == " ".join(f"p{pitch}" for pitch, _ in script) + "."
+    assert "".join(t.text for s in result.segments for t in s.timed_tokens) == " " + result.text
+    assert not result.words
+
+
+def test_only_a_skipped_stretch_is_heard_again_and_it_lands_in_its_place():
+    reader, script = Reader(), [(pitch, 0.12) for pitch in PITCHES]
+    reader.deaf = [f" p{pitch}" for pitch in PITCHES[10:18]]
+    assert read(script, reader).text.replace(".", "").split() == [f"p{p}" for p in PITCHES]
+    assert len(reader.heard_seconds) == 2
+    assert reader.heard_seconds[1] < 3
