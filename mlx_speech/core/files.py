@@ -129,13 +129,15 @@ def read_text(path: StrPath) -> str:
 
 def text_of(file: IO[bytes], name: str) -> str:
     """With every line ending in `\\n`."""
-    from bs4.dammit import UnicodeDammit
+    from bs4.dammit import EncodingDetector, UnicodeDammit
 
     data = file.read(_LARGEST_TEXT + 1)
     if len(data) > _LARGEST_TEXT:
         raise OptionError(f"{name} is over {_LARGEST_TEXT >> 20} MB. Check that it is text.")
     if kind := next((kind for start, kind in _DOCUMENTS.items() if data.startswith(start)), None):
         raise OptionError(f"{name} is {kind}. Save it as plain text.")
+    if not EncodingDetector.strip_byte_order_mark(data)[0]:
+        return ""
     decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     known = (

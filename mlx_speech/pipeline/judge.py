@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mlx_speech.models.protocols import Excerpt
 from mlx_speech.pipeline import detect, missing, said
-from mlx_speech.pipeline.decode import decode
+from mlx_speech.pipeline.decode import as_given, decode, prepared
 from mlx_speech.pipeline.missing import SecondLook
-from mlx_speech.pipeline.work import Reading
+from mlx_speech.pipeline.work import Reading, Task
 from mlx_speech.text import timeline
 
 _LOOKS = 2
@@ -25,12 +26,16 @@ def judge(readings: Sequence[Reading], looks: int = _LOOKS) -> list[Reading]:
         else SecondLook(first.segments)
         for first, reading in zip(firsts, readings, strict=True)
     ]
-    tasks = [
-        replace(first.task, chunk=part, language=first.language)
+    tasks = {
+        replace(first.task, chunk=part, language=first.language): plan.untouched
         for first, plan in zip(firsts, plans, strict=True)
         for part in plan.parts
-    ]
-    again = iter(judge(decode(tasks), looks - 1) if tasks else ())
+    }
+
+    def frame(task: Task) -> list[Excerpt]:
+        return as_given(task) if tasks[task] else prepared(task)
+
+    again = iter(judge(decode(list(tasks), frame), looks - 1) if tasks else ())
     return [
         _better(first, _joined(first, plan, [next(again) for _ in plan.parts]))
         for first, plan in zip(firsts, plans, strict=True)

@@ -36,6 +36,8 @@ class SecondLook(NamedTuple):
 
     kept: Sequence[Segment]
     parts: Sequence[Chunk] = ()
+    untouched: bool = False
+    """Whether the model is to hear them with no gain and no framing."""
 
 
 def stretches(reading: Reading) -> list[Stretch]:
@@ -74,7 +76,7 @@ def second_look(reading: Reading, *, last: bool) -> SecondLook:
     if goes_in_circles(reading.text) or any(hole.features["text"] for hole in found):
         return SecondLook([], _halves(chunk))
     if not segments:
-        return SecondLook([], _another_way(_alone(chunk)) if chunk.clear_voice.any() else [])
+        return _another_way(chunk, last=last) if chunk.clear_voice.any() else SecondLook([])
     if not found:
         return SecondLook(segments)
     if reading.task.recognizer.traits.times_tokens:
@@ -132,10 +134,15 @@ def _halves(chunk: Chunk) -> list[Chunk]:
     return chunk.split([chunk.quietest(slice(frames // 3, 2 * frames // 3))])
 
 
-def _another_way(chunk: Chunk) -> list[Chunk]:
-    """For a voice that got no text at all."""
-    tight = chunk.trimmed(margin=3)
-    return _halves(chunk) or ([tight] if tight and tight.seconds < chunk.seconds else [])
+def _another_way(chunk: Chunk, *, last: bool) -> SecondLook:
+    """For a voice that got no text at all. On a word or two, any small change can tip a model."""
+    if halves := _halves(_alone(chunk)):
+        return SecondLook([], halves)
+    if last:
+        return SecondLook([], [_alone(chunk.trimmed(margin=3) or chunk)])
+    wide = chunk.surroundings or chunk
+    whole = wide if chunk.widened(wide.seconds).seconds == chunk.seconds else chunk
+    return SecondLook([], [_alone(replace(whole, marks=chunk.marks))], untouched=True)
 
 
 def _alone(chunk: Chunk) -> Chunk:

@@ -16,7 +16,7 @@ _ENGLISH, _OTHER = (
 )
 # "Um" is a word in German and Portuguese. These tell those from English where no label does.
 _NOT_ENGLISH = re.compile(r"\b(der|das|und|ist|nicht|ich|wir|zu|uhr|não|que|uma|é|eu|para)\b", re.I)
-_GRUNTS = re.compile(r"\W*(?:(?:h?[aou]+h*|u+h*m+|h?m+(?:hm+)?)\b\W*)+", re.IGNORECASE)
+_GRUNTS = re.compile(r"\W*(?:(?:h?[aou]+h*|e+h+|u+h*m+|h?m+(?:hm+)?)\b\W*)+", re.IGNORECASE)
 
 
 def is_only_grunts(text: str) -> bool:

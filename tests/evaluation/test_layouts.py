@@ -126,6 +126,16 @@ def test_a_layout_serves_for_references_and_for_hypotheses(layout, tmp_path, exp
         assert all(file.clip.path.is_file() for file in system.files)
 
 
+@pytest.mark.parametrize("nothing", [b"", b"\xef\xbb\xbf", b"\xff\xfe\n\0"])
+def test_a_file_with_nothing_in_it_says_nothing(nothing, tmp_path, expected):
+    source, plain = made("txt", tmp_path / "a", SAID), made("txt", tmp_path / "b", WRITTEN)
+    for empty in (source / "26-1-1.txt", plain / "26-1-0.txt"):
+        empty.write_bytes(nothing)
+    (system,) = evaluate(source, hypotheses=plain).systems
+    assert counts(system) == expected
+    assert (system.empty, system.silences, system.failed) == (1, 1, 0)
+
+
 @pytest.mark.parametrize(
     "saved",
     [
