@@ -11,7 +11,7 @@ from mlx_speech.pipeline.missing import SecondLook
 from mlx_speech.pipeline.work import Reading, Task
 from mlx_speech.text import timeline
 
-_LOOKS = 2
+_LOOKS = 2  # A part that is decoded again can lose speech in its turn.
 
 
 def judge(readings: Sequence[Reading], looks: int = _LOOKS) -> list[Reading]:

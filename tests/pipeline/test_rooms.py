@@ -179,6 +179,14 @@ def test_turns_in_calls_and_meetings():
     assert ours.groups["spokenwoz"].der < 10
 
 
+def test_a_short_answer_goes_to_the_one_who_gives_it():
+    file, weights = SPEECH / "talk/harper_0002f70f.flac", campplus.weights()
+    words = load("base").transcribe(file, language="en", speaker_model=weights).words
+    asked, answer, rest = (next(w for w in words if w.start > time) for time in (39, 42, 43.2))
+    assert plain(answer.word) == "no"
+    assert asked.speaker != answer.speaker == rest.speaker
+
+
 def words_right(file, words):
     """Per cent of the words that match `.turns.tsv` and have its speaker, under the best naming."""
     rows = (row.split("\t") for row in file.with_suffix(".turns.tsv").read_text().splitlines())

@@ -13,12 +13,11 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
-_GRAM = 3
-_ANCHOR_WORDS = 6
-_UNLIKE_PAIR, _LONE_WORD = -0.5, -0.6  # Equal words score 1.
-_SKIPPED_WORD = -0.02
+_GRAM = 3  # Single common words would match all over a passage that one side lacks.
+# Equal words score 1. Skipping is nearly free once begun, and seldom begins inside a sentence.
+_UNLIKE_PAIR, _LONE_WORD, _SKIPPED_WORD = -0.5, -0.6, -0.02
 _EDGE_AT_STOP, _EDGE_ELSEWHERE = -0.5, -1.3
-_WIDEST_GAP = 2000
+_WIDEST_GAP = 2000  # Words between anchors. The search takes the square of this in memory.
 
 
 class Side(NamedTuple):
@@ -79,7 +78,6 @@ def _path(written: Side, heard: Side) -> Iterator[Step]:
 
 
 def _anchors(written: Sequence[str], heard: Sequence[str]) -> Iterator[tuple[int, int, int]]:
-    """Single common words would match all over a passage that one side lacks; triples do not."""
     numbers: dict[tuple[str, ...], int] = {}
 
     def grams(words: Sequence[str]) -> list[int]:
@@ -88,7 +86,7 @@ def _anchors(written: Sequence[str], heard: Sequence[str]) -> Iterator[tuple[int
 
     for block in Indel.editops(grams(written), grams(heard)).as_matching_blocks():
         # An anchor's first and last word may belong to a passage beside it.
-        if (length := block.size + _GRAM - 1) >= _ANCHOR_WORDS:
+        if (length := block.size + _GRAM - 1) >= 2 * _GRAM:
             yield block.a + 1, block.b + 1, length - 2
 
 

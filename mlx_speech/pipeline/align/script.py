@@ -21,10 +21,9 @@ from mlx_speech.text.words import spelling, spread, timed_words
 logger = logging.getLogger(__name__)
 
 MOST_WORDS = 1_000_000
-_LEAST_AGREEMENT = 0.25
-_PAUSE_SECONDS = 0.3
-_WORDS_OF_A_NUMBER = 12
-_SECONDS_A_LETTER = 0.05
+_LEAST_AGREEMENT = 0.25  # Under this share of equal words, the script is of another recording.
+_PAUSE_SECONDS = 0.3  # Longer than the gap between two words of a phrase.
+_SECONDS_A_LETTER = 0.05  # Brisk speech, for words that were not heard.
 
 
 def check_script(script: str | Transcript) -> None:
@@ -129,7 +128,7 @@ def _spells_a_number(path: list[Step], index: int, written: Side, said: Side) ->
         if not each.skips and each.written and each.heard:
             ours, theirs = written.spellings[each.written[0]], said.spellings[each.heard[0]]
             figure = theirs if step.written else ours
-            fits = len(step.written) + len(step.heard) <= min(_WORDS_OF_A_NUMBER, 2 * len(figure))
+            fits = len(step.written) + len(step.heard) <= 2 * len(figure)
             if fits and ours != theirs and any(map(str.isdigit, figure)):
                 return True
     return False

@@ -9,17 +9,17 @@ import numpy as np
 
 from mlx_speech.core.results import Segment, Turn, Word
 from mlx_speech.core.speakers import SpeakerPlan
-from mlx_speech.text.sentences import ends_clause, ends_sentence
+from mlx_speech.text.sentences import ends_sentence
 from mlx_speech.text.timeline import sliced
 from mlx_speech.text.words import timed_words
 
 logger = logging.getLogger(__name__)
 
 # Costs are seconds of words outside their speaker's turns.
-_CHANGE_AT_STOP, _CHANGE_AT_CLAUSE, _CHANGE_ELSEWHERE = 0.02, 0.25, 0.6
-_STOP_SECONDS = 0.5
-_WORD_SECONDS = (0.1, 0.6)  # A model can give a word no time at all, or a whole pause.
-_COST_A_SECOND_AWAY, _FARTHEST_SECONDS = 0.01, 5.0
+_CHANGE_IN_A_SENTENCE = 0.5  # No word costs more, since a model can stretch one over a pause.
+_COST_A_SECOND_AWAY = 0.01  # So that a word outside all turns goes to the nearest.
+_STOP_SECONDS = 0.5  # A pause this long ends a phrase, whatever the punctuation.
+_SHORTEST_WORD_SECONDS = 0.1  # A model can give a word no time at all.
 
 
 def by_turns(segments: Sequence[Segment], turns: Sequence[Turn]) -> list[Segment]:
@@ -107,7 +107,7 @@ def _likeliest_speakers(
         [_misfit(spans, [turn for turn in turns if turn.speaker == each]) for each in speakers], 1
     )
     changes = [
-        _change_cost(own[index - 1], word) if index else _CHANGE_AT_STOP
+        _CHANGE_IN_A_SENTENCE if index and not _stops(own[index - 1], word) else 0
         for own in by_segment
         for index, word in enumerate(own)
     ]
@@ -126,17 +126,15 @@ def _misfit(spans: np.ndarray, turns: Sequence[Turn]) -> np.ndarray:
     """(2, words) starts and ends to (words,): the cost of giving each to these turns' speaker."""
     edges = np.array([(turn.start, turn.end) for turn in turns])
     talked = np.repeat(np.cumsum([0, *np.diff(edges)[:, 0]]), 2)[1:-1]
-    start, end = spans[0], np.maximum(spans[1], spans[0] + _WORD_SECONDS[0])
+    start, end = spans[0], np.maximum(spans[1], spans[0] + _SHORTEST_WORD_SECONDS)
     inside = np.interp(end, edges.ravel(), talked) - np.interp(start, edges.ravel(), talked)
-    outside = (1 - inside / (end - start)) * np.minimum(end - start, _WORD_SECONDS[1])
+    outside = (1 - inside / (end - start)) * np.minimum(end - start, _CHANGE_IN_A_SENTENCE)
 
     following = edges[:, 0].searchsorted(start)
     ahead = np.append(edges[:, 0], np.inf)[following] - end
     behind = start - np.append(-np.inf, edges[:, 1])[following]
-    return outside + _COST_A_SECOND_AWAY * np.minimum(ahead, behind).clip(0, _FARTHEST_SECONDS)
+    return outside + _COST_A_SECOND_AWAY * np.minimum(ahead, behind).clip(0)
 
 
-def _change_cost(before: Word, after: Word) -> float:
-    if ends_sentence(before.word) or after.start - before.end >= _STOP_SECONDS:
-        return _CHANGE_AT_STOP
-    return _CHANGE_AT_CLAUSE if ends_clause(before.word) else _CHANGE_ELSEWHERE
+def _stops(before: Word, after: Word) -> bool:
+    return ends_sentence(before.word) or after.start - before.end >= _STOP_SECONDS
