@@ -31,6 +31,8 @@ class FileScore:
     character_errors: int = 0
     hotwords: int = 0
     hotwords_found: int = 0
+    wrote: bool = False
+    """Whether there was any word before normalising, which drops such words as "Mm-hmm"."""
     turns: TurnErrors | None = None
     error: str | None = None
     """Why the system has nothing for it."""

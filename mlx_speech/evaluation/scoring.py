@@ -106,6 +106,7 @@ class Scorer:
             character_errors=edits.character_errors(said, written),
             hotwords=wanted.total(),
             hotwords_found=(wanted & hotwords.count(hypothesis)).total() if wanted else 0,
+            wrote=any(map(str.isalnum, text)),
         )
 
 
@@ -133,13 +134,17 @@ def _score(name: str, files: Sequence[FileScore], first: Sequence[FileScore] | N
         missed=percent(turns.missed, turns.speech),
         false_alarm=percent(turns.false_alarm, turns.speech),
         confusion=percent(turns.confusion, turns.speech),
-        empty=sum(bool(file.reference) and not file.hypothesis for file in answered),
-        silences=sum(file.reference == "" for file in files),
-        invented=sum(file.reference == "" and bool(file.hypothesis) for file in answered),
+        empty=sum(bool(file.reference) and not file.wrote for file in answered),
+        silences=sum(map(_is_silence, files)),
+        invented=sum(_is_silence(file) and file.wrote for file in answered),
         failed=len(files) - len(answered),
         hotword_recall=percent(total("hotwords_found"), total("hotwords")),
         difference=_difference(rates, clusters, first, measure) if first else None,
     )
+
+
+def _is_silence(file: FileScore) -> bool:
+    return file.reference == "" and not any(map(str.isalnum, file.clip.text or ""))
 
 
 def _leading(files: Sequence[FileScore]) -> str:

@@ -126,6 +126,13 @@ def test_a_layout_serves_for_references_and_for_hypotheses(layout, tmp_path, exp
         assert all(file.clip.path.is_file() for file in system.files)
 
 
+def test_a_grunt_over_silence_is_invented_though_no_rate_counts_it(tmp_path):
+    source = made("txt", tmp_path / "a", {"dog": "", "nod": "Mm-hmm.", "yes": "Yes."})
+    written = made("txt", tmp_path / "b", dict.fromkeys(("dog", "nod", "yes"), "Mm-hmm."))
+    (system,) = evaluate(source, hypotheses=written).systems
+    assert (system.invented, system.silences, system.empty, system.insertions) == (1, 1, 0, 0)
+
+
 @pytest.mark.parametrize("nothing", [b"", b"\xef\xbb\xbf", b"\xff\xfe\n\0"])
 def test_a_file_with_nothing_in_it_says_nothing(nothing, tmp_path, expected):
     source, plain = made("txt", tmp_path / "a", SAID), made("txt", tmp_path / "b", WRITTEN)
