@@ -13,6 +13,7 @@ from mlx_speech.api.loading import find_package, load_decoder
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.assets.weights import parameters
 from mlx_speech.audio.reader import AudioReader, AudioSource
+from mlx_speech.backend import device
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError, OutputError
@@ -127,6 +128,7 @@ def compare(
     compute_units: for Apple's runtime; cpu_and_gpu (the default), cpu_only, cpu_and_ne or all.
     """
     check_range("tolerance", tolerance, 0, math.inf)
+    device.ask_for_exact_products()
     chosen = Runtime(runtime, compute_units)
     path = expanded(model if package is None else package)
     path = path if path.name else path.absolute()

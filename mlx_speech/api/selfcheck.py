@@ -29,6 +29,7 @@ class Verdict(NamedTuple):
 
 
 def verdicts() -> Iterator[Verdict]:
+    device.ask_for_exact_products()
     device.prepare()
     for trial in TRIALS:
         found, seconds = _timed(trial, trial.dtype)

@@ -92,6 +92,11 @@ def has_fast_blas() -> bool:
     return blas.openblas() is not None or "blas" in os.environ.get("LD_PRELOAD", "")
 
 
+def ask_for_exact_products() -> None:
+    """Chips with matrix units round float32 products. MLX reads this at its first product."""
+    os.environ.setdefault("MLX_ENABLE_TF32", "0")
+
+
 def prepare() -> None:
     """Set the process and the thread up for inference, when a model loads and never on import."""
     threads.enter()

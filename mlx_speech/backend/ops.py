@@ -154,6 +154,13 @@ def depthwise(x: mx.array, weight: mx.array, stride: int) -> mx.array:
     return (mx.conv1d if x.ndim == 3 else mx.conv2d)(x, weight, stride, groups=len(weight))
 
 
+def mean_over_time(x: mx.array) -> mx.array:
+    """(rows, n, channels) to (rows, 1, channels), in float32: a sum in half would overflow."""
+    if _linux_takes(x):  # On Metal this product would fill only a few threadgroups.
+        return mx.full((1, x.shape[1]), 1 / x.shape[1]) @ x
+    return x.astype(mx.float32).mean(axis=1, keepdims=True)
+
+
 def gelu(x: mx.array) -> mx.array:
     return linux.gelu(x) if _linux_takes(x) else nn.gelu(x)
 

@@ -14,7 +14,7 @@ from mlx_speech.decoding.hotwords import ROOT, HotwordTrie
 from mlx_speech.decoding.hypotheses import Hypotheses, Hypothesis, row_splits
 from mlx_speech.decoding.loop import read
 from mlx_speech.decoding.samplers import top_k
-from mlx_speech.decoding.transducer import Emission, Transducer
+from mlx_speech.decoding.transducer import Emission, State, Transducer
 
 _MARGIN = 10.0  # Readings this many nats behind the best are dropped; more, in a wider beam.
 
@@ -50,7 +50,7 @@ class BeamSearch:
         bans = mx.zeros((len(lengths), 1)) if bans is None else bans
         step = self._steps(hotwords, min(width, model.blank))
         searches = [_Search(model, length, width, hotwords) for length in lengths]
-        states = model.predict(mx.array([model.blank]), model.empty_state(1))
+        states = model.start(1)
         while live := [(row, h) for row, search in enumerate(searches) for h in search.live]:
             table = [(row, h.frame, h.trail.parent, h.trail.label, h.trail.node) for row, h in live]
             table += table[:1] * (round_up(len(table), 16) - len(table))
@@ -129,12 +129,11 @@ class _Search:
 def _compiled_step(model: Transducer, hotwords: HotwordTrie | None, offers: int) -> Callable:
     @compiled
     def step(
-        frames: mx.array, bans: mx.array, states: mx.array, table: mx.array
-    ) -> tuple[mx.array, ...]:
+        frames: mx.array, bans: mx.array, states: State, table: mx.array
+    ) -> tuple[State, mx.array, mx.array, mx.array, mx.array]:
         """Each hypothesis's state, and its offers: the best tokens, then blank."""
         row, time, parent, label, node = table.T
-        states = states[parent]
-        states = mx.where((label != model.blank)[:, None], model.predict(label, states), states)
+        states = model.predict(label, [part[parent] for part in states])
         logits, durations = mx.split(model.joint(frames[row, time], states), [model.blank + 1], 1)
         allowed = logits + bans[row]
         tokens = allowed[:, :-1]

@@ -37,8 +37,9 @@ def _recur(
     """gates: (2, steps * rows, 4 * hidden), the inputs' share. Returns outputs, and the state."""
     outputs = []
     for step in mx.split(gates, gates.shape[1] // output.shape[1], axis=1):
-        # tanh(x) is 2 sigmoid(2 x) - 1. The cell gate's weights were doubled, so one call serves.
-        enter, leave, keep, new = mx.split(ops.sigmoid(step + output @ weight), 4, axis=-1)
+        # tanh(x) is 2 sigmoid(2 x) - 1. The cell gate's weights were doubled for that.
+        # Split first, the gates fuse into the two updates and are no kernel of their own.
+        enter, leave, keep, new = map(ops.sigmoid, mx.split(mx.addmm(step, output, weight), 4, -1))
         cell = keep * cell + enter * (2 * new - 1)
         output = leave * (2 * ops.sigmoid(2 * cell) - 1)
         outputs.append(output)

@@ -8,7 +8,7 @@ from mlx_speech.models.protocols import VoiceDetector
 from mlx_speech.pipeline.work import Recording, Window
 
 _SHORT_CLIP_SECONDS = 15.0  # A shorter input is nearly always dictation, with no music to skip.
-_FAINTEST_SPEECH = 0.2  # Singing and distant voices can score little more than this.
+FAINTEST_SPEECH = 0.2  # Singing and distant voices can score little more than this.
 
 
 def skip_the_voiceless(windows: Sequence[Window]) -> list[Window]:
@@ -20,7 +20,7 @@ def skip_the_voiceless(windows: Sequence[Window]) -> list[Window]:
 
 
 def may_hold_speech(chunk: Chunk) -> bool:
-    return bool(chunk.speech.max() > _FAINTEST_SPEECH)
+    return bool(chunk.speech.max() > FAINTEST_SPEECH)
 
 
 def marked(chunks: Iterable[tuple[Recording, Chunk]]) -> dict[Chunk, Chunk]:

@@ -1,4 +1,4 @@
-"""Live transcription: decode the open stretch again and again, and commit what stops changing."""
+"""Live transcription: decode the latest speech again and again, and commit what stops changing."""
 
 import difflib
 import itertools
@@ -16,18 +16,16 @@ from mlx_speech.backend import threads
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.results import LiveUpdate, Word
-from mlx_speech.pipeline import detect, stages
+from mlx_speech.pipeline import recent, stages
 from mlx_speech.pipeline.language import Tally, has_enough_voice
 from mlx_speech.pipeline.work import Recording, Window
 from mlx_speech.text.words import timed_words
 
-_CLOSING_PAUSE_SECONDS = 0.5
-_LONGEST_STRETCH_SECONDS = 20.0
-_SHORTEST_GUESS_SECONDS = 1.0
-_UNSTEADY_TAIL_SECONDS = 0.8
-_DOUBTFUL_TAIL_SECONDS = 3.0  # What follows a doubtful word often corrects it.
-_SURE_PROBABILITY = 0.6
-_QUIET_KEPT_SECONDS = 1.0
+_CLOSING_PAUSE_SECONDS = 0.5  # Longer than a pause inside a phrase.
+_LONGEST_STRETCH_SECONDS = 20.0  # Reached only while no word becomes steady.
+_CONTEXT_SECONDS = 4.0  # Of committed speech, heard again before the words that are still open.
+# How long a word waits. What follows a doubtful one, under this probability, often corrects it.
+_SURE_WAIT_SECONDS, _DOUBTFUL_WAIT_SECONDS, _SURE_PROBABILITY = 0.8, 3.0, 0.6
 
 
 class LiveSession:
@@ -105,19 +103,21 @@ class LiveSession:
 
     def _update(self, *, closing: bool) -> LiveUpdate:
         threads.enter()
-        self._open = Chunk(self._open.offset, np.concatenate([self._open.samples, *self._fresh]))
+        fresh = np.concatenate([self._open.samples[:0], *self._fresh])
+        self._open = recent.extended(self._open, fresh, self._recording.detector)
         self._fresh = []
         committed: list[Word] = []
         while end := self._end_of_stretch(closing):
             committed += self._close(end)
         committed += self._commit_steady_words()
+        self._forget_early_words()
         return LiveUpdate(tuple(committed), _text(self._guess), self._seconds)
 
     def _end_of_stretch(self, closing: bool) -> int:
         """The sample up to which the open audio is ready for its last decoding; 0 if none is."""
         longest = int(_LONGEST_STRETCH_SECONDS * SAMPLE_RATE)
-        head = self._open.part(0, longest)
-        sound = head.activity.sound
+        head = self._open.part(0, longest) if len(self._open.samples) > longest else self._open
+        sound = recent.voiced(head)
         if sound.any():
             shortest = _CLOSING_PAUSE_SECONDS * FRAMES_PER_SECOND
             pauses = [(a, b) for a, b in runs(~sound) if a > 0 and b - a >= shortest]
@@ -127,7 +127,7 @@ class LiveSession:
                 return max(first + int(shortest) // 2, stop - int(shortest)) * FRAME
             if len(self._open.samples) > longest:
                 return head.quietest(slice(len(sound) // 3, len(sound) - 2 * FRAMES_PER_SECOND))
-        elif (excess := len(head.samples) - int(_QUIET_KEPT_SECONDS * SAMPLE_RATE)) > 0:
+        elif (excess := len(head.samples) - recent.LEAD_SECONDS * SAMPLE_RATE) > 0:
             return excess
         return len(self._open.samples) if closing else 0
 
@@ -154,20 +154,23 @@ class LiveSession:
 
     def _has_settled(self, word: Word) -> bool:
         sure = word.probability >= _SURE_PROBABILITY
-        return self._seconds - word.end >= (
-            _UNSTEADY_TAIL_SECONDS if sure else _DOUBTFUL_TAIL_SECONDS
-        )
+        return self._seconds - word.end >= (_SURE_WAIT_SECONDS if sure else _DOUBTFUL_WAIT_SECONDS)
+
+    def _forget_early_words(self) -> None:
+        """Cut the open audio between two committed words, so that an update's cost is bounded."""
+        words = self._committed
+        early = sum(word.start <= words[-1].end - _CONTEXT_SECONDS for word in words) - 1
+        if early > 0:
+            between = words[early - 1].end, words[early].start
+            self._open = recent.from_time(self._open, sum(between) / 2)
+            self._committed = words[early:]
 
     def _decode(self, stretch: Chunk, *, last: bool) -> list[Word]:
-        chunk = stretch.trimmed()
-        if chunk is None or (not last and chunk.seconds < _SHORTEST_GUESS_SECONDS):
-            return []
-        recording = self._recording
-        chunk = detect.marked([(recording, chunk)])[chunk]
-        if not detect.may_hold_speech(chunk):
+        chunk = stretch.trimmed() if recent.voiced(stretch).any() else None
+        if chunk is None or (not last and chunk.seconds < recent.LEAD_SECONDS):
             return []
         self._knows_language |= has_enough_voice(chunk)
-        windows = [Window(recording, chunk, self._tally)]
+        windows = [Window(self._recording, chunk, self._tally)]
         if last:
             readings = stages.in_full(windows)
             self._tally = self._tally.plus(vote for each in readings for vote in each.votes)

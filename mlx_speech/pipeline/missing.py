@@ -82,8 +82,7 @@ def second_look(reading: Reading, *, last: bool) -> SecondLook:
     if reading.task.recognizer.traits.times_tokens:
         times = [hole.first / FRAMES_PER_SECOND for hole in found]
         if not any(each.start < time < each.end for each in segments for time in times):
-            spans = ((max(0, a - _SLACK) * FRAME, (b + _SLACK) * FRAME) for a, b, _ in found)
-            return SecondLook(segments, [_alone(chunk.part(*span)) for span in spans])
+            return SecondLook(segments, [_between(hole, segments, chunk) for hole in found])
     elif rest := _from_a_pause_on(found[0], segments, chunk, step_back=not last):
         return rest
     # A model seldom skips the start of a clip, so the lost speech should begin one.
@@ -92,6 +91,15 @@ def second_look(reading: Reading, *, last: bool) -> SecondLook:
     if edge + _SLACK > len(chunk.speech):
         return SecondLook([], _halves(chunk))
     return SecondLook([], chunk.split([_pause_before(edge, chunk)]))
+
+
+def _between(hole: Stretch, segments: Sequence[Segment], chunk: Chunk) -> Chunk:
+    """With the words that the slack hid at its edges, and none that has its text."""
+    ends = (round(each.end * FRAMES_PER_SECOND) for each in segments)
+    starts = (round(each.start * FRAMES_PER_SECOND) for each in segments)
+    first = max(0, hole.first - 2 * _SLACK, *(end for end in ends if end <= hole.first))
+    stop = min([hole.stop + 2 * _SLACK, *(start for start in starts if start >= hole.stop)])
+    return _alone(chunk.part(first * FRAME, stop * FRAME))
 
 
 def _from_a_pause_on(

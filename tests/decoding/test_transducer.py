@@ -24,18 +24,19 @@ class Toy:
             for shape in ((3, 4), (4, 6), (3, 40, 4))
         )
 
-    def empty_state(self, rows):
-        return mx.zeros((rows, 4))
+    def start(self, rows):
+        return [mx.tanh(self.embedding[mx.full(rows, self.blank)])]
 
     def predict(self, tokens, state):
-        return mx.tanh(self.embedding[tokens] + state)
+        moved = mx.tanh(self.embedding[tokens] + state[0])
+        return [mx.where((tokens == self.blank)[:, None], state[0], moved)]
 
     def joint(self, frames, state):
-        return (frames + state) @ self.head
+        return (frames + state[0]) @ self.head
 
     def logprobs(self, row, frame, tokens):
-        state = self.empty_state(1)
-        for token in (self.blank, *tokens):
+        state = self.start(1)
+        for token in tokens:
             state = self.predict(mx.array([token]), state)
         logits = np.array(self.joint(self.frames[row, frame][None], state))[0].astype(float)
         return [part - np.logaddexp.reduce(part) for part in (logits[:3], logits[3:])]
@@ -113,7 +114,5 @@ def test_batched_greedy_equals_each_row_decoded_slowly(seed, lengths):
 def test_greedy_reads_the_host_rarely(monkeypatch):
     model = Toy(3, 3)
     reads = count_calls(monkeypatch, transducer, "read")
-    longest = max(
-        len(each.tokens) for each in transducer.GreedySearch(model)(model.frames, [40] * 3)
-    )
-    assert 0 < len(reads) <= longest / 8
+    assert transducer.GreedySearch(model)(model.frames, [40] * 3)[0].tokens
+    assert 0 < len(reads) <= math.log2(40)

@@ -104,9 +104,9 @@ def test_half_precision_is_never_promoted(small_parakeet, gpu_graph, quantize):
         small_parakeet[1], dtype="bfloat16", quantize=quantize
     )._router.recognizer
     transducer = recognizer._transducer
-    state = transducer.predict(mx.array([1]), transducer.empty_state(1))
+    state = transducer.predict(mx.array([1]), transducer.start(1))
     frames = recognizer.encode(CLIPS).frames
-    assert frames.dtype == state.dtype == mx.bfloat16
+    assert {each.dtype for each in (frames, *state)} == {mx.bfloat16}
     assert mx.isfinite(frames).all()
 
 

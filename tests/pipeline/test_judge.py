@@ -85,11 +85,11 @@ def test_a_phrase_repeated_faster_than_anyone_speaks_is_said_once():
 
 
 @pytest.mark.parametrize(
-    ("seconds", "start", "confidence", "asked"),
-    [(4, 0, 0.97, False), (4, 0, 0.3, True), (4, 2.5, 0.97, True), (20, 0, 0.97, True)],
+    ("seconds", "start", "silence", "asked"),
+    [(4, 0, 0.01, False), (4, 0, 0.5, True), (4, 2.5, 0.01, True), (20, 0, 0.01, True)],
 )
 def test_the_detector_is_spared_a_short_clip_that_is_read_whole_and_with_confidence(
-    seconds, start, confidence, asked
+    seconds, start, silence, asked
 ):
     calls = []
 
@@ -99,7 +99,7 @@ def test_the_detector_is_spared_a_short_clip_that_is_read_whole_and_with_confide
             return [np.ones(frame_count(clip)) for clip in clips]
 
     def answer(length):
-        return [said(min(start, length / 1.5), length, avg_logprob=np.log(confidence))]
+        return [said(min(start, length / 1.5), length, no_speech_prob=silence)]
 
     model = Scripted(answer, weights=WHISPER).model()
     model._companions._detector = lambda name: Witness()
@@ -122,10 +122,18 @@ def test_lost_speech_is_cut_at_an_earlier_pause_rather_than_inside_a_word(pause)
 def test_a_second_look_stays_inside_the_chunk_and_hears_nothing_twice(seconds, edges, last):
     chunk, edges = marked(SPOKEN[: int(seconds * 16000)]), seconds * np.sort(edges)
     segments = [said(start, end) for start, end in zip(edges[::2], edges[1::2], strict=False)]
-    kept, parts = missing.second_look(reading(segments, chunk), last=last)
+    kept, parts, _ = missing.second_look(reading(segments, chunk), last=last)
     places = [0, *(edge for part in parts for edge in (part.offset, part.stop)), chunk.stop]
     assert places == sorted(places)
     assert all(each.end <= part.start + 0.32 for each in kept for part in parts)
+
+
+def test_a_voice_that_got_no_text_is_heard_again_as_it_was_recorded():
+    audio = np.concatenate([np.zeros(8000, np.float32), 0.1 * SPOKEN[:32_000]])
+    recognizer = Scripted(lambda seconds: [said(0.5, 2.5)] * (seconds == 2.5))
+    (segment,) = recognizer.model().transcribe(audio).segments
+    assert recognizer.batches[0][0] <= 2
+    assert segment.start == pytest.approx(0.5, abs=0.1)
 
 
 def test_without_a_detector_everything_is_decoded_and_kept():

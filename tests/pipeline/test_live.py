@@ -44,15 +44,19 @@ class Beeps:
         return [Segment(start=0, end=len(clip) / 16000, text=text, words=tuple(words))]
 
 
-class AllSpeech:
+class Detector:
+    def __init__(self, probability):
+        self.probability, self.heard_seconds = probability, []
+
     def detect(self, clips):
-        return [np.ones(len(clip) // 320 + 1) for clip in clips]
+        self.heard_seconds += [len(clip) / 16000 for clip in clips]
+        return [np.full(len(clip) // 320 + 1, self.probability) for clip in clips]
 
 
-def hearing(recognizer):
-    """With a detector that takes beeps for a voice."""
+def hearing(recognizer, detector=None):
+    """By default, with a detector that takes beeps for a voice."""
     model = transcriber(OneModel(recognizer))
-    model._companions._detector = lambda name: AllSpeech()
+    model._companions._detector = lambda name: detector or Detector(1.0)
     return model
 
 
@@ -86,11 +90,12 @@ def test_every_word_is_committed_once_whatever_the_blocks(script, block):
 
 def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly():
     recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES] * 6
-    updates = listen(hearing(recognizer), beeping(script), 1600)
+    updates = listen(hearing(recognizer, detector := Detector(1.0)), beeping(script), 1600)
     assert "".join(update.text for update in updates).split() == [
         f"p{pitch}" for pitch, _ in script
     ]
-    assert max(recognizer.heard_seconds) <= 20
+    assert max(recognizer.heard_seconds) <= 7
+    assert max(detector.heard_seconds) <= 1.6
     assert np.median([u.audio_seconds - word.end for u in updates for word in u.committed]) < 1.5
     assert any(update.tentative for update in updates)
 
@@ -101,15 +106,24 @@ def test_a_slow_machine_updates_less_often_and_loses_nothing(monkeypatch):
     recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES]
     updates = listen(hearing(recognizer), beeping(script), 1600, keep_up=True)
     assert len("".join(update.text for update in updates).split()) == len(script)
-    assert len(recognizer.heard_seconds) <= 4
+    assert len(updates) <= 3
 
 
 def test_words_over_what_is_no_voice_are_never_committed():
     script = [(pitch, 0.12) for pitch in PITCHES[:3]]
     recognizer = Beeps()
-    updates = listen(transcriber(OneModel(recognizer)), beeping(script), 1600)
+    updates = listen(hearing(recognizer, Detector(0.25)), beeping(script), 1600)
     assert recognizer.heard_seconds
     assert not any(update.text for update in updates)
+
+
+def test_a_noise_that_is_no_voice_costs_no_decoding_and_no_memory():
+    recognizer = Beeps()
+    session = hearing(recognizer, detector := Detector(0.1)).listen(keep_up=False)
+    audio = beeping([(pitch, 0.12) for pitch in PITCHES])
+    assert not any(map(session.feed, np.array_split(audio, 100)))
+    assert detector.heard_seconds and not recognizer.heard_seconds
+    assert session._open.seconds <= 2
 
 
 def test_silence_costs_no_decoding_and_no_memory():

@@ -53,6 +53,7 @@ class Probe:
             return sum(len(segment.tokens) for segments in clips for segment in segments)
 
         for recognizer in (WhisperRecognizer, ParakeetRecognizer):
+            count_calls(recognizer, "encode", totals, "waits", lambda _: mx.synchronize() or 1)
             time_calls(recognizer, "encode", totals, "encode")
             time_calls(recognizer, "decode", totals, "decode")
             count_calls(recognizer, "decode", totals, "encoded", len)

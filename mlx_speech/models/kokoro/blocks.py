@@ -5,6 +5,7 @@ import functools
 import mlx.core as mx
 import mlx.nn as nn
 
+from mlx_speech.backend import ops
 from mlx_speech.layers import vocoder
 from mlx_speech.layers.vocoder import Convolution
 
@@ -25,10 +26,8 @@ class StyleNorm(nn.Module):
     def over_time(self, x: mx.array, style: mx.array) -> tuple[mx.array, mx.array]:
         """The (channels,) scale and offset that normalise `x`, for the caller to fuse."""
         gain, shift = mx.split(self.fc(style), 2)
-        # As products in float32: a sum in half precision would overflow.
-        weights = mx.full((1, x.shape[1]), 1 / x.shape[1], mx.float32)
-        mean = weights @ x
-        scale = (1 + gain) * mx.rsqrt(weights @ _squared_distance(x, mean) + 1e-5)
+        mean = ops.mean_over_time(x)
+        scale = (1 + gain) * mx.rsqrt(ops.mean_over_time(_squared_distance(x, mean)) + 1e-5)
         return scale.astype(x.dtype), (shift - mean * scale).astype(x.dtype)
 
 

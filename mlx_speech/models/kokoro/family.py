@@ -1,6 +1,7 @@
 """How Kokoro's files are recognised, loaded and checked."""
 
 import mlx.core as mx
+import numpy as np
 
 from mlx_speech.models.family import Family, of_type
 from mlx_speech.models.kokoro.network import Kokoro
@@ -10,13 +11,15 @@ from mlx_speech.models.trials import Run, Trial, noise
 
 def _trial(network: Kokoro) -> Run:
     ids, voice = mx.arange(5)[None], mx.array(0.1 * noise(256))
+    source = mx.array(np.where(np.arange(3000) < 1500, 0.1 * noise(3000), np.float32(-0.1)))
 
     def run() -> mx.array:
         _, features = network.plan(ids, voice, 1)
-        # Not `render`: the angles of its source's silent bins are rounding noise.
         f0, energy = network.predictor.contours(features, voice[128:])
         x = network.decoder(network.text_encoder(ids), f0, energy, voice[:128])
-        return network.decoder.generator(x, mx.array(noise(1, 601, 22)), voice[:128])
+        # Half steady, as where there is no voice: the angles of its silent bins must not be noise.
+        spectrum = network.decoder.generator.spectrum(source)
+        return network.decoder.generator(x, spectrum, voice[:128])
 
     return run
 

@@ -20,6 +20,7 @@ SYMBOLS = 178
 _WIDTH = 512
 _FFT, _HOP, _HARMONICS = 20, 5, 9
 _GAIN = 1.5  # The published graph does not divide by its windows' overlap.
+_ROUNDING = 4e-6  # Over ten times the transform's error in float32.
 
 
 def _recurrent(lstm: BidirectionalLSTM, x: mx.array) -> mx.array:
@@ -125,7 +126,9 @@ class Generator(nn.Module):
 
     def spectrum(self, source: mx.array) -> mx.array:
         """(5 n,) samples to (1, n + 1, 22) magnitudes and angles."""
-        real, imaginary = vocoder.stft(source, _FFT, _HOP)
+        # A part that should be 0 has either sign on Metal, which turns an angle of pi into -pi.
+        parts = vocoder.stft(source, _FFT, _HOP)
+        real, imaginary = (mx.where(mx.abs(part) > _ROUNDING, part, 0) for part in parts)
         angle = mx.arctan2(imaginary, real)
         return mx.concatenate([mx.sqrt(real * real + imaginary * imaginary), angle], axis=1)[None]
 

@@ -31,7 +31,7 @@ def _claims(source: Source) -> bool:
 def _trial(network: Parakeet) -> Run:
     model, features = ParakeetTransducer(network), Features(network.config)
     step = compiled(
-        lambda tokens, frames: model.joint(frames, model.predict(tokens, model.empty_state(2)))
+        lambda tokens, frames: model.joint(frames, model.predict(tokens, model.start(2)))
     )
 
     def run() -> mx.array:

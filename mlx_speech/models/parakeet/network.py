@@ -9,6 +9,7 @@ from mlx_speech.assets import weights
 from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
 from mlx_speech.backend import ops
 from mlx_speech.backend.device import Precision
+from mlx_speech.decoding.transducer import State
 from mlx_speech.models.parakeet.config import ParakeetConfig
 from mlx_speech.models.parakeet.encoder import Encoder
 
@@ -41,17 +42,19 @@ class Predictor(nn.Module):
         self.lstm = [nn.Linear(2 * width, 4 * width) for _ in range(config.predictor_layers)]
         self.decoder_projector = nn.Linear(width, config.joint_width)
 
-    def __call__(self, tokens: mx.array, memory: mx.array) -> mx.array:
-        """memory: (rows, each layer's output and cell). Returns it anew, then the projection."""
-        x = self.embedding(tokens)
-        old = mx.split(memory, 2 * len(self.lstm), axis=1)
-        new = []
-        for layer, output, cell in zip(self.lstm, old[::2], old[1::2], strict=True):
+    def __call__(self, tokens: mx.array, moves: mx.array, memory: State) -> State:
+        """memory: each layer's (rows, width) output and cell, which change where `moves` is true.
+
+        Returns it anew, then the projection.
+        """
+        x, new = self.embedding(tokens), []
+        for layer, output, cell in zip(self.lstm, memory[::2], memory[1::2], strict=True):
             enter, keep, candidate, leave = mx.split(layer(mx.concatenate([x, output], 1)), 4, 1)
-            cell = ops.sigmoid(keep) * cell + ops.sigmoid(enter) * mx.tanh(candidate)
-            x = ops.sigmoid(leave) * mx.tanh(cell)
+            changed = ops.sigmoid(keep) * cell + ops.sigmoid(enter) * mx.tanh(candidate)
+            cell = mx.where(moves, changed, cell)
+            x = mx.where(moves, ops.sigmoid(leave) * mx.tanh(cell), output)
             new += [x, cell]
-        return mx.concatenate([*new, self.decoder_projector(x)], axis=1)
+        return [*new, self.decoder_projector(x)]
 
 
 class Parakeet(nn.Module):
@@ -72,17 +75,19 @@ class ParakeetTransducer:
         self._network, config = network, network.config
         self.blank, self.durations = config.blank, config.durations
         self.max_symbols = config.max_symbols
-        self._memory_size = 2 * config.predictor_layers * config.predictor_width
+        zeros = mx.zeros((1, config.predictor_width), network.encoder.dtype)
+        memory = [zeros] * 2 * config.predictor_layers
+        self._start = network.decoder(mx.array([self.blank]), mx.array(True), memory)
+        mx.eval(self._start)
 
-    def empty_state(self, rows: int) -> mx.array:
-        size = self._memory_size + self._network.config.joint_width
-        return mx.zeros((rows, size), self._network.encoder.dtype)
+    def start(self, rows: int) -> State:
+        return [mx.broadcast_to(part, (rows, part.shape[1])) for part in self._start]
 
-    def predict(self, tokens: mx.array, state: mx.array) -> mx.array:
-        return self._network.decoder(tokens, state[:, : self._memory_size])
+    def predict(self, tokens: mx.array, state: State) -> State:
+        return self._network.decoder(tokens, (tokens != self.blank)[:, None], state[:-1])
 
-    def joint(self, frames: mx.array, state: mx.array) -> mx.array:
-        hidden = mx.maximum(frames + state[:, self._memory_size :], 0)
+    def joint(self, frames: mx.array, state: State) -> mx.array:
+        hidden = mx.maximum(frames + state[-1], 0)
         return self._network.joint["head"](hidden).astype(mx.float32)
 
 

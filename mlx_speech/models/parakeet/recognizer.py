@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import mlx.core as mx
+import numpy as np
 
 from mlx_speech.assets import weights
 from mlx_speech.assets.converted import write_converted
@@ -42,7 +43,7 @@ _FRAME_BUCKET = 8
 _LEAST_FILL = 0.95
 _FOREIGN_HOTWORD = "The hotword %r is not in the given language's script, so it is ignored."
 # Once it has chosen blank through a few unclear words, it tends to stay silent to the clip's end.
-_BLANK_PENALTY = 1.0
+_BLANK_PENALTY = 0.5
 _HOTWORD_BOOST = 1.5
 _ENGLISH_VOCABULARY_SIZE = 1024
 _SEGMENT_PAUSE_SECONDS = 1.5
@@ -127,11 +128,11 @@ class ParakeetRecognizer:
         most = ops.bytes_per_pass() // (per_frame * self.network.encoder.dtype.size)
         groups = list(_like_lengths([self._bucket(len(clip)) for clip in clips], most))
         outputs = ops.each(encode_group, groups)
-        longest = ops.round_up(outputs[0].shape[1], 64)
+        longest = ops.round_up(outputs[0].shape[1], 64)  # The search is traced for each length.
         padded = [mx.pad(x, [(0, 0), (0, longest - x.shape[1]), (0, 0)]) for x in outputs]
-        order = mx.argsort(mx.array(list(itertools.chain(*groups))))
+        order = mx.array(np.argsort(list(itertools.chain(*groups))))
         frames = mx.concatenate(padded)[order]
-        mx.eval(frames)
+        mx.async_eval(frames)
         return Encoded(frames, [self._length(len(clip)) for clip in clips])
 
     def excerpts(self, chunk: Chunk, options: Options) -> list[Excerpt]:

@@ -138,7 +138,7 @@ class WhisperRecognizer:
             features.append(self._encoder(mel[None]))
             mx.async_eval(features[-1])
         memory = self.network.decoder.memory(mx.concatenate(features))
-        mx.eval(memory)
+        mx.async_eval(memory)
         return Encoded(memory, [len(clip) / SAMPLE_RATE for clip in clips])
 
     def guess_language(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
