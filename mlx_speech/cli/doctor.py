@@ -30,6 +30,13 @@ def describe(parser: shared.Parser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="also hold each family here against float32 on the CPU"
     )
+    parser.add_argument(
+        "--benchmark",
+        nargs="?",
+        const="parakeet",
+        metavar="MODEL",
+        help="also time a short clip, a long one and live text (default: parakeet)",
+    )
     parser.epilog = "Exits with 1 if it finds a problem."
 
 
@@ -38,8 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     problems = 0
     checks = _checks() if arguments.check else ()
+    timings = _timings(arguments.benchmark) if arguments.benchmark else ()
     for subject, found, remedy in itertools.chain(
-        _software(), diagnosis.findings(), _model_cache(), checks
+        _software(), diagnosis.findings(), _model_cache(), checks, timings
     ):
         print(f"{subject:10}{found}", flush=True)
         if remedy:
@@ -57,6 +65,17 @@ def _checks() -> Iterator[Finding]:
         remedy = f"{each.family} is wrong here. Try --dtype float32, and report this output."
         found = f"{each.family:18}{each.dtype:10}{each.error:8.2%}{times}"
         yield "", f"{found}  {'agrees' * each.agrees}", None if each.agrees else remedy
+
+
+def _timings(name: str) -> Iterator[Finding]:
+    from mlx_speech import load_transcriber
+    from mlx_speech.api.benchmark import timings
+
+    model = load_transcriber(name)
+    yield "benchmark", f"{name:18}{'audio':>8}{'here':>12}  M4 Pro, estimated", None
+    for job, audio, seconds, estimate in timings(model, name):
+        expected = f"{1000 * estimate:.0f} ms" if estimate else "none"
+        yield "", f"{job:18}{audio:6.0f} s{1000 * seconds:9.0f} ms{expected:>19}", None
 
 
 def _version(distribution: str) -> str | None:

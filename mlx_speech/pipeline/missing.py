@@ -4,6 +4,7 @@ Places here are frames, counted from the chunk's start.
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -95,8 +96,8 @@ def second_look(reading: Reading, *, last: bool) -> SecondLook:
 
 def _between(hole: Stretch, segments: Sequence[Segment], chunk: Chunk) -> Chunk:
     """With the words that the slack hid at its edges, and none that has its text."""
-    ends = (round(each.end * FRAMES_PER_SECOND) for each in segments)
-    starts = (round(each.start * FRAMES_PER_SECOND) for each in segments)
+    ends = (math.ceil(each.end * FRAMES_PER_SECOND) for each in segments)
+    starts = (int(each.start * FRAMES_PER_SECOND) for each in segments)
     first = max(0, hole.first - 2 * _SLACK, *(end for end in ends if end <= hole.first))
     stop = min([hole.stop + 2 * _SLACK, *(start for start in starts if start >= hole.stop)])
     return _alone(chunk.part(first * FRAME, stop * FRAME))

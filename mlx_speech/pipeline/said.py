@@ -47,9 +47,10 @@ def evidence(reading: Reading) -> list[Features]:
     """For each segment. The first four need the detector."""
     chunk, segments, found = reading.task.chunk, reading.segments, list[Features]()
     repeats, prompt = _repeats(reading.text), reading.task.options.prompt
+    sure = [sureness(math.exp(min(0, segment.avg_logprob))) for segment in segments]
     ends = [0, *(segment.end for segment in segments)]
     starts = [*(segment.start for segment in segments[1:]), chunk.seconds]
-    for segment, earliest, latest in zip(segments, ends, starts, strict=False):
+    for segment, confidence, earliest, latest in zip(segments, sure, ends, starts, strict=False):
         # The slack stops at its neighbours, or a stray word would borrow their voice.
         span = chunk.frames(
             min(segment.start, max(earliest, segment.start - TIMING_SLACK)),
@@ -64,7 +65,8 @@ def evidence(reading: Reading) -> list[Features]:
             "duration": math.log(voiced / FRAMES_PER_SECOND),
             # A drone that passes for a voice gets far less text than speech of its length.
             "unread": max(0, math.log(voiced / FRAMES_PER_SECOND * _USUAL_RATE / max(1, size))),
-            "confidence": sureness(math.exp(min(0, segment.avg_logprob))),
+            "confidence": confidence,
+            "surest": max(sure),
             "silence": log_odds(segment.no_speech_prob),
             "length": math.log1p(size),
             "grunts": float(is_only_grunts(segment.text)),

@@ -16,6 +16,7 @@ import numpy as np
 import soundfile
 
 import mlx_speech
+from mlx_speech.api.benchmark import STORY
 from tools import accuracy, campplus, corpus, kokoro, random_models
 from tools.bench import report, server, speed
 from tools.bench.transcribe import BASELINE, PLAIN, US, cores
@@ -32,11 +33,8 @@ class Benchmark:
             self.references = {speech / r["file"]: r["text"] for r in corpus.rows(speech, "en.tsv")}
             self.references[self.long] = self.long.with_suffix(".txt").read_text(encoding="utf-8")
         else:
-            self.long, self.short = (
-                random_models.DATA / "story.opus",
-                report.PAGE.parent / "hello.flac",
-            )
-            self.references[self.long] = self.long.with_suffix(".txt").read_text()
+            self.long, self.short = STORY, report.PAGE.parent / "hello.flac"
+            self.references[self.long] = (random_models.DATA / "story.txt").read_text()
             self.references[self.short] = "Thank you for listening. Have a wonderful day."
         self.long_seconds = len(mlx_speech.load_audio(self.long)) / 16_000
 

@@ -10,13 +10,13 @@ import openai
 import soundfile
 
 import mlx_speech
-from tools.random_models import DATA
+from mlx_speech.api.benchmark import STORY
 
 ROUNDS, REQUESTS, CLIENTS = 4, 50, 16
 
 
 def megabytes_after_each_round(dtype: str) -> list[float]:
-    samples, clips = mlx_speech.load_audio(DATA / "story.opus"), [b"not audio"]
+    samples, clips = mlx_speech.load_audio(STORY), [b"not audio"]
     for first in range(0, 7 * 90_000, 90_000):
         soundfile.write(file := io.BytesIO(), samples[first:][:40_000], 16000, format="WAV")
         clips.append(file.getvalue())

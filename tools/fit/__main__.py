@@ -32,7 +32,9 @@ RECIPES = {
         "voice text gap",
         2,
     ),
-    "parakeet": Recipe("voice company confidence grunts", "confidence length grunts", "voice", 10),
+    "parakeet": Recipe(
+        "voice company confidence grunts", "confidence surest length grunts", "voice", 10
+    ),
 }
 # Another model's confidence may run higher or lower, so the cautious weights do without it.
 CAUTIOUS = Recipe("voice company unread grunts repeats echo", "", "voice text gap", 5)

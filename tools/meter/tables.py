@@ -1,0 +1,96 @@
+"""The meter's tables of docs/performance.md, and the estimates that `doctor` prints.
+
+python -m tools.meter.tables dictation|podcast|live|estimates SPEECH [--write]
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import soundfile
+
+from mlx_speech import load_audio
+from mlx_speech.api import benchmark
+from tools import corpus
+from tools.bench import report
+from tools.meter import tapped
+
+PEER_PYTHON = str(Path(__file__).parents[2] / ".venv-peers/bin/python")
+HELLO = report.PAGE.with_name("hello.flac")
+GROUPS = {"parakeet-mlx": ("parakeet", "auto"), "mlx-whisper": ("base",)}
+TITLES = {"parakeet": "Parakeet", "auto": "`auto`", "base": "Whisper base"}
+HEADER = ["Runtime", "Estimated ms", "× the peer", "Kernels", "Waits", "GFLOP", "Reading, ms"]
+LIVE_SECONDS = 20
+
+
+def compared(files: list[Path], skipped: tuple[str, ...] = ()) -> str:
+    """Medians over the files. Each is new to the process, and so may its length be."""
+    rows = []
+    for peer, models in GROUPS.items():
+        theirs = tapped.run(peer, HELLO, *files, python=PEER_PYTHON)
+        ours = {TITLES[m]: tapped.run(m, HELLO, *files) for m in models if m not in skipped}
+        for title, found in (ours | {peer: theirs}).items():
+            middle = {
+                key: median(each[key] for each in found) for key in found[0].keys() - {"text"}
+            }
+            ratio = median(a["seconds"] / b["seconds"] for a, b in zip(theirs, found, strict=True))
+            counts = (f"{middle[key]:,.0f}" for key in ("kernels", "waits", "gflop"))
+            times = [f"{1000 * middle[key]:,.0f}" for key in ("seconds", "reading_seconds")]
+            rows.append([title, times[0], f"{ratio:.2f}", *counts, times[1]])
+    return report.table(HEADER, rows)
+
+
+def dictation(speech: Path) -> str:
+    wanted = "sentences", "en", "check"
+    rows = (r for r in corpus.voices(speech) if (r["group"], r["language"], r["half"]) == wanted)
+    return compared([speech / row["file"] for row in rows])
+
+
+def podcast(speech: Path) -> str:
+    return compared([speech / corpus.INTERVIEWS[0]], skipped=("auto",))
+
+
+def live(speech: Path) -> str:
+    talk = load_audio(speech / corpus.INTERVIEWS[0])[30 * 16_000 :]
+    birds = load_audio(speech / "sounds/ambience_birds.ogg")
+    hiss = np.random.default_rng(0).normal(0, 1e-3, len(talk))
+    scenes = {"Talk": talk, "A quiet room": hiss, "Birds outside": birds}
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{index}.wav") for index in range(len(scenes))]
+        for file, samples in zip(files, scenes.values(), strict=True):
+            soundfile.write(file, np.resize(samples, LIVE_SECONDS * 16_000), 16_000)
+        found = tapped.run("parakeet", HELLO, *files, "--live")
+    rows = [
+        [scene, f"{100 * m['seconds'] / LIVE_SECONDS:.1f}", f"{m['kernels'] / LIVE_SECONDS:,.0f}"]
+        for scene, m in zip(scenes, found, strict=True)
+    ]
+    return report.table(["Live Parakeet", "Estimated % of the time", "Kernels a second"], rows)
+
+
+def estimates(speech: Path) -> str:
+    jobs, found = list(benchmark.jobs()), {}
+    for model in ("parakeet", "base"):
+        measures = tapped.run(model, jobs[0], *jobs)
+        found[model] = {job: each["seconds"] for job, each in zip(jobs, measures, strict=True)}
+    return json.dumps(found, indent=2) + "\n"
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (dictation, podcast, live, estimates)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("speech", type=Path)
+    parser.add_argument("--write", action="store_true", help="put it in docs/ or the package")
+    arguments = parser.parse_args()
+    print(text := tables[arguments.table](arguments.speech.resolve()))
+    if arguments.write and arguments.table == "estimates":
+        benchmark.ESTIMATES.write_text(text, encoding="utf-8")
+    elif arguments.write:
+        report.write_section(arguments.table, text)
+
+
+if __name__ == "__main__":
+    main()
