@@ -1,6 +1,8 @@
 """What a Mac's owner meets first: other runtimes' models, the hub's cache, and the hardware."""
 
 import json
+import os
+import re
 import shutil
 import socket
 import sys
@@ -17,7 +19,7 @@ from packaging.requirements import Requirement
 
 import mlx_speech
 from mlx_speech import ModelError
-from mlx_speech.api import selfcheck
+from mlx_speech.api import benchmark, selfcheck
 from mlx_speech.assets import hub
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.backend import device, ops
@@ -209,6 +211,24 @@ def test_doctor_checks_every_family(cli, gpu_graph):
     status, output, _ = cli("doctor", "--check")
     assert "is wrong here" not in output, status
     assert output.count("agrees") == len(selfcheck.TRIALS)
+
+
+def test_doctor_times_three_jobs_beside_their_estimates(cli, monkeypatch, tmp_path):
+    jobs, estimates = benchmark.jobs(), json.loads(benchmark.ESTIMATES.read_bytes())
+    assert estimates["parakeet"].keys() == estimates["base"].keys() == jobs.keys()
+    brief = {name: job._replace(samples=job.samples[:8000]) for name, job in jobs.items()}
+    monkeypatch.setattr(benchmark, "jobs", lambda: brief)
+    monkeypatch.setattr(benchmark, "ESTIMATES", tmp_path / "estimates.json")
+    benchmark.ESTIMATES.write_text('{"tiny": {"short clip": 0.021}}')
+    _, output, _ = cli("doctor", "--benchmark", "tiny")
+    assert re.search(r"short clip .* \d+ ms +21 ms\n.*long recording .* none\n.*live text", output)
+
+
+def test_doctor_asks_for_exact_products(cli, monkeypatch):
+    monkeypatch.delenv("MLX_ENABLE_TF32")
+    monkeypatch.setattr(selfcheck, "TRIALS", [])
+    cli("doctor", "--check")
+    assert os.environ["MLX_ENABLE_TF32"] == "0"
 
 
 def test_doctor_catches_a_wrong_half_precision_kernel(cli, monkeypatch):

@@ -20,19 +20,11 @@ NAMES = [
     *("Delmonico", "Ephraim", "Helstone", "Manasseh", "Merneptah", "Newberg", "Puttel"),
     *("Sherburn", "Thornton", "Zarathustra"),
 ]
-UNRELATED = [
-    f"{first}{second}"
-    for first in ("Zor", "Kel", "Vint", "Mar", "Tal", "Bren", "Quil", "Dov", "Sar", "Nex")
-    for second in ("ava", "ix", "ondo", "eth", "ura", "isk", "olin", "ador", "enna", "yx")
-]
 SETTINGS = {
     "default": {},
     "single pass": {"single_pass": True},
     "beam 4": {"beam_size": 4},
     "the names as hotwords": {"hotwords": NAMES},
-    "100 unrelated hotwords": {"hotwords": UNRELATED},
-    "rescored by SmolLM2-135M": {"lm": "HuggingFaceTB/SmolLM2-135M-Instruct"},
-    "8 bits": {"quantize": 8},
     "4 bits": {"quantize": 4},
 }
 

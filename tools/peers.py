@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
     model = MODELS[arguments.peer]
-    transcribe = RUNTIMES[arguments.peer](model, "float32", False, 1)
+    transcribe = RUNTIMES[arguments.peer](model, "float32")
     voices = [row for row in corpus.voices(arguments.speech) if row["half"] == "check"]
     for row in corpus.rooms(arguments.speech) + voices + corpus.hard_clips(arguments.speech):
         target, language = (arguments.folder / row["file"]).with_suffix(".txt"), row.get("language")

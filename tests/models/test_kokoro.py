@@ -16,7 +16,9 @@ from hypothesis import strategies as st
 import mlx_speech
 from mlx_speech import OptionError, Speech
 from mlx_speech.audio.mel import mel_filters, mel_power, periodic_hann
+from mlx_speech.layers import vocoder
 from mlx_speech.models.kokoro import text, voices
+from mlx_speech.models.kokoro.network import Kokoro
 from mlx_speech.models.kokoro.spoken import Reader
 from mlx_speech.text.danish import is_plainly_not_danish, warn_unless_danish
 from tests.support import DATA, assert_close, english_wer, needs_kokoro, plain
@@ -107,6 +109,24 @@ def test_each_stage_gives_the_graphs_values(kokoro):
     samples = generator(given["decoded"], given["spectrum"], style[:128])
     # At its very ends the graph's inverse transform is not normalised.
     assert_close(samples[20:-20], expected["samples"][0, 20:-20], 1e-4)
+
+
+def test_the_sources_angles_do_not_depend_on_rounding(monkeypatch):
+    generator, stft = Kokoro().decoder.generator, vocoder.stft
+    voiced = 0.1 * np.sin(np.arange(1500) * 0.04) - 0.02
+    source = mx.array(np.concatenate([voiced, np.full(1500, -0.02)]).astype(np.float32))
+
+    def angles(error):
+        def rounded(*arguments):
+            return tuple(part + error for part in stft(*arguments))
+
+        monkeypatch.setattr(vocoder, "stft", rounded)
+        return np.array(generator.spectrum(source))[0, :, 11:]
+
+    flipped = np.abs(angles(1e-7) - angles(-1e-7)) > 1
+    assert not flipped[:, [0, -1]].any()  # These bins have no imaginary part.
+    assert not flipped[305:].any()
+    assert flipped.mean() < 0.005
 
 
 @pytest.mark.parametrize(

@@ -29,13 +29,11 @@ class Benchmark:
         self.arguments, speech = arguments, arguments.speech
         self.references: dict[Path, str] = {}
         if speech:
-            self.long, self.short = speech / corpus.INTERVIEWS[0], speech / "en/jfk.flac"
-            self.references = {speech / r["file"]: r["text"] for r in corpus.rows(speech, "en.tsv")}
+            self.long = speech / corpus.INTERVIEWS[0]
             self.references[self.long] = self.long.with_suffix(".txt").read_text(encoding="utf-8")
         else:
-            self.long, self.short = STORY, report.PAGE.parent / "hello.flac"
+            self.long = STORY
             self.references[self.long] = (random_models.DATA / "story.txt").read_text()
-            self.references[self.short] = "Thank you for listening. Have a wonderful day."
         self.long_seconds = len(mlx_speech.load_audio(self.long)) / 16_000
 
     @functools.cached_property
@@ -133,9 +131,6 @@ class Benchmark:
         diarize = functools.partial(self.measure, "diarize", weights=campplus.weights())
         results = self.repeated(
             {
-                "Whisper base, transcribing": lambda: self.measure(
-                    "transcribe", US, model="base", audio=audio
-                ),
                 "mlx-speech, diarising": lambda: diarize(US, files=[audio]),
                 "senko, diarising": lambda: diarize("senko", files=[audio]),
             }

@@ -1,6 +1,5 @@
 """One runtime on one recording, in a process of its own. Prints its measures as JSON."""
 
-import functools
 import json
 import os
 import resource
@@ -24,11 +23,11 @@ def share_blas() -> None:
     blas.openblas()
 
 
-def ours(model, dtype, words, beam):
+def ours(model, dtype):
     import mlx_speech
 
     loaded = mlx_speech.load(model, dtype=dtype)
-    return lambda audio: loaded.transcribe(audio, word_timestamps=words, beam_size=beam).text
+    return lambda audio: loaded.transcribe(audio).text
 
 
 def aligning(model, dtype, script):
@@ -39,18 +38,18 @@ def aligning(model, dtype, script):
     return lambda audio: loaded.align(audio, Path(script)).text
 
 
-def mlx_whisper(model, dtype, words, beam):
+def mlx_whisper(model, dtype):
     from mlx_whisper import transcribe
 
     from tools.bench import layouts
 
     share_blas()
     folder = layouts.prepared(repo(model), layouts.write_mlx_whisper)
-    options = {"path_or_hf_repo": folder, "fp16": dtype == "float16", "word_timestamps": words}
+    options = {"path_or_hf_repo": folder, "fp16": dtype == "float16"}
     return lambda audio, **given: transcribe(audio, **options, **given)["text"]
 
 
-def parakeet_mlx(model, dtype, words, beam):
+def parakeet_mlx(model, dtype):
     import mlx.core as mx
     from parakeet_mlx import from_pretrained
 
@@ -63,7 +62,7 @@ def parakeet_mlx(model, dtype, words, beam):
     return lambda audio: loaded.transcribe(audio, dtype=getattr(mx, dtype), chunk_duration=120).text
 
 
-def faster_whisper(model, dtype, words, beam, vad=False):
+def faster_whisper(model, dtype):
     from faster_whisper import WhisperModel
 
     from tools.bench import layouts
@@ -73,9 +72,7 @@ def faster_whisper(model, dtype, words, beam, vad=False):
     loaded = WhisperModel(folder, device="cpu", compute_type="float32", cpu_threads=cores())
 
     def run(audio):
-        segments, _ = loaded.transcribe(
-            audio, beam_size=beam, word_timestamps=words, vad_filter=vad
-        )
+        segments, _ = loaded.transcribe(audio, beam_size=1)
         return "".join(segment.text for segment in segments)
 
     return run
@@ -86,7 +83,6 @@ RUNTIMES = {
     "mlx-whisper": mlx_whisper,
     "parakeet-mlx": parakeet_mlx,
     "faster-whisper": faster_whisper,
-    "faster-whisper-vad": functools.partial(faster_whisper, vad=True),
 }
 
 
@@ -102,42 +98,25 @@ def peak_megabytes() -> float:
     return max(resident * (1 if sys.platform == "darwin" else 1024), held) / 1e6
 
 
-def time_the_reader(measures: Counter) -> None:
-    from mlx_speech.pipeline.ahead import Ahead
-    from tools.bench.probe import time_calls
-
-    time_calls(Ahead, "_fill", measures, "reader", time.thread_time)
-
-
-def main(runtime, model, audio, dtype, started, words=False, beam=1, probed=False, script=None):
-    """`host` is the CPU time of this thread, which drives the model."""
-    measures, probe = Counter(), None
-    if runtime == PLAIN:
+def main(runtime, model, audio, dtype, started, probed=False, script=None):
+    measures, plain = Counter(), runtime in (PLAIN, BASELINE)
+    if plain:
         os.environ["MLX_SPEECH_PLAIN_OPS"] = "1"
-    if runtime in (US, PLAIN):
-        time_the_reader(measures)
     if probed:
-        from tools.bench.probe import Probe
+        from tools.bench.probe import time_the_stages
 
-        probe = Probe()
-    run = aligning(model, dtype, script) if script else RUNTIMES[runtime](model, dtype, words, beam)
+        time_the_stages(measures)
+    run = aligning(model, dtype, script) if script else RUNTIMES[runtime](model, dtype)
     if not script:
         run(str(HELLO))
     cold = time.time() - started
-    if runtime == PLAIN:
+    if plain:
         run(audio)  # Here every new shape of a compiled function runs g++.
     measures.clear()
-    if audio:
-        if probe:
-            probe.reset()
-        start, host = time.perf_counter(), time.thread_time()
-        text = run(audio)
-        measures.update(seconds=time.perf_counter() - start, host=time.thread_time() - host)
-        measures.update(probe.totals if probe else {}, megabytes=peak_megabytes())
-        print(json.dumps({**measures, "cold": cold, "text": text}))
-    else:
-        counts = {"operations": probe.operations_per_step(lambda: run(str(HELLO)))} if probe else {}
-        print(json.dumps(counts))
+    start = time.perf_counter()
+    text = run(audio) if audio else ""
+    measures.update(seconds=time.perf_counter() - start, megabytes=peak_megabytes())
+    print(json.dumps({**measures, "cold": cold, "text": text}))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from tools.peers import MODELS
 
 def runner(name: str, options: dict, live: bool) -> Callable[[str], str]:
     if name in MODELS:
-        peer = RUNTIMES[name](MODELS[name], "float32", False, 1)
+        peer = RUNTIMES[name](MODELS[name], "float32")
         return functools.partial(peer, **options)
     model = mlx_speech.load(name)
     if mlx_speech.speaks(name):

@@ -7,13 +7,15 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 import mlx.core as mx
 
-from tools.bench.transcribe import time_the_reader
+from mlx_speech.pipeline.ahead import Ahead
+from tools.bench.probe import time_calls
 from tools.meter.estimate import HOST_SHARE, replay
 
 LOG = "METER_LOG"
@@ -48,7 +50,7 @@ class Meter:
     def __init__(self, top: int) -> None:
         del os.environ["LD_PRELOAD"]  # Not for the compiler and FFmpeg.
         self._top, self._threads = top, Counter()
-        time_the_reader(self._threads)
+        time_calls(Ahead, "_fill", self._threads, "reader", time.thread_time)
 
     def measure(self, call: Callable[[], str]) -> dict:
         """`reading_seconds` is for decoding audio elsewhere: on our thread, or a peer's FFmpeg."""
