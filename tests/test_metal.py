@@ -95,7 +95,7 @@ def test_half_precision_stays_half_and_attention_is_fusable(
     expected = set() if family in ("parakeet", "kokoro") else {half}
     assert {cache.buffers[0][0].dtype for cache, *_ in writes} == expected
     assert {hidden.dtype for _, hidden in heads} == expected
-    states = {array.dtype for _, *arrays in joins for array in arrays}
+    states = {array.dtype for _, frames, state in joins for array in (frames, *state)}
     assert states == ({half} if family == "parakeet" else set())
     if family == "kokoro":
         assert {x.dtype for x, *_ in convolutions} == {half}

@@ -44,7 +44,7 @@ def believed(reading: Reading) -> Reading:
 
 
 def evidence(reading: Reading) -> list[Features]:
-    """For each segment. The first four need the detector."""
+    """For each segment. The first three need the detector."""
     chunk, segments, found = reading.task.chunk, reading.segments, list[Features]()
     repeats, prompt = _repeats(reading.text), reading.task.options.prompt
     sure = [sureness(math.exp(min(0, segment.avg_logprob))) for segment in segments]
@@ -62,12 +62,13 @@ def evidence(reading: Reading) -> list[Features]:
         features = {
             "voice": log_odds(float(chunk.speech[span].max(initial=0))),
             "company": math.log1p(others / FRAMES_PER_SECOND),
-            "duration": math.log(voiced / FRAMES_PER_SECOND),
             # A drone that passes for a voice gets far less text than speech of its length.
             "unread": max(0, math.log(voiced / FRAMES_PER_SECOND * _USUAL_RATE / max(1, size))),
             "confidence": confidence,
             "surest": max(sure),
             "silence": log_odds(segment.no_speech_prob),
+            # Whisper finds silence the likelier, the more of its window is padding.
+            "seconds": math.log(chunk.seconds),
             "length": math.log1p(size),
             "grunts": float(is_only_grunts(segment.text)),
             # A model is sure of whatever it copies, from itself or from its prompt.

@@ -19,7 +19,11 @@ def hotwords(value):
 
 
 def test_the_public_keywords_are_the_checked_ones():
-    names = {field.name for field in dataclasses.fields(Options)} - {"speaker_plan", "spans"}
+    names = {field.name for field in dataclasses.fields(Options)} - {
+        "speaker_plan",
+        "spans",
+        "script",
+    }
     cast = {"diarize", "start", "end", "clip_timestamps", *DiarizeOptions.__annotations__}
     assert mlx_speech.TranscribeOptions.__annotations__.keys() == names | cast
 

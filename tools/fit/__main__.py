@@ -22,25 +22,27 @@ class Recipe(NamedTuple):
     plainly_said: str
     missing: str
     dropped_speech: float
-    """Its cost: the highest of 2, 3, 5 and 10 at which at most two of the sounds get words."""
+    """Its cost, where a stray word's is 1: as high as keeps words off all but two sounds."""
+    unnoticed_loss: float
+    """Where a needless second look costs 1. Whisper invents text for the scraps that it gets."""
 
 
 RECIPES = {
     "base": Recipe(
-        "voice duration unread silence grunts repeats echo",
-        "silence length grunts repeats echo",
+        "voice company unread silence seconds grunts repeats echo",
+        "silence seconds length grunts repeats echo",
         "voice text gap",
-        2,
+        3,
+        1 / 3,
     ),
     "parakeet": Recipe(
-        "voice company confidence grunts", "confidence surest length grunts", "voice", 10
+        "voice company confidence grunts", "confidence surest length grunts", "voice", 10, 1
     ),
 }
 # Another model's confidence may run higher or lower, so the cautious weights do without it.
-CAUTIOUS = Recipe("voice company unread grunts repeats echo", "", "voice text gap", 5)
+CAUTIOUS = Recipe("voice company unread grunts repeats echo", "", "voice text gap", 5, 1 / 3)
 # The cost of a wrong no, where a wrong yes costs 1.
 NEEDLESS_WITNESS = 1 / 20  # Calling the detector costs only time.
-UNNOTICED_LOSS = 1
 FOREIGN_SPEECH_TO_PARAKEET = 2
 NEEDLESS_TRIAL = 1 / 50
 
@@ -50,7 +52,7 @@ def judging(recipe: Recipe, spoken: list[Example], lost: list[Example]) -> dict[
     return {
         "said": fit(spoken, recipe.said, recipe.dropped_speech),
         "plainly_said": fit(spoken, alone, NEEDLESS_WITNESS) if alone else {"bias": -1.0},
-        "missing": fit(lost, recipe.missing, UNNOTICED_LOSS),
+        "missing": fit(lost, recipe.missing, recipe.unnoticed_loss),
     }
 
 

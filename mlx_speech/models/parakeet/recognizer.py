@@ -130,7 +130,7 @@ class ParakeetRecognizer:
         outputs = ops.each(encode_group, groups)
         longest = ops.round_up(outputs[0].shape[1], 64)  # The search is traced for each length.
         padded = [mx.pad(x, [(0, 0), (0, longest - x.shape[1]), (0, 0)]) for x in outputs]
-        order = mx.array(np.argsort(list(itertools.chain(*groups))))
+        order = mx.array(np.argsort(list(itertools.chain(*groups))), mx.int32)
         frames = mx.concatenate(padded)[order]
         mx.async_eval(frames)
         return Encoded(frames, [self._length(len(clip)) for clip in clips])
