@@ -23,6 +23,9 @@ from mlx_speech.text.fillers import without_fillers
 class Job:
     """One input being transcribed. Get one from `Transcriber.start`."""
 
+    error: MlxSpeechError | None = None
+    """Why the job failed, if it did."""
+
     def __init__(
         self,
         reader: AudioReader,
@@ -39,8 +42,6 @@ class Job:
         self._heard: list[Segment] = [] if recording.options.speaker_plan else self.segments
         self.seconds_done = 0.0
         self.finished = False
-        self.error: MlxSpeechError | None = None
-        """Why the job failed, if it did."""
         self._tally = Tally()
         self._cancelled = self._opened = False
         earlier = journal.entries if journal else []

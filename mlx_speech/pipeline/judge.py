@@ -76,10 +76,10 @@ def _joined(first: Reading, plan: SecondLook, parts: list[Reading]) -> Reading:
 
 
 def _better(first: Reading, second: Reading) -> Reading:
-    if second.segments and missing.goes_in_circles(first.text) > missing.goes_in_circles(
-        second.text
-    ):
-        return second
+    if second.segments and missing.goes_in_circles(first.text):
+        # A model is sure of what it copies, so where both repeat, its sureness tells nothing.
+        shorter = missing.goes_in_circles(second.text) and len(second.text) <= len(first.text)
+        return first if shorter else second
     return max(first, second, key=_likely_right)
 
 
