@@ -53,7 +53,7 @@ def test_a_toy_detector_decides_what_is_transcribed(toys, tmp_path, tiny):
     result = run("transcribe", tmp_path / "short.wav", HELLO, *model, text=True)
     assert plain(result.stdout) == HELLO_TEXT
     assert "No speech found in" in result.stderr
-    live = run("listen", "-", *model, input=(SHORT * 32767).astype("<i2").tobytes())
+    live = run("listen", "-", *model, input=(SHORT[:24_000] * 32767).astype("<i2").tobytes())
     assert (live.returncode, live.stdout) == (0, b"")
 
 

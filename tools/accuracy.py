@@ -1,6 +1,6 @@
 """The accuracy tables of docs/performance.md, from `evaluate`.
 
-python -m tools.accuracy voices|rooms|settings SPEECH FOLDER [--write]
+python -m tools.accuracy voices|rooms SPEECH FOLDER [--write]
 
 FOLDER keeps each system's transcripts, so a stopped run goes on. tools.peers puts the peers' there.
 """
@@ -16,25 +16,15 @@ from tools.bench import report
 
 PEERS = {"base": "mlx-whisper", "parakeet": "parakeet-mlx"}
 TITLES = {"base": "Whisper base", "parakeet": "Parakeet"}
-NAMES = [
-    *("Delmonico", "Ephraim", "Helstone", "Manasseh", "Merneptah", "Newberg", "Puttel"),
-    *("Sherburn", "Thornton", "Zarathustra"),
-]
-SETTINGS = {
-    "default": {},
-    "single pass": {"single_pass": True},
-    "beam 4": {"beam_size": 4},
-    "the names as hotwords": {"hotwords": NAMES},
-    "4 bits": {"quantize": 4},
-}
+SETTINGS = {"default": {}, "single pass": {"single_pass": True}}
 
 
 def transcripts(model: str, setting: str, rows: list[corpus.Row], speech: Path, kept: Path) -> Path:
     """The folder of what this model writes with this setting, given each row's language."""
-    folder, options = kept / f"{model}, {setting}", dict(SETTINGS[setting])
+    folder, options = kept / f"{model}, {setting}", SETTINGS[setting]
     targets = {(folder / row["file"]).with_suffix(".txt"): row for row in rows}
     if missing := {target: row for target, row in targets.items() if not target.exists()}:
-        loaded = mlx_speech.load_transcriber(model, quantize=options.pop("quantize", None))
+        loaded = mlx_speech.load_transcriber(model)
         jobs = (
             loaded.start(speech / row["file"], language=row.get("language"), **options)
             for row in missing.values()
@@ -46,7 +36,7 @@ def transcripts(model: str, setting: str, rows: list[corpus.Row], speech: Path, 
 
 
 def scored(
-    model: str, settings: Iterable[str], rows: list[corpus.Row], speech: Path, kept: Path, **options
+    model: str, settings: Iterable[str], rows: list[corpus.Row], speech: Path, kept: Path
 ) -> dict:
     """By title: the model with each setting, and then its peer."""
     rows = [row for row in rows if corpus.can_read(model, row)]
@@ -55,7 +45,7 @@ def scored(
         for setting in settings
     } | {PEERS[model]: kept / PEERS[model]}
     references = corpus.write_table(speech, rows, kept / "references.csv")
-    found = mlx_speech.evaluate(references, hypotheses=folders.values(), by="group", **options)
+    found = mlx_speech.evaluate(references, hypotheses=folders.values(), by="group")
     return dict(zip(folders, found.systems, strict=True))
 
 
@@ -78,7 +68,7 @@ def voices(speech: Path, kept: Path) -> str:
             f"{system.empty} of {system.clips}",
         ]
         for model in PEERS
-        for title, system in scored(model, ("default", "single pass"), rows, speech, kept).items()
+        for title, system in scored(model, SETTINGS, rows, speech, kept).items()
     ]
     return report.table(["WER %", "Sentences", "Learners", "Words", "Clips left empty"], lines)
 
@@ -90,16 +80,6 @@ def rooms(speech: Path, kept: Path) -> str:
         for title, system in scored(model, ["default"], corpus.rooms(speech), speech, kept).items()
     ]
     return report.table(["WER %", "Meetings", "Other talk", "Song", "Sounds with words"], lines)
-
-
-def settings(speech: Path, kept: Path) -> str:
-    rows, tried = corpus.hard_clips(speech), [each for each in SETTINGS if each != "single pass"]
-    lines = [
-        [title, cell(system), f"{system.hotword_recall:.0f}"]
-        for model in PEERS
-        for title, system in scored(model, tried, rows, speech, kept, hotwords=NAMES).items()
-    ]
-    return report.table(["System", "WER %", "Names right, %"], lines)
 
 
 def wer(reference: str, text: str) -> float:
@@ -128,7 +108,7 @@ def der(systems: Iterable[Mapping[Path, Iterable]], collar: float = 0.25) -> lis
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (voices, rooms, settings)}
+    tables = {table.__name__: table for table in (voices, rooms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("speech", type=Path)

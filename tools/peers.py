@@ -23,7 +23,7 @@ def main() -> None:
     model = MODELS[arguments.peer]
     transcribe = RUNTIMES[arguments.peer](model, "float32")
     voices = [row for row in corpus.voices(arguments.speech) if row["half"] == "check"]
-    for row in corpus.rooms(arguments.speech) + voices + corpus.hard_clips(arguments.speech):
+    for row in corpus.rooms(arguments.speech) + voices:
         target, language = (arguments.folder / row["file"]).with_suffix(".txt"), row.get("language")
         if target.exists() or not corpus.can_read(model, row):
             continue

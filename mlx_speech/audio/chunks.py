@@ -90,9 +90,13 @@ class Chunk:
             return self
         first = self.offset - wide.offset
         stop = first + len(self.samples)
-        if near := wide.part(max(0, first - reach), stop + reach).trimmed():
-            begins = near.offset - wide.offset
-            first, stop = min(first, begins), max(stop, begins + len(near.samples))
+        # Only the two ends are measured, each with enough of the chunk to know the noise floor.
+        inside = min(len(self.samples), reach)
+        if first and (head := wide.part(max(0, first - reach), first + inside).trimmed()):
+            first = min(first, head.offset - wide.offset)
+        last = stop - inside - (len(self.samples) - inside) % FRAME
+        if stop < len(wide.samples) and (tail := wide.part(last, stop + reach).trimmed()):
+            stop = max(stop, tail.stop - wide.offset)
         return wide.part(first, stop)
 
     def part(self, first: int, stop: int | None = None) -> "Chunk":

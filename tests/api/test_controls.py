@@ -14,7 +14,8 @@ import mlx_speech
 from mlx_speech import AudioError, CancelledError, OptionError
 from mlx_speech.cli import console
 from mlx_speech.core import aliases
-from tests.pipeline.test_transcriber import SPOKEN, Scripted, auto_hearing
+from tests.pipeline.test_auto import auto
+from tests.pipeline.test_transcriber import SPOKEN, Scripted
 from tests.support import HELLO, ROOT, STORY
 
 LONG = np.tile(SPOKEN, 3)
@@ -86,11 +87,11 @@ def test_other_audio_or_options_start_afresh(tmp_path):
     assert starts == [0, 0]
 
 
-def test_auto_resumes_with_the_model_that_it_chose(tmp_path):
+def test_auto_resumes_with_what_another_model_read(tmp_path):
     stopped_after(
-        10, lambda *a, **c: auto_hearing("ja").transcribe(*a, batch_size=1, **c), LONG, tmp_path
+        10, lambda *a, **c: auto({"ja": 1}).transcribe(*a, batch_size=1, **c), LONG, tmp_path
     )
-    assert auto_hearing("en").transcribe(LONG, resume=tmp_path).model == "turbo"
+    assert auto({"en": 1}).transcribe(LONG, resume=tmp_path).segments[0].language == "ja"
 
 
 @pytest.mark.parametrize(

@@ -32,10 +32,14 @@ def test_the_network_meets_onnxruntime(detector):
     assert_close(detector.classify(windows), np.exp(expected), 1e-3)
 
 
-def test_a_ragged_batch_is_one_pass_and_equals_its_clips_alone(detector, monkeypatch):
+def test_a_ragged_batch_is_a_pass_for_each_length_and_equals_its_clips_alone(detector, monkeypatch):
     passes = count_calls(monkeypatch, type(detector.network), "__call__")
     together = detector.detect(CLIPS)
-    assert [len(windows) for _, windows in passes] == [5]
+    assert sorted((frames, len(windows)) for _, windows, frames in passes) == [
+        (76, 1),
+        (190, 1),
+        (589, 3),
+    ]
     assert list(map(len, together)) == [1313, 94, 1]
     for clip, marks in zip(CLIPS, together, strict=True):
         assert_close(marks, *detector.detect([clip]), 1e-3)

@@ -1,12 +1,11 @@
 """How Parakeet is to hear a chunk."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from mlx_speech.audio import SAMPLE_RATE, Samples
-from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, runs
+from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, frame_count, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.level import at_speaking_level, framed
 from mlx_speech.core.options import Options
@@ -24,7 +23,9 @@ def excerpts(chunk: Chunk, options: Options) -> list[Excerpt]:
     for part in split_at_pauses(chunk) if options.detects_voice else [chunk]:
         # Alternatives are readings of all that the model heard, and cannot be cut.
         wide = part.widened(0 if options.n_best > 1 else CONTEXT_SECONDS)
-        samples = at_speaking_level(wide.samples, replace(wide, marks=part.marks).voice)
+        voice = np.zeros(frame_count(wide.samples), bool)
+        voice[(part.offset - wide.offset) // FRAME :][: len(part.voice)] = part.voice
+        samples = at_speaking_level(wide.samples, voice)
         lead, tail = part.start - wide.start, wide.stop - part.stop
         own = lead or -math.inf, lead + part.seconds if tail else math.inf
         found.append(Excerpt(with_noise_floor(samples), wide.start - chunk.start, own))
