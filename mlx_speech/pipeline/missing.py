@@ -138,7 +138,7 @@ def _is_pause(sample: int, chunk: Chunk) -> bool:
 
 def _halves(chunk: Chunk) -> list[Chunk]:
     frames = len(chunk.speech)
-    if frames < 5 * FRAMES_PER_SECOND:  # Its halves would be too short to read well.
+    if frames < 10 * FRAMES_PER_SECOND:  # A slow speaker is read worse in two halves.
         return []
     return chunk.split([chunk.quietest(slice(frames // 3, 2 * frames // 3))])
 
