@@ -8,8 +8,10 @@ import numpy as np
 from mlx_speech.audio.activity import FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.results import Segment, Word
+from mlx_speech.pipeline.said import TIMING_SLACK
 from mlx_speech.pipeline.work import Reading
 from mlx_speech.text import chinese
+from mlx_speech.text.sentences import ends_clause, ends_sentence
 from mlx_speech.text.timeline import Timed, retimed
 
 _LONG_PAUSE_SECONDS = 0.7  # Longer than any silence inside a word.
@@ -61,11 +63,29 @@ def _beside_pauses(words: Sequence[Word], chunk: Chunk) -> list[Word]:
     """Time warping gives every frame to some word. One that spans a pause keeps a side of it."""
     placed = list(words)
     for begins, ends in np.divide(runs(~chunk.voice), FRAMES_PER_SECOND).tolist():
-        for index, word in enumerate(placed if ends - begins >= _LONG_PAUSE_SECONDS else ()):
+        if ends - begins < _LONG_PAUSE_SECONDS:
+            continue
+        if placed[1:] and placed[1].end > ends and _opens_too_early(placed[0], begins, chunk):
+            middle = max(placed[1].start, ends + (placed[1].end - ends) / 4)
+            placed[0] = replace(placed[0], start=ends, end=middle)
+            placed[1] = replace(placed[1], start=middle)
+        for index, word in enumerate(placed):
             if word.start < begins and ends < word.end:
                 behind = word.end - ends >= begins - word.start
                 placed[index] = replace(word, start=ends) if behind else replace(word, end=begins)
     return placed
+
+
+def _opens_too_early(opening: Word, pause: float, chunk: Chunk) -> bool:
+    """Whether a segment's first word was timed on the last syllable of the speech before it."""
+    begins = min(opening.start, pause)
+    before = chunk.voice[chunk.frames(begins - TIMING_SLACK, begins)]
+    return (
+        abs(pause - opening.start) < _LONG_PAUSE_SECONDS
+        and pause < opening.end
+        and bool(len(before) and before.all())
+        and not (ends_clause(opening.word) or ends_sentence(opening.word))
+    )
 
 
 def _on_voice(span: Timed, text: str, chunk: Chunk) -> Timed:
