@@ -23,7 +23,7 @@ from mlx_speech.text.words import timed_words
 
 _CLOSING_PAUSE_SECONDS = 0.5  # Longer than a pause inside a phrase.
 _LONGEST_STRETCH_SECONDS = 20.0  # Reached only while no word becomes steady.
-_CONTEXT_SECONDS = 4.0  # Of committed speech, heard again before the words that are still open.
+_CONTEXT_SECONDS = 3.0  # Of committed speech, heard again before the words that are still open.
 # How long a word waits. What follows a doubtful one, under this probability, often corrects it.
 _SURE_WAIT_SECONDS, _DOUBTFUL_WAIT_SECONDS, _SURE_PROBABILITY = 0.8, 3.0, 0.6
 
@@ -166,10 +166,14 @@ class LiveSession:
             self._committed = words[early:]
 
     def _decode(self, stretch: Chunk, *, last: bool) -> list[Word]:
-        chunk = stretch.trimmed() if recent.voiced(stretch).any() else None
+        # A faint voice is heard when its stretch ends. A draft for each birdcall would be waste.
+        voice = recent.voiced(stretch) if last else stretch.clear_voice
+        chunk = stretch.trimmed() if voice.any() else None
         if chunk is None or (not last and chunk.seconds < recent.LEAD_SECONDS):
             return []
         self._knows_language |= has_enough_voice(chunk)
+        if not self._committed:  # In pieces a noise passes for a voice, so on doubt hear it whole.
+            chunk = replace(chunk, marks=None)
         windows = [Window(self._recording, chunk, self._tally)]
         if last:
             readings = stages.in_full(windows)

@@ -94,7 +94,7 @@ def test_speech_without_a_pause_costs_bounded_work_and_is_committed_promptly():
     assert "".join(update.text for update in updates).split() == [
         f"p{pitch}" for pitch, _ in script
     ]
-    assert max(recognizer.heard_seconds) <= 7
+    assert max(recognizer.heard_seconds) <= 6
     assert max(detector.heard_seconds) <= 1.6
     assert np.median([u.audio_seconds - word.end for u in updates for word in u.committed]) < 1.5
     assert any(update.tentative for update in updates)

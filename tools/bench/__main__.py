@@ -22,6 +22,7 @@ from tools.bench import report, server, speed
 from tools.bench.transcribe import BASELINE, PLAIN, US, cores
 
 ROOT = Path(__file__).parents[2]
+ONLY_PRINTED = ("diarizing", "tokens", "speaking")
 
 
 class Benchmark:
@@ -207,7 +208,7 @@ def main() -> None:
     for part in arguments.only:
         for name, text in getattr(benchmark, part)().items():
             print(text, flush=True)
-            if arguments.write:
+            if arguments.write and name not in ONLY_PRINTED:
                 report.write_section(name, text)
 
 
