@@ -15,7 +15,7 @@ from mlx_speech.audio.mixing import Mixer
 from mlx_speech.backend import threads
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.results import LiveUpdate, Word
+from mlx_speech.core.results import LiveUpdate, Segment, Word
 from mlx_speech.pipeline import recent, stages
 from mlx_speech.pipeline.language import Tally, has_enough_voice
 from mlx_speech.pipeline.work import Recording, Window
@@ -180,7 +180,9 @@ class LiveSession:
             self._tally = self._tally.plus(vote for each in readings for vote in each.votes)
         else:
             readings = stages.as_a_draft(windows, may_change_model=self._knows_language)
-        segments = (segment for reading in readings for segment in reading.segments)
+        segments = [segment for reading in readings for segment in reading.segments]
+        if not last:  # Given many tries, a model will once be sure of words over a noise.
+            segments = [each for each in segments if _has_voice(each, stretch)]
         return [word for segment in segments for word in segment.words or timed_words([segment])]
 
     def _after_committed(self, words: list[Word]) -> list[Word]:
@@ -196,6 +198,11 @@ class LiveSession:
         if not matches or matches[-1].a + matches[-1].size < len(old):
             first += sum((word.start + word.end) / 2 < edge for word in words[first:])
         return [replace(w, start=max(w.start, edge), end=max(w.end, edge)) for w in words[first:]]
+
+
+def _has_voice(segment: Segment, stretch: Chunk) -> bool:
+    frames = stretch.frames(segment.start - stretch.start, segment.end - stretch.start)
+    return bool(stretch.voice[frames].any())
 
 
 def _text(words: list[Word]) -> str:

@@ -21,6 +21,7 @@ from mlx_speech.pipeline.work import Reading
 from mlx_speech.text.sentences import sentences
 
 _PAUSE_DEPTH_DB = 15  # Below the voice. A shallower dip may be inside a word.
+_SHORTEST_TO_HALVE_SECONDS = 10  # A slow speaker is read worse in halves. A loop is worth more.
 _SLACK = round(TIMING_SLACK * FRAMES_PER_SECOND)
 
 
@@ -74,7 +75,9 @@ def second_look(reading: Reading, *, last: bool) -> SecondLook:
     chunk, segments = reading.task.chunk, reading.segments
     # With no detector, nothing says that a stretch without text held speech.
     found = holes(reading) if chunk.marks else []
-    if goes_in_circles(reading.text) or any(hole.features["text"] for hole in found):
+    if goes_in_circles(reading.text):
+        return SecondLook([], _halves(chunk, _SHORTEST_TO_HALVE_SECONDS / 2))
+    if any(hole.features["text"] for hole in found):
         return SecondLook([], _halves(chunk))
     if not segments:
         return _another_way(chunk, last=last) if chunk.clear_voice.any() else SecondLook([])
@@ -136,9 +139,9 @@ def _is_pause(sample: int, chunk: Chunk) -> bool:
     return bool(level[sample // FRAME] <= np.median(level[voice]) - _PAUSE_DEPTH_DB)
 
 
-def _halves(chunk: Chunk) -> list[Chunk]:
+def _halves(chunk: Chunk, shortest: float = _SHORTEST_TO_HALVE_SECONDS) -> list[Chunk]:
     frames = len(chunk.speech)
-    if frames < 10 * FRAMES_PER_SECOND:  # A slow speaker is read worse in two halves.
+    if chunk.seconds < shortest:
         return []
     return chunk.split([chunk.quietest(slice(frames // 3, 2 * frames // 3))])
 

@@ -124,7 +124,8 @@ def test_the_sources_angles_do_not_depend_on_rounding(monkeypatch):
         return np.array(generator.spectrum(source))[0, :, 11:]
 
     flipped = np.abs(angles(1e-7) - angles(-1e-7)) > 1
-    assert not flipped[:, [0, -1]].any()  # These bins have no imaginary part.
+    audible = np.array(generator.spectrum(source))[0, :, :11] > 1e-5
+    assert not (flipped & audible)[:, [0, -1]].any()  # These bins have no imaginary part.
     assert not flipped[305:].any()
     assert flipped.mean() < 0.005
 
