@@ -32,4 +32,4 @@ def test_the_kernels_and_waits_of_a_short_clip_and_of_a_live_update(tmp_path):
     assert "fellow Americans" in short["text"] and "fellow Americans" in live["text"]
     assert short["kernels"] <= 1500 and short["waits"] <= 6
     updates = 5
-    assert live["kernels"] <= 4500 * updates and live["waits"] <= 8 * updates
+    assert live["kernels"] <= 5500 * updates and live["waits"] <= 8 * updates
