@@ -58,7 +58,7 @@ class LiveSession:
         self._open = Chunk(0, np.zeros(0, np.float32))
         self._fresh: list[np.ndarray] = []
         self._received = 0
-        self._next_update = update_seconds
+        self._next_update, self._next_draft = update_seconds - 1e-6, 0.0
         self._committed: list[Word] = []
         """The committed words that lie in the open stretch."""
         self._guess: list[Word] = []
@@ -78,12 +78,15 @@ class LiveSession:
                 raise OptionError("PCM must come in whole 16-bit samples. Keep the odd byte back.")
             samples = np.frombuffer(samples, "<i2")
         self._add(self._mixer.convert(np.asarray(samples)))
-        if self._seconds < self._next_update - 1e-6:
+        if self._seconds < self._next_update:
             return None
         began, before = time.monotonic(), self._guess
-        update = self._update(closing=False)
-        spent = min(time.monotonic() - began, _LONGEST_STRETCH_SECONDS) if self._keep_up else 0.0
-        self._next_update = self._seconds + max(self._update_seconds, 1.2 * spent)
+        # A slow machine skips drafts alone: the end of a phrase may be the last audio to come.
+        update = self._update(closing=False, draft=(draft := self._seconds >= self._next_draft))
+        self._next_update = self._seconds + self._update_seconds - 1e-6
+        if draft and self._keep_up:
+            spent = min(time.monotonic() - began, _LONGEST_STRETCH_SECONDS)
+            self._next_draft = self._seconds + 1.2 * spent
         return update if update.committed or update.tentative != _text(before) else None
 
     def finish(self) -> LiveUpdate:
@@ -91,7 +94,17 @@ class LiveSession:
         if not self._finished:
             self._add(self._mixer.flush())
         self._finished = True
-        return self._update(closing=True)
+        return self._update(closing=True, draft=False)
+
+    @property
+    def settled_seconds(self) -> float:
+        """Every word that begins before this time has been committed."""
+        if self._guess:
+            return self._guess[0].start
+        edge = self._committed[-1].end if self._committed else self._open.start
+        rest = recent.from_time(self._open, edge)
+        voiced = np.flatnonzero(rest.clear_voice).tolist()
+        return rest.start + (voiced[0] / FRAMES_PER_SECOND if voiced else rest.seconds)
 
     @property
     def _seconds(self) -> float:
@@ -101,7 +114,7 @@ class LiveSession:
         self._fresh.append(samples)
         self._received += len(samples)
 
-    def _update(self, *, closing: bool) -> LiveUpdate:
+    def _update(self, *, closing: bool, draft: bool) -> LiveUpdate:
         threads.enter()
         fresh = np.concatenate([self._open.samples[:0], *self._fresh])
         self._open = recent.extended(self._open, fresh, self._recording.detector)
@@ -109,7 +122,8 @@ class LiveSession:
         committed: list[Word] = []
         while end := self._end_of_stretch(closing):
             committed += self._close(end)
-        committed += self._commit_steady_words()
+        if draft:
+            committed += self._commit_steady_words()
         self._forget_early_words()
         return LiveUpdate(tuple(committed), _text(self._guess), self._seconds)
 

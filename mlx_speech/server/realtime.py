@@ -7,7 +7,6 @@ import functools
 import json
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -138,19 +137,19 @@ class _Connection:
             pcm = bytes(self._pcm[:size])
             del self._pcm[:size]
             self._bytes_fed += size
-            if update := await self._worker.call(functools.partial(self._fed, pcm)):
-                await self._send(self._turns.follow(update))
+            update, settled = await self._worker.call(functools.partial(self._fed, pcm))
+            await self._send(self._turns.follow(update) if update else ())
+            await self._send(self._turns.end_before(settled))
 
-    def _fed(self, pcm: bytes) -> LiveUpdate | None:
+    def _fed(self, pcm: bytes) -> tuple[LiveUpdate | None, float]:
         self._live = self._live or self._model.listen(**self._options)
-        return self._live.feed(pcm)
+        return self._live.feed(pcm), self._live.settled_seconds
 
     async def _commit(self) -> None:
         await self._feed()
         assert self._live
         update = await self._worker.call(self._live.finish)
-        # The client waits for one item, so the silence at the end does not close another.
-        await self._send(self._turns.follow(replace(update, audio_seconds=0)))
+        await self._send(self._turns.follow(update))
         await self._send(self._turns.complete(update.audio_seconds))
         self._restart()
 

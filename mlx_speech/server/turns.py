@@ -29,17 +29,16 @@ class Turns:
 
     def follow(self, update: LiveUpdate) -> Iterator[Event]:
         for word in update.committed:
-            yield from self._end_before(word.start)
+            yield from self.end_before(word.start)
             if not self._words and self.pause is not None:
                 self._began = self.origin + word.start
                 yield self._buffer("speech_started", audio_start_ms=round(1000 * self._began))
             delta = word.word if self._words else word.word.lstrip()
             self._words.append(word)
             yield self._transcription("delta", [word], delta=delta)
-        if not update.tentative:
-            yield from self._end_before(update.audio_seconds)
 
-    def _end_before(self, time: float) -> Iterator[Event]:
+    def end_before(self, time: float) -> Iterator[Event]:
+        """End the turn, if it has paused for long enough by this time."""
         if self._words and self.pause is not None and time - self._words[-1].end >= self.pause:
             yield from self.complete(self._words[-1].end)
 

@@ -109,6 +109,22 @@ def test_a_slow_machine_updates_less_often_and_loses_nothing(monkeypatch):
     assert len(updates) <= 3
 
 
+@pytest.mark.parametrize("first_block", [4000, 12_000, 20_000, 28_000, 36_000])
+def test_a_pause_is_noticed_though_the_machine_is_slow_and_no_text_changes(
+    monkeypatch, first_block
+):
+    clock = itertools.count(step=10)
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    audio, session = beeping([(500, 0.12), (700, 0.12), (900, 2.5)]), hearing(Beeps()).listen()
+    words = []
+    for block in np.split(audio, range(first_block, len(audio), 1600)):
+        settled, update = session.settled_seconds, session.feed(block)
+        words += (fresh := update.committed if update else ())
+        assert all(word.start >= settled - 0.02 for word in fresh)
+    assert [word.word for word in words] == [" p500", " p700", " p900"]
+    assert session.settled_seconds > words[-1].end + 1.9
+
+
 def test_words_over_what_is_no_voice_are_never_committed():
     script = [(pitch, 0.12) for pitch in PITCHES[:3]]
     recognizer = Beeps()
