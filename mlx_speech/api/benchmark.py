@@ -10,7 +10,7 @@ import numpy as np
 
 from mlx_speech.api.transcriber import Transcriber
 from mlx_speech.audio import SAMPLE_RATE, Samples
-from mlx_speech.audio.reader import AudioReader
+from mlx_speech.audio.reader import load_audio
 
 STORY = Path(__file__).with_name("story.opus")
 ESTIMATES = Path(__file__).with_name("estimates.json")
@@ -30,7 +30,7 @@ class Timing(NamedTuple):
 
 
 def jobs() -> dict[str, Job]:
-    story = np.concatenate(list(AudioReader(STORY).blocks()))
+    story = load_audio(STORY)
     return {
         "short clip": Job(story[: 4 * SAMPLE_RATE], _text),
         "long recording": Job(np.tile(story, 2), _text),

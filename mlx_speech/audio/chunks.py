@@ -88,8 +88,7 @@ class Chunk:
         wide, reach = self.surroundings, round(seconds * SAMPLE_RATE)
         if wide is None or not reach:
             return self
-        first = self.offset - wide.offset
-        stop = first + len(self.samples)
+        first, stop = self.offset - wide.offset, self.stop - wide.offset
         # Only the two ends are measured, each with enough of the chunk to know the noise floor.
         inside = min(len(self.samples), reach)
         if first and (head := wide.part(max(0, first - reach), first + inside).trimmed()):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlx_speech.audio import Samples
-from mlx_speech.audio.activity import FRAME, around, frame_count
+from mlx_speech.audio.activity import FRAME, around, frame_count, lowest_around
 
 _PEAK = 0.9
 _FAINTEST_PEAK = 1e-4
@@ -20,17 +20,20 @@ _MOST_LIFT = 300.0  # 50 dB
 
 def at_speaking_level(samples: Samples, voice: np.ndarray | None = None) -> Samples:
     """One gain for the whole clip. What is far louder than its (frames,) `voice` is clipped."""
-    samples = _without_offset(samples)
-    gain = _PEAK / max(_peak(samples, voice), _FAINTEST_PEAK)
-    return np.clip(samples * np.float32(gain), -_PEAK, _PEAK)
+    frames = framed(samples)
+    peaks = _peaks(frames)
+    offsets = _median_around(frames.mean(axis=1), _OFFSET_REACH)
+    if np.abs(offsets).max() > _NOTICEABLE_OFFSET * _peak(peaks):
+        samples = samples - _by_sample(offsets, len(samples))
+        peaks = _peaks(framed(samples))
+    louder = samples * np.float32(_PEAK / max(_peak(peaks, voice), _FAINTEST_PEAK))
+    return louder.clip(-_PEAK, _PEAK, out=louder)
 
 
-def _peak(samples: Samples, voice: np.ndarray | None = None) -> float:
-    """The highest sample or, if that towers over the speech, what the speech could reach."""
-    peaks = np.abs(framed(samples)).max(axis=1)
+def _peak(peaks: np.ndarray, voice: np.ndarray | None = None) -> float:
+    """The highest of (frames,) peaks or, if that towers over the speech, what it could reach."""
     # Padded with zeros, so that a click at either end is as brief as any other.
-    neighbours = around(np.pad(peaks, _CLICK_REACH), _CLICK_REACH)[_CLICK_REACH:-_CLICK_REACH]
-    held = np.median(neighbours, axis=-1)
+    held = _median_around(np.pad(peaks, _CLICK_REACH), _CLICK_REACH)[_CLICK_REACH:-_CLICK_REACH]
     ranked = np.sort(held[voice] if voice is not None and voice.any() else held)[::-1]
     loudest = ranked[min(_BANG_FRAMES, len(ranked) // 4) if voice is not None else 0]
     return float(_HEADROOM * loudest if peaks.max() > _OUTLIER * loudest else peaks.max())
@@ -39,16 +42,17 @@ def _peak(samples: Samples, voice: np.ndarray | None = None) -> float:
 def evened(samples: Samples) -> Samples:
     """A gain that glides from phrase to phrase, so that a whisper is as loud as a shout."""
     samples = at_speaking_level(samples)
-    peaks = around(np.abs(framed(samples)).max(axis=1), _PHRASE_REACH).max(axis=-1)
+    peaks = -lowest_around(-_peaks(framed(samples)), _PHRASE_REACH)
     lift = np.log(_PEAK / np.maximum(peaks, _PEAK / _MOST_LIFT))
     return samples * _by_sample(np.exp(around(lift, _GLIDE_REACH).mean(axis=-1)), len(samples))
 
 
-def _without_offset(samples: Samples) -> Samples:
-    offsets = np.median(around(framed(samples).mean(axis=1), _OFFSET_REACH), axis=-1)
-    if np.abs(offsets).max() <= _NOTICEABLE_OFFSET * _peak(samples):
-        return samples
-    return samples - _by_sample(offsets, len(samples))
+def _peaks(frames: np.ndarray) -> np.ndarray:
+    return np.asarray(np.abs(frames).max(axis=1))
+
+
+def _median_around(values: np.ndarray, reach: int) -> np.ndarray:
+    return np.sort(around(values, reach))[:, reach]  # Several times as fast as `np.median`.
 
 
 def framed(samples: Samples) -> np.ndarray:

@@ -16,11 +16,7 @@ def skip_the_voiceless(windows: Sequence[Window]) -> list[Window]:
     long = [w for w in windows if (w.chunk.surroundings or w.chunk).seconds > _SHORT_CLIP_SECONDS]
     marks = marked((window.recording, window.chunk) for window in long)
     known = (window._replace(chunk=marks.get(window.chunk, window.chunk)) for window in windows)
-    return [window for window in known if may_hold_speech(window.chunk)]
-
-
-def may_hold_speech(chunk: Chunk) -> bool:
-    return bool(chunk.speech.max() > FAINTEST_SPEECH)
+    return [window for window in known if window.chunk.speech.max() > FAINTEST_SPEECH]
 
 
 def marked(chunks: Iterable[tuple[Recording, Chunk]]) -> dict[Chunk, Chunk]:

@@ -2,7 +2,6 @@
 
 import difflib
 import itertools
-import re
 import time
 from dataclasses import replace
 
@@ -19,7 +18,7 @@ from mlx_speech.core.results import LiveUpdate, Segment, Word
 from mlx_speech.pipeline import recent, stages
 from mlx_speech.pipeline.language import Tally, has_enough_voice
 from mlx_speech.pipeline.work import Recording, Window
-from mlx_speech.text.words import timed_words
+from mlx_speech.text.words import spelling, timed_words
 
 _CLOSING_PAUSE_SECONDS = 0.5  # Longer than a pause inside a phrase.
 _LONGEST_STRETCH_SECONDS = 20.0  # Reached only while no word becomes steady.
@@ -203,7 +202,7 @@ class LiveSession:
         """The words of a new reading that come after those already committed."""
         if not self._committed:
             return words
-        old, new = ([_bare(word) for word in each] for each in (self._committed, words))
+        old, new = ([spelling(word.word) for word in each] for each in (self._committed, words))
         edge = self._committed[-1].end
         # Matching by text, among the words near in time, survives the drift of the times.
         near = sum(word.start < edge + 1.0 for word in words)
@@ -221,7 +220,3 @@ def _has_voice(segment: Segment, stretch: Chunk) -> bool:
 
 def _text(words: list[Word]) -> str:
     return "".join(word.word for word in words)
-
-
-def _bare(word: Word) -> str:
-    return re.sub(r"\W", "", word.word).casefold()

@@ -8,6 +8,8 @@ confidence. Times here count from the chunk's start.
 import itertools
 import math
 import re
+import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mlx_speech.audio.activity import FRAMES_PER_SECOND
@@ -18,6 +20,7 @@ from mlx_speech.pipeline.scores import Features, log_odds, score, sureness
 from mlx_speech.pipeline.work import Reading
 from mlx_speech.text.fillers import is_only_grunts
 from mlx_speech.text.sentences import sentences
+from mlx_speech.text.words import spelling
 
 TIMING_SLACK = 0.3  # Seconds by which a model's times are often off.
 # UTF-8 bytes of text a second: read English, and well over the 45 that Hindi reaches.
@@ -47,7 +50,7 @@ def evidence(reading: Reading) -> list[Features]:
     """For each segment. The first three need the detector."""
     chunk, segments, found = reading.task.chunk, reading.segments, list[Features]()
     repeats, prompt = _repeats(reading.text), reading.task.options.prompt
-    sure = [sureness(math.exp(min(0, segment.avg_logprob))) for segment in segments]
+    sure = list(map(sureness, _probabilities(segments)))
     ends = [0, *(segment.end for segment in segments)]
     starts = [*(segment.start for segment in segments[1:]), chunk.seconds]
     for segment, confidence, earliest, latest in zip(segments, sure, ends, starts, strict=False):
@@ -84,6 +87,16 @@ def sound_seconds(segment: Segment, chunk: Chunk) -> float:
     span = chunk.frames(segment.start - TIMING_SLACK, segment.end + TIMING_SLACK)
     frames = int(chunk.activity.sound[span].sum()) * any(map(str.isalnum, segment.text))
     return frames / FRAMES_PER_SECOND
+
+
+def _probabilities(segments: Sequence[Segment]) -> list[float]:
+    """A model is sure of what it copies, so where it says all twice, only the first times count."""
+    own = [math.exp(min(0, segment.avg_logprob)) for segment in segments]
+    words = [word for segment in segments for word in segment.words]
+    firsts = {spelling(word.word): word.probability for word in reversed(words)}
+    if not words or len(words) < 2 * len(firsts):
+        return own
+    return [min(each, statistics.fmean(firsts.values())) for each in own]
 
 
 def _repeats(text: str) -> float:

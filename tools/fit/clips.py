@@ -9,7 +9,7 @@ import numpy as np
 
 from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.audio.activity import FRAME, Activity
-from mlx_speech.audio.reader import AudioReader
+from mlx_speech.audio.reader import load_audio
 from tools import corpus
 
 PIECES_OF_A_SOUND, CUTS, MIXTURES, SEQUENCES = 7, 80, 36, 16
@@ -26,13 +26,15 @@ class Clip(NamedTuple):
     prompt: str | None = None
 
 
-def read(path: Path) -> np.ndarray:
-    return np.concatenate(list(AudioReader(path).blocks()))
-
-
 def voices(folder: Path, half: str) -> list[Clip]:
     return [
-        Clip(row["file"], row["group"], read(folder / row["file"]), row["language"], row["text"])
+        Clip(
+            row["file"],
+            row["group"],
+            load_audio(folder / row["file"]),
+            row["language"],
+            row["text"],
+        )
         for row in corpus.voices(folder)
         if row["half"] == half
     ]
@@ -40,7 +42,7 @@ def voices(folder: Path, half: str) -> list[Clip]:
 
 def rooms(folder: Path, half: str) -> list[Clip]:
     return [
-        Clip(row["file"], row["group"], read(folder / row["file"]), None, row["text"], ends)
+        Clip(row["file"], row["group"], load_audio(folder / row["file"]), None, row["text"], ends)
         for row in corpus.rooms(folder)
         if row["half"] == half
         for ends in [math.inf if row["text"] else 0.0]
