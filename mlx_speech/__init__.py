@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 from mlx_speech.core.version import VERSION
 
 if TYPE_CHECKING:
+    from mlx_speech.api.comparison import compare
     from mlx_speech.api.conversion import convert
-    from mlx_speech.api.coreml import compare, export
     from mlx_speech.api.diarization import diarize
     from mlx_speech.api.evaluation import evaluate
+    from mlx_speech.api.export import export
     from mlx_speech.api.loading import (
         load,
         load_decoder,
@@ -48,8 +49,7 @@ if TYPE_CHECKING:
         Word,
     )
     from mlx_speech.core.speaking import SpeakOptions
-    from mlx_speech.coreml.part.comparison import AudioComparison
-    from mlx_speech.coreml.step.comparison import Comparison
+    from mlx_speech.coreml.report import AudioComparison, Comparison
     from mlx_speech.evaluation.report import Evaluation
     from mlx_speech.formats.reader import read_transcript
     from mlx_speech.formats.writers import format_transcript
@@ -105,7 +105,8 @@ __all__ = [
 # Names resolve on first use, so that importing the package loads neither MLX nor NumPy.
 _HOMES = {
     "api.conversion": ("convert",),
-    "api.coreml": ("compare", "export"),
+    "api.comparison": ("compare",),
+    "api.export": ("export",),
     "api.diarization": ("diarize",),
     "api.evaluation": ("evaluate",),
     "api.loading": (
@@ -133,8 +134,7 @@ _HOMES = {
     "core.options": ("TranscribeOptions",),
     "core.results": ("Alternative", "LiveUpdate", "Segment", "Token", "Transcript", "Turn", "Word"),
     "core.speaking": ("SpeakOptions",),
-    "coreml.part.comparison": ("AudioComparison",),
-    "coreml.step.comparison": ("Comparison",),
+    "coreml.report": ("AudioComparison", "Comparison"),
     "evaluation.report": ("Evaluation",),
     "formats.reader": ("read_transcript",),
     "formats.writers": ("format_transcript",),

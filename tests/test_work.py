@@ -70,7 +70,7 @@ def test_steps_read_once_each_and_are_traced_once(small, monkeypatch):
     whisper = small("whisper")
     state, stops = prefilled(whisper, 2), loop.Stops((), [20, 20])
     logits = mx.zeros((2, whisper.vocabulary.size))
-    loop.generate(whisper._stepper, state, logits, whisper._rules, stops, loop.Sampling(), [0, 0])
+    loop.generate(whisper._stepper, state, logits, whisper.rules, stops, loop.Sampling(), [0, 0])
     assert (len(traces), len(reads)) == (1, 20)
 
 

@@ -150,7 +150,7 @@ def load_speaker(
         step = load_decoder(
             package, dtype=dtype, quantize=quantize, rope_theta=rope_theta, verify=True
         )
-        lifted = Lifted(step._decoder, step._context)
+        lifted = Lifted(step._decoder, step.context)
         source = Source(Checkpoint(package.parent), overrides, lifted=lifted)
     else:
         source = registry.open_model(model, overrides=overrides)
@@ -181,7 +181,8 @@ def load_decoder(
     if verify:
         raise OptionError(f"verify checks a Core ML package, and {model} is not one. Leave it out.")
     source = registry.open_model(model, checkpoint, Overrides(rope_theta=rope_theta))
-    return DecoderStep(registry.decoder(source, precision))
+    hears = registry.family_of(source).recognizer is not None
+    return DecoderStep(registry.decoder(source, precision), hears=hears)
 
 
 def transcribe(

@@ -9,7 +9,13 @@ from mlx_speech.cli import console
 def describe(parser: shared.Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a Llama, Qwen2, Plapre or Audio8 model")
-    add("-o", "--output", required=True, metavar="X.mlpackage", help="rope tables go beside it")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="X.mlpackage|DIR",
+        help="the decoder, or a folder for all of a recogniser's networks",
+    )
     add("--context", type=int, metavar="N", help="cache slots (default: 512)")
     add("--weights", choices=("float16", "int8"), help="default: float16")
     shared.add_checkpoint(parser)

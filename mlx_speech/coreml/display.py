@@ -1,53 +1,76 @@
-"""A comparison as text, or as one HTML page with its plots inline."""
+"""The pieces of a report, each as text and as HTML."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from typing import NamedTuple
 
-from mlx_speech.coreml.verdict import Verdict
-from mlx_speech.text.tables import STYLE
+from mlx_speech.text.tables import STYLE, Rows, columns, html_table
 
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM, _EDGE = 460, 220, 52, 36, 14
-_MOST_DOTS = 100
-_COLOURS = ("#1f66c1", "#c2600a")
+_MOST_DOTS, _MOST_NAMED = 100, 4
 
 
-def text(result: Verdict, subject: str, verdict: str, *sections: str) -> str:
-    heading = f"{subject} in MLX against {result.package} by {result.runtime}"
-    lines = [f"{verdict}.", *(f"- {line}" for line in (*result.findings, *result.notes))]
-    return "\n\n".join([heading, *filter(None, sections), "\n".join(lines)]) + "\n"
+class Section(NamedTuple):
+    text: str
+    """Empty for a plot."""
+    html: str
 
 
-def page(result: Verdict, subject: str, verdict: str, plots: Sequence[str], *sections: str) -> str:
-    """plots, sections: HTML."""
-    facts = {"Model": subject, "Package": result.package, "Run by": result.runtime}
+def listing(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMED} more" if items[_MOST_NAMED:] else ""
+    return ", ".join(items[:_MOST_NAMED]) + more
+
+
+def percent(share: float) -> str:
+    digits = 2 if share < 0.01 else 1 if share < 0.1 else 0
+    return f"{share:.{digits}%}" if math.isfinite(share) else "infinity"
+
+
+def heading(text: str) -> Section:
+    return Section(f"== {text}", f"<h2>{escape(text)}</h2>")
+
+
+def sentence(text: str) -> Section:
+    return Section(text, f"<p>{escape(text)}</p>")
+
+
+def table(rows: Rows, left: Sequence[int] = (), failed: Sequence[bool] = ()) -> Section:
+    return Section(columns(rows, left), html_table(rows, failed))
+
+
+def page(
+    verdict: str,
+    passed: bool,
+    remarks: Iterable[str],
+    facts: Mapping[str, str],
+    sections: Iterable[Section],
+) -> str:
+    groups = itertools.groupby(sections, lambda each: "" if each.text else "plots")
+    body = (f'<div class="{kind}">{"".join(s.html for s in own)}</div>' for kind, own in groups)
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>MLX against Core ML</title><style>{STYLE}</style>
 <h1>MLX against Core ML</h1>
-<h2 class="{"passed" if result.passed else "failed"}">{verdict}</h2>
-<ul>{"".join(f"<li>{escape(line)}</li>" for line in (*result.findings, *result.notes))}</ul>
+<h2 class="{"passed" if passed else "failed"}">{verdict}</h2>
+<ul>{"".join(f"<li>{escape(line)}</li>" for line in remarks)}</ul>
 <dl>{"".join(f"<dt>{name}</dt><dd>{escape(value)}</dd>" for name, value in facts.items())}</dl>
-<div class="plots">{"".join(plots)}</div>
-{"".join(sections)}</html>
+{"".join(body)}</html>
 """
 
 
 def plot(
-    title: str,
-    axis: str,
-    series: Mapping[str, Sequence[float]],
-    limit: float | None = None,
-    unit: float = 1,
-) -> str:
-    """Lines on a logarithmic scale. A value that is not finite sits on the top edge.
+    title: str, axis: str, values: Sequence[float], limit: float | None = None, unit: float = 1
+) -> Section:
+    """A line on a logarithmic scale. A value that is not finite sits on the top edge.
 
     unit: the distance along the axis from one value to the next.
     """
-    shown = [v for values in (*series.values(), [limit or 0]) for v in values if 0 < v < math.inf]
+    shown = [value for value in (*values, limit or 0) if 0 < value < math.inf]
     low = math.floor(math.log10(max(min(shown, default=1), 1e-10)))
     high = max(low + 1, math.ceil(math.log10(max(shown, default=1))))
-    count = max(map(len, series.values()))
+    count = len(values)
 
     def x(index: float) -> float:
         return _LEFT + (_WIDTH - _LEFT - _EDGE) * index / max(1, count - 1)
@@ -75,18 +98,12 @@ def plot(
     if limit:
         parts.append(rule(limit, 'stroke="#b3261e" stroke-dasharray="4 3"'))
         parts.append(label("tolerance", _WIDTH - _EDGE, y(limit) - 4, "end"))
-    legend = ""
-    for (name, values), colour in zip(series.items(), _COLOURS, strict=False):
-        points = [(round(x(i), 1), round(y(value), 1)) for i, value in enumerate(values)]
-        path = " ".join(f"{across},{down}" for across, down in points)
-        parts.append(
-            f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
-        )
-        points = points if count <= _MOST_DOTS else []
-        parts += (f'<circle cx="{a}" cy="{d}" r="2.5" fill="{colour}"/>' for a, d in points)
-        legend += f' <span style="color:{colour}">● {name}</span>' if name else ""
-    return (
-        f"<figure><figcaption>{title}{legend}</figcaption>"
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{title}">'
-        f"{''.join(parts)}</svg></figure>"
+    points = [(round(x(i), 1), round(y(value), 1)) for i, value in enumerate(values)]
+    path = " ".join(f"{across},{down}" for across, down in points)
+    parts.append(f'<polyline points="{path}" fill="none" stroke="#1f66c1" stroke-width="1.5"/>')
+    dots = points if count <= _MOST_DOTS else []
+    parts += (f'<circle cx="{a}" cy="{d}" r="2.5" fill="#1f66c1"/>' for a, d in dots)
+    svg = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{title}">'
+    return Section(
+        "", f"<figure><figcaption>{title}</figcaption>{svg}{''.join(parts)}</svg></figure>"
     )

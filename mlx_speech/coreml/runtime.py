@@ -4,6 +4,7 @@ import shutil
 import sys
 import tempfile
 import warnings
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,11 +39,17 @@ class Runtime:
     def __str__(self) -> str:
         return f"Core ML runtime ({self._units})" if self.is_apples else "MIL reference evaluation"
 
-    def graph(self, package: Package, function: Function) -> tuple[Graph | None, list[str]]:
+    def graph(
+        self, package: Package, function: Function, *, repeated: bool
+    ) -> tuple[Graph | None, list[str]]:
         """Apple's runtime hides operations, so the reference looks inside, if it can."""
         if self.is_apples and (missing := lacking(function)):
             return None, [f"Its inside went unchecked: the reference lacks {', '.join(missing)}."]
-        return Graph(function, str(package.path)), []
+        return Graph(function, str(package.path), repeated=repeated), []
+
+    def side(self, package: Package, function: Function) -> "Graph | AppleRuntime":
+        """For a few trial calls: the reference, unless it lacks an operation."""
+        return self.graph(package, function, repeated=True)[0] or self.apples(package, function)
 
     def apples(self, package: Package, function: Function) -> "AppleRuntime":
         return AppleRuntime(package, function, self._units)
@@ -55,7 +62,7 @@ class AppleRuntime:
         ct = coremltools()
         self._path = package.path
         # Core ML borrows its inputs, and crashes Python if its own thread frees them.
-        self._fed: list[np.ndarray] = []
+        self._fed: deque[object] = deque(maxlen=8)
         how = {"compute_units": ct.ComputeUnit[compute_units.upper()]}
         how |= {"function_name": function.name} if package.functions()[1:] else {}
         try:
@@ -86,7 +93,7 @@ class AppleRuntime:
             name: value.astype(np.int32 if value.dtype.kind == "i" else np.float32)
             for name, value in data.items()
         }
-        self._fed += inputs.values()
+        self._fed.append(list(inputs.values()))
         try:
             return dict(self._model.predict(inputs, state=state))
         except Exception as error:

@@ -1,7 +1,8 @@
 """The rotary decoder behind a Core ML step's seven inputs."""
 
+import contextlib
 import functools
-import re
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from mlx_speech.backend import threads
 from mlx_speech.backend.ops import compiled
+from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
 from mlx_speech.layers.cache import Buffers, KVCache
 from mlx_speech.layers.decoder import RotaryDecoder
@@ -18,10 +20,14 @@ from mlx_speech.layers.speaker import speaker_dim
 
 DEFAULT_CONTEXT = 512
 DEFAULT_SPEAKER_DIM = 128
+EMBEDDING = "input_embedding"
 _MASKED = -65504.0  # The lowest float16.
 
 
-def input_shapes(context: int, head_dim: int, voice_dim: int) -> dict[str, tuple[int, ...]]:
+def input_shapes(
+    context: int, head_dim: int, voice_dim: int, width: int = 0
+) -> dict[str, tuple[int, ...]]:
+    """width: of the embedding that a recogniser's decoder takes as well."""
     return {
         "input_ids": (1, 1),
         "causal_mask": (1, 1, 1, context),
@@ -30,11 +36,12 @@ def input_shapes(context: int, head_dim: int, voice_dim: int) -> dict[str, tuple
         "update_mask": (1, 1, context, 1),
         "speaker_embedding": (1, voice_dim),
         "is_speaker_step": (1,),
+        **({EMBEDDING: (1, 1, width)} if width else {}),
     }
 
 
 class DecoderState:
-    """One utterance's KV cache. The masks of the first call decide its length."""
+    """One utterance's KV cache. The first call's masks, or the first write, decide its length."""
 
     def __init__(self, owner: "DecoderStep") -> None:
         self._owner = owner
@@ -42,10 +49,32 @@ class DecoderState:
 
     def read_state(self, name: str) -> np.ndarray:
         """`k_cache_N` or `v_cache_N`, as (1, kv heads, context, head_dim) float32."""
-        match = re.fullmatch(r"([kv])_cache_(\d+)", name)
-        if not match or int(match[2]) >= len(self._buffers):
-            raise OptionError(f"No state {name!r}. After a predict, read k_cache_N or v_cache_N.")
-        return np.array(self._buffers[int(match[2])][match[1] == "v"].astype(mx.float32))
+        layer, kind = self._place(name)
+        if not self._buffers:
+            return np.zeros(self._owner.state_shape, np.float32)
+        return np.array(self._buffers[layer][kind].astype(mx.float32))
+
+    def write_state(self, name: str, value: Any) -> None:
+        """Replace what `read_state` gives."""
+        threads.enter()
+        (layer, kind), array = self._place(name), _numbers(name, value)
+        decoder, (_, heads, slots, head_dim) = self._owner._decoder, self._owner.state_shape
+        slots = self._slots or (array.shape[2] if array.ndim == 4 and array.size else slots)
+        if array.shape != (shape := (1, heads, slots, head_dim)):
+            raise OptionError(f"{name} cannot take the shape {array.shape}. Pass {shape}.")
+        self._buffers = self._buffers or decoder.cache_shape.allocate(1, slots, decoder.dtype)
+        new, (keys, values) = mx.array(array).astype(decoder.dtype), self._buffers[layer]
+        self._buffers[layer] = (keys, new) if kind else (new, values)
+
+    @property
+    def _slots(self) -> int | None:
+        return self._buffers[0][0].shape[2] if self._buffers else None
+
+    def _place(self, name: str) -> tuple[int, int]:
+        names = self._owner.state_names
+        if not isinstance(name, str) or name not in names:
+            raise OptionError(f"No state {name!r}. Choose from {names[0]} to {names[-1]}.")
+        return divmod(names.index(name), 2)
 
 
 class DecoderStep:
@@ -54,10 +83,20 @@ class DecoderStep:
     It has no position counter: the masks and tables of each call say all there is to say.
     """
 
-    def __init__(self, decoder: RotaryDecoder, context: int = DEFAULT_CONTEXT) -> None:
-        self._decoder, self._context = decoder, context
-        self._speaker_dim = speaker_dim(decoder) or DEFAULT_SPEAKER_DIM
+    def __init__(
+        self, decoder: RotaryDecoder, context: int = DEFAULT_CONTEXT, *, hears: bool = False
+    ) -> None:
+        self._decoder, config = decoder, decoder.config
+        self.context, self.vocab_size, self.layers = context, config.vocab_size, config.layers
+        self.hidden_size, self.head_dim = config.hidden_size, config.head_dim
+        self.state_names = [f"{kind}_cache_{n}" for n in range(self.layers) for kind in "kv"]
+        self.state_shape = (1, config.kv_heads, context, config.head_dim)
+        self._widths = speaker_dim(decoder) or DEFAULT_SPEAKER_DIM, config.hidden_size * hears
+        self.input_shapes = input_shapes(context, self.head_dim, *self._widths)
         self._step = compiled(functools.partial(_step, decoder))
+
+    def __repr__(self) -> str:
+        return f"<DecoderStep of {self.layers} layers and {self.vocab_size} tokens>"
 
     def make_state(self) -> DecoderState:
         return DecoderState(self)
@@ -68,27 +107,38 @@ class DecoderStep:
         token: int = 0,
         *,
         speaker: Any = None,
+        embedding: Any = None,
         context: int | None = None,
         dtype: Any = np.float16,
     ) -> dict[str, np.ndarray]:
-        """The seven inputs for one position. Giving `speaker` makes it the speaker step."""
-        context = self._context if context is None else context
-        if not 0 <= position < min(context, self._decoder.context):
-            last = min(context, self._decoder.context) - 1
-            raise OptionError(f"Position {position} is outside the context. Use 0 to {last}.")
+        """The inputs for one position. A `speaker` or an `embedding` takes the token's place."""
+        check_range("context", context, 1, self._decoder.context, whole=True)
+        context = self.context if context is None else context
+        last = min(context, self._decoder.context) - 1
+        check_range("position", "None" if position is None else position, 0, last, whole=True)
+        check_range("token", "None" if token is None else token, 0, self.vocab_size - 1, whole=True)
+        if getattr(dtype, "__name__", str(dtype)) not in ("float16", "float32", "float64", "float"):
+            raise OptionError(f"dtype cannot be {dtype!r}. Use numpy.float16 or numpy.float32.")
+        if embedding is not None and EMBEDDING not in self.input_shapes:
+            raise OptionError("Only a recogniser's decoder takes an embedding. Leave it out.")
         cos, sin = (table[position] for table in self._decoder.rope_tables(position + 1))
-        slots = np.arange(context)
-        voice = np.zeros(self._speaker_dim) if speaker is None else np.asarray(speaker)
-        floats = {
-            "causal_mask": np.where(slots <= position, 0, _MASKED).reshape(1, 1, 1, -1),
-            "cos": cos.reshape(1, 1, 1, -1),
-            "sin": sin.reshape(1, 1, 1, -1),
-            "update_mask": (slots == position).reshape(1, 1, -1, 1),
-            "speaker_embedding": voice.reshape(1, -1),
-            "is_speaker_step": np.array([speaker is not None]),
+        slots, shapes = np.arange(context), input_shapes(context, self.head_dim, *self._widths)
+        given = {
+            "causal_mask": np.where(slots <= position, 0, _MASKED),
+            "cos": cos,
+            "sin": sin,
+            "update_mask": slots == position,
+            "speaker_embedding": speaker,
+            "is_speaker_step": speaker is not None or embedding is not None,
+            EMBEDDING: embedding,
         }
-        ids = {"input_ids": np.array([[token]], np.int32)}
-        return ids | {name: value.astype(dtype) for name, value in floats.items()}
+        inputs = {"input_ids": np.array([[token]], np.int32)}
+        for name, shape in list(shapes.items())[1:]:
+            value = np.zeros(shape) if given[name] is None else _numbers(name, given[name])
+            if value.size != math.prod(shape):
+                raise OptionError(f"{name} has {value.size} values. Give {math.prod(shape)}.")
+            inputs[name] = value.reshape(shape).astype(dtype)
+        return inputs
 
     def predict(
         self, data: Mapping[str, Any], state: DecoderState | None = None
@@ -97,21 +147,25 @@ class DecoderStep:
         threads.enter()
         if not isinstance(state, DecoderState) or state._owner is not self:
             raise OptionError("predict needs a state from this decoder. Pass state=make_state().")
-        inputs = self._checked(data, state._buffers[0][0].shape[2] if state._buffers else None)
+        inputs = self._checked(data, state._slots)
         decoder = self._decoder
         if not state._buffers:
             context = inputs["causal_mask"].shape[-1]
             state._buffers = decoder.cache_shape.allocate(1, context, decoder.dtype)
-        arrays = {name: mx.array(value.astype(np.float32)) for name, value in inputs.items()}
+        arrays = {name: mx.array(value) for name, value in inputs.items()}
         logits, state._buffers = self._step(arrays, state._buffers)
         mx.eval(logits, state._buffers)
         return {"logits": np.array(logits)}
 
     def _checked(self, data: Mapping[str, Any], context: int | None) -> dict[str, np.ndarray]:
+        if not isinstance(data, Mapping):
+            raise OptionError("predict takes a dictionary of arrays. Get one from make_inputs.")
         config = self._decoder.config
-        inputs = {name: np.asarray(value) for name, value in data.items()}
+        inputs = {str(name): _numbers(name, value) for name, value in data.items()}
         context = context or max(1, np.size(inputs.get("causal_mask", 0)))
-        shapes = input_shapes(context, config.head_dim, self._speaker_dim)
+        shapes = input_shapes(context, config.head_dim, *self._widths)
+        if EMBEDDING in shapes:
+            inputs.setdefault(EMBEDDING, np.zeros(shapes[EMBEDDING], np.float32))
         if inputs.keys() != shapes.keys():
             wrong = [f"{name} is missing" for name in shapes if name not in inputs]
             wrong += [f"{name} is unknown" for name in inputs if name not in shapes]
@@ -122,15 +176,15 @@ class DecoderStep:
                     f"{name} has shape {value.shape}. With a context of {context}, as the first "
                     f"causal_mask set it, pass {shapes[name]}."
                 )
-            if (
-                value.dtype.kind not in "fiub"
-                or not (np.isfinite(value) | (np.isneginf(value) & (name == "causal_mask"))).all()
-            ):
-                raise OptionError(f"{name} holds something other than finite numbers. Check it.")
         token = inputs["input_ids"].item()
         if token % 1 or not 0 <= token < config.vocab_size:
-            raise OptionError(f"input_ids is {token}. Use an id from 0 to {config.vocab_size - 1}.")
-        if inputs["is_speaker_step"].item() and not speaker_dim(self._decoder):
+            raise OptionError(
+                f"input_ids is {token:g}. Use an id from 0 to {config.vocab_size - 1}."
+            )
+        takes_a_vector = speaker_dim(self._decoder) or (
+            EMBEDDING in shapes and not inputs["speaker_embedding"].any()
+        )
+        if inputs["is_speaker_step"].item() and not takes_a_vector:
             raise OptionError(
                 "is_speaker_step is set, but the model has no speaker_proj.pt or "
                 "speaker_proj.safetensors. Pass 0, or add the file."
@@ -138,14 +192,25 @@ class DecoderStep:
         return inputs
 
 
+def _numbers(name: str, value: Any) -> np.ndarray:
+    """As float32."""
+    with contextlib.suppress(TypeError, ValueError, RuntimeError):
+        array = np.asarray(value.astype(mx.float32) if isinstance(value, mx.array) else value)
+        masked = np.isneginf(array) & (name == "causal_mask")
+        if array.dtype.kind in "fiub" and (np.isfinite(array) | masked).all():
+            return array.astype(np.float32)
+    raise OptionError(f"{name} holds something other than finite numbers. Check it.")
+
+
 def _step(
     decoder: RotaryDecoder, inputs: dict[str, mx.array], buffers: Buffers
 ) -> tuple[mx.array, Buffers]:
     x = decoder.embed(inputs["input_ids"].astype(mx.int32))
     given = {name: value.astype(x.dtype) for name, value in inputs.items()}
-    if speaker_dim(decoder):
-        flag = given["is_speaker_step"]
-        x = flag * decoder.speaker_proj(given["speaker_embedding"]) + (1 - flag) * x
+    if speaker_dim(decoder) or EMBEDDING in given:
+        flag, voice = given["is_speaker_step"], given["speaker_embedding"]
+        vector = given[EMBEDDING] if EMBEDDING in given else decoder.speaker_proj(voice)
+        x = flag * vector + (1 - flag) * x
     cache = KVCache(list(buffers), given["update_mask"])
     rotation = Rotation(given["cos"][0], given["sin"][0])
     hidden = decoder.transform(x, rotation, given["causal_mask"], cache)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from mlx_speech.backend.device import Precision
 from mlx_speech.layers.decoder import RotaryDecoder
+from mlx_speech.models.parts import Part
 from mlx_speech.models.protocols import (
     Model,
     Recognizer,
     SpeakerEmbedder,
     Synthesizer,
-    Twin,
     VoiceDetector,
 )
 from mlx_speech.models.source import AppTables, Source
@@ -28,8 +28,6 @@ class BundleFormat(NamedTuple):
     find: Callable[[Path], Path | None]
     """The bundle in a folder, if it has one."""
     read: Callable[[Path], AppTables]
-    network: str
-    """The Core ML model inside."""
     checkpoint: str
     """The alias of the networks that go with it."""
 
@@ -55,7 +53,8 @@ class Family:
     embedder: Loader[SpeakerEmbedder] | None = None
     text_model: Loader[Model] | None = None
     decoder: Loader[RotaryDecoder] | None = None
-    twins: Loader[list[Twin]] | None = None
+    twins: Loader[Sequence[Part]] | None = None
+    """The usual encoder comes first."""
 
     overrides: tuple[str, ...] = ()
     """The fields of `Overrides` that it honours."""

@@ -1,12 +1,10 @@
-"""What the pipeline and the comparison with Core ML need from each kind of model."""
+"""What the pipeline needs from each kind of model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 
 from mlx_speech.audio import Samples
@@ -161,44 +159,3 @@ class SpeakerEmbedder(Model, Protocol):
 
     def embed(self, clips: Sequence[Samples]) -> np.ndarray:
         """(clips, size) of unit length. One person's vectors point the same way."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Twin:
-    """A part of a model that apps ship as a Core ML network: audio features in, vectors out."""
-
-    name: str
-    network: nn.Module
-    layers: str
-    """A pattern for the names of the layers whose results outlast a conversion."""
-    weights: Callable[[int], Mapping[str, mx.array]] | None = None
-    """What a converter stores for a window of so many frames, if not just the network's own."""
-    tables: Mapping[str, mx.array] = field(default_factory=dict)
-    """What an app keeps beside the network, by file."""
-
-    bands: int
-    """Of an input frame. 1 for a network that takes samples."""
-    hop: int
-    margin: int = 0
-    """n frames take n * hop + margin samples."""
-    frames: int | None = None
-    """For a network that takes one length only."""
-    repeats: bool = False
-    """Whether a short clip fills a window by repeating. Otherwise silence follows it."""
-    features: Callable[[Samples], mx.array]
-    """A clip to (frames, bands)."""
-    visible: Callable[[int, int], np.ndarray] | None = None
-    """The bool attention mask for so many frames, padded to so many."""
-
-    width: int
-    pooled: bool = False
-    """Whether each row of a batch gives one vector. Otherwise MLX is given one row."""
-    run: Callable[[mx.array], mx.array]
-    """(rows, frames, bands) to (vectors, width)."""
-    comparable: Callable[[mx.array], mx.array] = lambda output: output
-    """A package's (vectors, width) output in the terms of `run`'s."""
-
-    words: Callable[[mx.array, float], str] | None = None
-    """What the rest of the model writes, given an output and its clip's seconds."""
-    effect: Callable[[mx.array, mx.array], str] | None = None
-    """For a model that writes none: a sentence on how the second output's result differs."""

@@ -1,6 +1,6 @@
 """Every family, and which of them a model's files belong to. A new one is one line here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,13 @@ from mlx_speech.models.campplus import family as campplus
 from mlx_speech.models.family import BundleFormat, CoreMLRelease, Family
 from mlx_speech.models.kokoro import family as kokoro
 from mlx_speech.models.parakeet import family as parakeet
+from mlx_speech.models.parts import Part
 from mlx_speech.models.plapre import family as plapre
 from mlx_speech.models.protocols import (
     Model,
     Recognizer,
     SpeakerEmbedder,
     Synthesizer,
-    Twin,
     VoiceDetector,
 )
 from mlx_speech.models.pyannote import family as pyannote
@@ -110,7 +110,7 @@ def decoder(source: Source, precision: Precision) -> RotaryDecoder:
     return _load(source, precision, "has no rotary decoder", "decoder")
 
 
-def twins(source: Source, precision: Precision) -> list[Twin]:
+def twins(source: Source, precision: Precision) -> Sequence[Part]:
     return _load(source, precision, "hears no audio", "twins")
 
 

@@ -6,7 +6,7 @@ import difflib
 import itertools
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from mlx_speech.core.results import Segment, Word
@@ -59,6 +59,17 @@ def spelling(word: str) -> str:
     """What is left to compare without case, punctuation and spaces."""
     folded = unicodedata.normalize("NFKC", word).casefold()
     return "".join(c for c in folded if unicodedata.category(c)[0] in "LMN")
+
+
+def compared(ours: str, theirs: str) -> Iterator[tuple[str, str]]:
+    """Both texts in stretches of words, which are in turn equal and not."""
+    spaced = not has_unspaced(ours + theirs)
+    first, second = (
+        [word for word, _, _ in group_tokens([c.encode() for c in f" {text}"], spaced=spaced)]
+        for text in (ours, theirs)
+    )
+    for _, a, b, c, d in difflib.SequenceMatcher(None, first, second, False).get_opcodes():
+        yield "".join(first[a:b]).strip(), "".join(second[c:d]).strip()
 
 
 def spread(texts: Sequence[str], start: float, end: float) -> list[tuple[float, float]]:

@@ -31,8 +31,11 @@ class Calling(torch.nn.Module):
         return self.function(self.module, *inputs)
 
 
-def converted(module, function, path, shapes=None, target="iOS18", **examples):
-    """Traces `function(module, *examples)`. shapes: flexible ones, by input."""
+def converted(module, function, path, shapes=None, target="iOS18", half=True, **examples):
+    """Traces `function(module, *examples)`. shapes: flexible ones, by input.
+
+    A bare `Module`'s buffers become states.
+    """
     from coremltools.converters.mil.frontend.torch import ops
 
     cast = ops._cast
@@ -54,8 +57,17 @@ def converted(module, function, path, shapes=None, target="iOS18", **examples):
         wrapped = Calling(module, function).eval()
         traced = torch.jit.trace(wrapped, tuple(examples.values()), check_trace=False)
         target = getattr(ct.target, target)
+        buffers = wrapped.named_buffers() if type(module) is torch.nn.Module else ()
+        states = [
+            ct.StateType(ct.TensorType(shape=b.shape, dtype=np.float16), n) for n, b in buffers
+        ]
         model = ct.convert(
-            traced, inputs=inputs, minimum_deployment_target=target, skip_model_load=True
+            traced,
+            inputs=inputs,
+            states=states or None,
+            minimum_deployment_target=target,
+            compute_precision=None if half else ct.precision.FLOAT32,
+            skip_model_load=True,
         )
         model.save(str(path))
     return path
@@ -78,10 +90,10 @@ def compressed(package, path, *configs):
     return path
 
 
-def whisper_encoder(size="tiny"):
+def whisper(size="tiny"):
     name = f"openai/whisper-{size}"
     model = transformers.WhisperModel.from_pretrained(name, attn_implementation="eager")
-    return model.encoder.float().eval()
+    return model.float().eval()
 
 
 def as_whisper_cpp(encoder, path, before=lambda mel: mel):

@@ -126,7 +126,7 @@ class TestWhisper:
     @pytest.fixture(scope="class")
     @staticmethod
     def encoder():
-        return networks.whisper_encoder()
+        return networks.whisper().encoder
 
     @pytest.fixture(scope="class")
     @staticmethod
@@ -180,7 +180,6 @@ class TestWhisper:
             ("pyannote", r"takes logmel_data \[1x80x3000\] and returns \w+ \[1x1500x384\]"),
             ("base", "80 bands of 3000 frames and returns vectors of 512"),
             (COREML.parent / "format-1/whisper", "is quantised for MLX"),
-            (COREML / "llama", "hears no audio|is a text model"),
         ],
     )
     def test_another_model_or_size_gets_one_line(self, package, model, cause):
@@ -448,7 +447,3 @@ class TestAudio8:
             assert len(result.findings) == 1
             assert named in result.findings[0]
         assert result.changed_words or file != "projector_lin_w"
-
-    def test_a_bundle_without_its_tower_gets_one_line(self):
-        with pytest.raises(ModelError, match=r"has no tower\.mlmodelc"):
-            compare(CHECKPOINT, AUDIO8 / "bundle")

@@ -68,7 +68,8 @@ def test_a_package_traced_elsewhere_evaluates_lifts_and_compares_clean(tmp_path,
     assert lifted._decoder.config.norm_eps == pytest.approx(1e-5, rel=0.01)
     result = compare(LLAMA, package)
     assert (result.passed, result.runtime, result.notes) == (True, "MIL reference evaluation", ())
-    assert all(step.max_logit_error < 0.02 and step.coreml_ms is None for step in result.steps)
+    assert max(step.max_logit_error for step in result.steps) < 0.02
+    assert result.coreml_ms is None
     assert before == {path: path.stat().st_mtime_ns for path in package.rglob("*")}
 
 
@@ -78,7 +79,7 @@ def test_our_exports_compare_clean_and_lift(tmp_path, model, weights):
     package = exported(model, tmp_path, weights=weights)
     for result in (compare(model, package), compare(model, package, text="Hej med dig")):
         assert (result.findings, result.notes) == ((), ())
-    assert mlx_speech.load_decoder(package, dtype="float32", verify=True)._context == 32
+    assert mlx_speech.load_decoder(package, dtype="float32", verify=True).context == 32
     assert np.load(package.with_name("rope_cos.npy")).shape == (32, 64)
 
 
@@ -121,7 +122,7 @@ def test_a_models_variants_share_its_tables(tmp_path):
     shutil.rmtree(folder / "x.mlpackage")
     for name in ("Pico", "Pico_int8"):
         package = shutil.copytree(PACKAGE, folder / f"{name}.mlpackage")
-    assert "base of about 500;" in compare(LLAMA, package).findings[1]
+    assert "base of about 500;" in compare(LLAMA, package).findings[-1]
 
 
 def test_the_report_spells_tokens(tmp_path):
@@ -181,7 +182,7 @@ def test_what_cannot_be_lifted_is_named(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("tensor", "layer"),
-    [("1.self_attn.v_proj", 1), ("0.mlp.down_proj", 1), ("1.mlp.down_proj", None)],
+    [("1.self_attn.v_proj", 1), ("0.mlp.down_proj", 0), ("1.mlp.down_proj", 1)],
 )
 def test_a_damaged_layer_is_located(tmp_path, tensor, layer):
     damaged = altered(tmp_path, f"model.layers.{tensor}.weight", lambda weight: weight[::-1])
@@ -195,23 +196,23 @@ def test_a_wrong_rope_base_is_named(tmp_path):
     result = compare(LLAMA, exported(LLAMA, tmp_path, rope_theta=10_000))
     assert result.first_divergent_step > 0
     assert result.first_divergent_layer == 0
-    assert "base of about 10000;" in result.findings[1]
+    assert "base of about 10000;" in result.findings[-1]
 
 
 def test_interleaved_tables_are_named(tmp_path):
     package = exported(LLAMA, tmp_path)
     for path in package.parent.glob("*.npy"):
         np.save(path, np.repeat(np.load(path)[:, :8], 2, axis=1))
-    assert "tables are interleaved" in compare(LLAMA, package).findings[1]
+    assert "tables are interleaved" in compare(LLAMA, package).findings[-1]
 
 
 def test_an_interleaved_rotation_is_located(tmp_path, monkeypatch):
     def interleaved(self, x, inputs):
         pairs = np.kron(np.eye(8), [[0, 1], [-1, 0]])
         order, signs = np.abs(pairs).argmax(0).astype(np.int32), pairs.sum(0).astype(np.float16)
-        turned = self._mb.mul(x=self._mb.gather(x=x, indices=order, axis=3), y=signs)
-        kept = self._mb.mul(x=x, y=inputs["cos"])
-        return self._mb.add(x=kept, y=self._mb.mul(x=turned, y=inputs["sin"]))
+        turned = self.mb.mul(x=self.mb.gather(x=x, indices=order, axis=3), y=signs)
+        kept = self.mb.mul(x=x, y=inputs["cos"])
+        return self.mb.add(x=kept, y=self.mb.mul(x=turned, y=inputs["sin"]))
 
     monkeypatch.setattr(export._Builder, "_rotated", interleaved)
     result = compare(LLAMA, package := exported(LLAMA, tmp_path))
@@ -223,29 +224,31 @@ def test_an_interleaved_rotation_is_located(tmp_path, monkeypatch):
 
 def test_an_overflowing_norm_is_located_and_ours_does_not_overflow(tmp_path, monkeypatch):
     def plain_norm(self, x, name):
-        mb = self._mb
+        mb = self.mb
         square = mb.mul(x=x, y=x, name=name.replace(".", "_"))
         gain = mb.rsqrt(
             x=mb.reduce_mean(x=square, axes=[-1], keep_dims=True), epsilon=np.float16(1e-5)
         )
-        return mb.mul(x=mb.mul(x=x, y=gain), y=self._constant(f"{name}.weight"))
+        return mb.mul(x=mb.mul(x=x, y=gain), y=self.constant(f"{name}.weight"))
 
     loud = altered(tmp_path, "model.layers.0.mlp.down_proj.weight", lambda weight: weight * 512)
     assert compare(loud, exported(loud, tmp_path)).passed
     monkeypatch.setattr(export._Builder, "_norm", plain_norm)
     result = compare(loud, exported(loud, tmp_path))
     assert result.first_overflow == "layers_1_input_layernorm (mul)"
-    assert result.first_divergent_layer == 1
+    assert "so rounding is the cause" in result.findings[2]
 
 
 def test_other_sizes_and_signatures_are_listed(tmp_path):
-    with pytest.raises(ModelError, match="vocabulary 256 against 1266, head_dim 16 against 64"):
+    with pytest.raises(ModelError, match=r"returns logits \[1x1x256\], where .* 1266 logits"):
         compare(PLAPRE / "lm", PACKAGE)
     mb = ct.converters.mil.Builder
     program = mb.program([mb.TensorSpec((1, 4))])(lambda mel: mb.relu(x=mel))
     ct.convert(program, skip_model_load=True).save(str(tmp_path / "other.mlpackage"))
-    with pytest.raises(ModelError, match=r"no input input_ids.*an extra input mel.*no state"):
+    with pytest.raises(ModelError, match=r"takes mel \[1x4\]"):
         compare(LLAMA, tmp_path / "other.mlpackage")
+    with pytest.raises(ModelError, match=r"no input input_ids.*an extra input mel.*no state"):
+        mlx_speech.load_decoder(tmp_path / "other.mlpackage")
 
 
 @pytest.mark.parametrize("suffix", [".mlpackage", ".mlmodelc"])
@@ -310,9 +313,9 @@ def test_the_calls_to_apples_runtime_fit_coremltools(tmp_path, monkeypatch, is_c
     result = mlx_speech.compare(
         LLAMA, folder if is_compiled else PACKAGE, compute_units="cpu_and_ne"
     )
-    assert (result.passed, len(result.layers)) == (True, 2)
+    assert (result.passed, len(result.layers)) == (True, 3)
     assert result.runtime == "Core ML runtime (cpu_and_ne)"
-    assert result.steps[0].coreml_ms > 0
+    assert result.coreml_ms > 0
     assert "_framework_error" in inspect.getsource(ct.models.model)
 
 

@@ -97,6 +97,39 @@ def test_a_wrong_input_is_refused_by_name(change, named):
         step.predict(inputs, state=step.make_state())
 
 
+def test_a_state_can_be_read_at_once_and_handed_to_another():
+    step = mlx_speech.load_decoder(COREML / "llama", dtype="float32")
+    assert (step.vocab_size, step.hidden_size, step.layers, step.head_dim) == (256, 64, 2, 16)
+    first, second = step.make_state(), step.make_state()
+    assert_close(first.read_state("v_cache_1"), np.zeros(step.state_shape), 0)
+    feeds = [step.make_inputs(i, 9 * i, context=8) for i in range(4)]
+    logits_of(step, feeds[:3], first)
+    for name in step.state_names:
+        second.write_state(name, first.read_state(name))
+    assert_close(logits_of(step, feeds[3:], second), logits_of(step, feeds)[3:], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        *(lambda step, x=x: step.make_inputs(x) for x in (None, "1", 1.5, -1, 512)),
+        *(lambda step, x=x: step.make_inputs(0, x) for x in (None, "a", [1], 256)),
+        *(lambda step, x=x: step.make_inputs(0, speaker=x) for x in ("a", [1], [[1], [1, 2]], {})),
+        lambda step: step.make_inputs(0, embedding=np.zeros(64)),
+        lambda step: step.make_inputs(0, context="8"),
+        lambda step: step.make_inputs(0, dtype="half a"),
+        lambda step: step.predict([1], step.make_state()),
+        lambda step: step.predict({1: None}, step.make_state()),
+        lambda step: step.make_state().read_state(0),
+        lambda step: step.make_state().write_state("k_cache_2", np.zeros(step.state_shape)),
+        lambda step: step.make_state().write_state("k_cache_0", np.zeros(3)),
+    ],
+)
+def test_a_wrong_argument_is_an_option_error(mistake):
+    with pytest.raises(OptionError):
+        mistake(mlx_speech.load_decoder(COREML / "llama"))
+
+
 LLAMA3 = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 8.0, "low_freq_factor": 1.0}
 LLAMA3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 32}
 

@@ -64,6 +64,14 @@ def test_more_evidence_never_drops_a_word(weights, voice, confidence, silence):
         assert stands(weights, WORD, voice, confidence, silence / 2)
 
 
+@pytest.mark.parametrize(("first", "stays"), [(0.3, False), (0.99, True)])
+def test_a_word_said_over_and_over_is_as_sure_as_its_first_time(first, stays):
+    words = tuple(Word(" Yeah,", 1 + n / 3, 1.3 + n / 3, 0.99 if n else first) for n in range(6))
+    segment = said(1, 3, text=" Yeah," * 6, words=words, avg_logprob=np.log(0.95))
+    chunk = Chunk(0, SPOKEN[:160_000]).marked(np.full(500, 0.3))
+    assert bool(believed(reading([segment], chunk, PARAKEET)).segments) == stays
+
+
 def test_a_copy_of_the_prompt_needs_a_clearer_voice():
     def least_voice(**options):
         voices = np.linspace(0.001, 0.999, 60)

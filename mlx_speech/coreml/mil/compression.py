@@ -31,6 +31,23 @@ def bounds_of(variable: Variable) -> tuple[np.ndarray, np.ndarray]:
     return np.fmin(below, above), np.fmax(below, above)  # A scale may be negative.
 
 
+def scheme_of(variable: Variable) -> str:
+    """How a compressed constant is stored, in words."""
+    operation = variable.source
+    assert operation
+    if "lut" in operation.arguments:
+        *_, entries = operation["lut"].shape[:-1] or operation["lut"].shape
+        return f"{math.log2(entries or 1):g}-bit palettes"
+    codes = next((operation[name] for name in _CODES if name in operation.arguments), variable)
+    if codes.compressed and codes is not variable:
+        return scheme_of(codes)
+    if "scale" not in operation.arguments:
+        return "pruned" if "mask" in operation.arguments else "float16"
+    scales = operation["scale"]
+    by_block = sum(size != 1 for size in scales.shape) > 1
+    return codes.dtype + f" in blocks of {variable.size // scales.size}" * by_block
+
+
 def _unpacked(variable: Variable, side: int) -> np.ndarray:
     """side: 0 for the value, or -1 or 1 for an edge of the values that round to it."""
     if variable.stored:

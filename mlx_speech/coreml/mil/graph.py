@@ -61,11 +61,13 @@ class Graph:
         label: str,
         *,
         half: bool = True,
+        repeated: bool = False,
         constant: Callable[[Variable], np.ndarray] = value_of,
     ) -> None:
         """half: round each result to its declared type; otherwise arithmetic is float32.
 
         label: the model's name, for messages. constant: gives a constant's value.
+        repeated: whether it will run many times, so that its weights are worth keeping.
         """
         if missing := lacking(function):
             raise ModelError(
@@ -77,10 +79,15 @@ class Graph:
         """The first operation, in any call so far, whose result was not finite."""
         self.first_empty_softmax: str | None = None
         """The first softmax with a row that is masked whole, whose result MIL leaves open."""
-        self._constant = constant
+        self._constant, self._repeated = constant, repeated or bool(function.states)
         self._kept: Values = {}
         self._masks = _masks(function)
         self._last_use = {v: each for each in function.operations for v in each.inputs}
+
+    def without_rounding(self, constant: Callable[[Variable], np.ndarray]) -> "Graph":
+        return Graph(
+            self.function, self.label, half=False, repeated=self._repeated, constant=constant
+        )
 
     def make_state(self) -> ReferenceState:
         states = self.function.states.items()
@@ -93,7 +100,7 @@ class Graph:
         return self.outputs(values)
 
     def outputs(self, values: Values) -> dict[str, np.ndarray]:
-        return {each.name: self._value(each, values) for each in self.function.outputs}
+        return {each.name: self.value(each, values) for each in self.function.outputs}
 
     def walk(
         self, data: Mapping[str, Any], state: ReferenceState | None = None
@@ -122,7 +129,7 @@ class Graph:
     def _run(self, operation: Operation, values: Values) -> None:
         given: dict[str, Any] = {}
         for name, variables in operation.arguments.items():
-            arrays = [self._value(variable, values) for variable in variables]
+            arrays = [self.value(variable, values) for variable in variables]
             given[name] = arrays if name == "values" else arrays[0]
         results = OPERATIONS[operation.kind](**given)
         results = results if isinstance(results, tuple) else (results,)
@@ -142,19 +149,19 @@ class Graph:
 
     def _note_overflow(self, operation: Operation, variable: Variable, values: Values) -> None:
         """Minus infinity is meant in masked scores, and as the logarithm of nothing."""
-        inputs = (self._value(each, values) for each in operation.inputs if each.is_float)
+        inputs = (self.value(each, values) for each in operation.inputs if each.is_float)
         meant = variable in self._masks or operation.kind == "log"
         meant = meant or (operation.kind in _MASKING and any(np.isneginf(x).any() for x in inputs))
         if not (meant and (values[variable] < np.inf).all()):
             self.first_overflow = str(operation)
 
-    def _value(self, variable: Variable, values: Values) -> np.ndarray:
+    def value(self, variable: Variable, values: Values) -> np.ndarray:
         if not variable.constant:
             return values[variable]
         if (value := self._kept.get(variable)) is None:
             value = self._constant(variable)
             value = value.astype(np.float32, copy=False) if variable.is_float else value
-            if self.function.states:  # A step runs many times. An encoder's weights are used once.
+            if self._repeated:
                 self._kept[variable] = value
         return value
 

@@ -1,1 +1,1 @@
-"""The rotary decoder as a stateful step: exporting it, lifting it and comparing it."""
+"""The seven-input decoder step as a package: writing one, and reading its weights back."""

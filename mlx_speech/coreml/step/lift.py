@@ -17,7 +17,7 @@ from mlx_speech.coreml.step.tables import find_tables, recorded_base
 from mlx_speech.layers import rotary
 from mlx_speech.layers.decoder import DecoderConfig, RotaryDecoder, biased_projections
 from mlx_speech.layers.speaker import decoder_for, speaker_dim
-from mlx_speech.layers.step import DecoderStep
+from mlx_speech.layers.step import EMBEDDING, DecoderStep
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,8 @@ def lift_step(
     signature, base = Signature.find(package), recorded_base(package)
     graph = Graph(signature.function, str(path), half=False)
     decoder = _decoder(Structure(graph), signature, base or assumed_base, precision, str(path))
-    tables, notes = (None, []) if rope_theta else find_tables(package, signature)
+    sizes = signature.head_dim, signature.context
+    tables, notes = (None, []) if rope_theta else find_tables(package, *sizes)
     if rope_theta:
         decoder.with_rope_base(rope_theta)
     elif tables:
@@ -40,7 +41,7 @@ def lift_step(
     elif not base:
         assumed = f"A rope base of {assumed_base:g} is assumed for {path}."
         logger.log(logging.WARNING if notes else logging.INFO, " ".join([*notes, assumed]))
-    step = DecoderStep(decoder, signature.context)
+    step = DecoderStep(decoder, signature.context, hears=EMBEDDING in signature.shapes)
     if verify:
         _verify(step, graph)
     return step
@@ -74,7 +75,7 @@ def _verify(step: DecoderStep, graph: Graph) -> None:
     decoder, random = step._decoder, np.random.default_rng(0)
     exact = decoder.dtype == mx.float32 and "scales" not in decoder.embed_tokens
     ours, theirs = step.make_state(), graph.make_state()
-    for position in range(min(_CHECKED_STEPS, step._context)):
+    for position in range(min(_CHECKED_STEPS, step.context)):
         size = None if position else speaker_dim(decoder)
         speaker = random.standard_normal(size) if size else None
         token = int(random.integers(decoder.config.vocab_size))

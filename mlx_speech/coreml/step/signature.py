@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mlx_speech.core.errors import ModelError
 from mlx_speech.coreml.mil.program import Function
 from mlx_speech.coreml.package import Package
-from mlx_speech.layers.step import DEFAULT_CONTEXT, DEFAULT_SPEAKER_DIM, input_shapes
+from mlx_speech.layers.step import DEFAULT_CONTEXT, DEFAULT_SPEAKER_DIM, EMBEDDING, input_shapes
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Signature:
         if differences := nearest._differences():
             raise ModelError(
                 f"{package.path} is not a seven-input decoder step: it has "
-                f"{'; '.join(differences)}. Export it with `mlx-speech export`."
+                f"{'; '.join(differences)}. Load its checkpoint instead."
             )
         return nearest
 
@@ -36,9 +36,9 @@ class Signature:
         return self._last("speaker_embedding", DEFAULT_SPEAKER_DIM)
 
     @property
-    def vocab_size(self) -> int | None:
-        logits = next(each for each in self.function.outputs if each.name == "logits")
-        return logits.shape[-1] if logits.shape else None
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        width = self._last(EMBEDDING, 0)
+        return input_shapes(self.context, self.head_dim, self.speaker_dim, width)
 
     def _last(self, name: str, default: int) -> int:
         given = self.function.inputs.get(name)
@@ -46,7 +46,7 @@ class Signature:
 
     def _differences(self) -> list[str]:
         inputs, outputs = self.function.inputs, [each.name for each in self.function.outputs]
-        wanted = input_shapes(self.context, self.head_dim, self.speaker_dim)
+        wanted = self.shapes
         found = [f"no input {name}" for name in wanted if name not in inputs]
         for name, given in inputs.items():
             if name not in wanted:
@@ -56,7 +56,3 @@ class Signature:
         if "logits" not in outputs:
             found.append(f"no output logits (only {', '.join(outputs)})")
         return found if self.function.states else [*found, "no state"]
-
-
-def looks_like_a_step(package: Package) -> bool:
-    return any("input_ids" in function.inputs for function in package.functions())

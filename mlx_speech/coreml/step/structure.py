@@ -15,7 +15,6 @@ from mlx_speech.coreml.mil.compression import value_of
 from mlx_speech.coreml.mil.graph import Graph
 from mlx_speech.coreml.mil.program import Operation, Variable
 from mlx_speech.coreml.step.signature import Signature
-from mlx_speech.layers.step import input_shapes
 
 _PASSIVE = ("cast", "reshape", "squeeze", "expand_dims", "identity")
 _FACTORS = {"linear": "weight", "matmul": "y"}
@@ -23,17 +22,16 @@ _PROBE = 2.0**-9
 
 
 class Structure:
-    """`tensors` has the rotary decoder's names. `states` names each (layer, "K" or "V") cache."""
+    """`tensors` has the rotary decoder's names."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self.tensors: dict[str, np.ndarray] = {}
-        self.states: dict[tuple[int, str], str] = {}
         self.layers = 0
         # For each variable, the products and landmarks from which it comes with no product between.
         self._origins: dict[Variable, frozenset[Any]] = defaultdict(frozenset)
         self._origins |= {v: frozenset([name]) for name, v in graph.function.inputs.items()}
-        self._cached: dict[Operation, tuple[str, str]] = {}
+        self._cached: dict[Operation, str] = {}
         self._gates: set[Operation] = set()
         self._embedding: Operation | None = None
         with reading(graph.label):
@@ -57,7 +55,7 @@ class Structure:
                 state = operation["input"]
                 self._origins[state] = origins
                 for product in products - self._cached.keys():
-                    self._cached[product] = "K" if "cos" in origins else "V", state.name
+                    self._cached[product] = "K" if "cos" in origins else "V"
             elif operation.kind in ("silu", "sigmoid"):
                 self._gates |= products
             self._origins |= dict.fromkeys(operation.outputs, origins)
@@ -86,7 +84,7 @@ class Structure:
         attention, merge, mlp, down = groups
 
         def cached(kind: str | None) -> list[Operation]:
-            return [each for each in attention if self._cached.get(each, (None,))[0] == kind]
+            return [each for each in attention if self._cached.get(each) == kind]
 
         roles = {
             "self_attn.q_proj": cached(None),
@@ -101,9 +99,6 @@ class Structure:
             raise self._missing(", ".join(unclear))
         for role, (operation,) in roles.items():
             self._take(f"{name}.{role}", operation)
-            if operation in self._cached:
-                kind, state = self._cached[operation]
-                self.states[self.layers, kind] = state
         self._take_norm(f"{name}.input_layernorm", attention[0])
         self._take_norm(f"{name}.post_attention_layernorm", mlp[0])
 
@@ -123,8 +118,7 @@ class Structure:
 
     def norm_epsilon(self) -> float:
         """Measured, since exporters write it in many ways: norm a tiny constant vector."""
-        signature = Signature(self._graph.function)
-        shapes = input_shapes(signature.context, signature.head_dim, signature.speaker_dim)
+        shapes = Signature(self._graph.function).shapes
         exact = Graph(self._graph.function, self._graph.label, half=False)
         for operation, values in exact.walk({n: np.zeros(shape) for n, shape in shapes.items()}):
             if operation is self._embedding:

@@ -11,9 +11,10 @@ from mlx_speech.core.errors import ModelError
 from mlx_speech.coreml.package import Package, models_in
 from mlx_speech.coreml.step.signature import Signature
 from mlx_speech.layers import rotary
+from mlx_speech.layers.decoder import RotaryDecoder
 
 _NAMES = ("rope_cos.npy", "rope_sin.npy")
-_BASE_ROUNDING = 0.05
+_BASE_ROUNDING, _TABLE_ROUNDING = 0.05, 5e-3
 
 
 class Tables(NamedTuple):
@@ -43,7 +44,7 @@ def recorded_base(package: Package) -> float | None:
         return float(package.metadata["rope_theta"]) if "rope_theta" in package.metadata else None
 
 
-def find_tables(package: Package, signature: Signature) -> tuple[Tables | None, list[str]]:
+def find_tables(package: Package, head_dim: int, context: int) -> tuple[Tables | None, list[str]]:
     """The step's tables, if it has any, and a note on those that were left alone."""
     named, plain = (table_paths(package.path, own=own) for own in (True, False))
     paths = named if all(path.exists() for path in named) else plain
@@ -52,10 +53,10 @@ def find_tables(package: Package, signature: Signature) -> tuple[Tables | None, 
     with reading(f"{paths[0]} and {paths[1].name}"):
         cos, sin = np.array([np.load(path, allow_pickle=False) for path in paths], np.float32)
     # They come flat, or with leading axes of one.
-    width = signature.head_dim if cos.ndim < 2 else cos.shape[-1]
+    width = head_dim if cos.ndim < 2 else cos.shape[-1]
     doubt: str | None = None
-    if width != signature.head_dim or cos.size % width or cos.size < width * signature.context:
-        doubt = f"has the shape {cos.shape}, not {(signature.context, signature.head_dim)}"
+    if width != head_dim or cos.size % width or cos.size < width * context:
+        doubt = f"has the shape {cos.shape}, not {(context, head_dim)}"
         if paths is named:
             raise ModelError(f"{paths[0]} {doubt}. Keep each package with its own rope tables.")
     else:
@@ -90,3 +91,17 @@ def _could_own(path: Path, tables: Tables) -> bool:
         same_size = Signature.find(other).head_dim == tables.cos.shape[1]
         return same_size and abs(tables.base / base - 1) <= _BASE_ROUNDING
     return False
+
+
+def table_fault(decoder: RotaryDecoder, tables: Tables) -> str | None:
+    """What is wrong with the rope tables that ship with a package."""
+    expected = np.stack(decoder.rope_tables(len(tables.cos)))
+    found = np.stack(tables)[:, : expected.shape[1]]
+    if np.abs(found - expected).max() <= _TABLE_ROUNDING:
+        return None
+    if np.abs(np.stack([*map(rotary.half_split, found)]) - expected).max() <= _TABLE_ROUNDING:
+        return "The package's rope tables are interleaved; the model's rope is half-split."
+    return (
+        f"The package's rope tables have a base of about {float(f'{tables.base:.2g}'):g}; "
+        f"the model's rope base is {decoder.config.rope_theta:g}."
+    )

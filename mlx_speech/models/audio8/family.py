@@ -30,7 +30,7 @@ FAMILY = Family(
     recognizer=Audio8Recognizer,
     decoder=load_audio8_decoder,
     twins=twins,
-    bundle=BundleFormat(find_bundle, Bundle, network="tower.mlmodelc", checkpoint="audio8"),
+    bundle=BundleFormat(find_bundle, Bundle, checkpoint="audio8"),
     trials=[
         Trial("Audio8's encoder", mx.bfloat16, lambda: AudioNetwork(_SMALL), _trial),
         trials.of_rotary_decoder("Audio8's decoder", mx.bfloat16),

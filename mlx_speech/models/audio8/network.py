@@ -119,16 +119,19 @@ class AudioNetwork(nn.Module):
 
     def __call__(self, mel: mx.array) -> mx.array:
         """One clip's (frames, bands) to the (slots, decoder width) embeddings of its prompt."""
-        return self.embeddings(self.tower(mel), len(mel))
+        return self.project(self.pooled(self.tower(mel), len(mel)))
 
     def tower(self, mel: mx.array) -> mx.array:
         """(frames, bands) to (rows, width)."""
         return self.audio_mlp_tower(self.audio_encoder(mel))
 
-    def embeddings(self, x: mx.array, frames: int) -> mx.array:
-        """The tower's (rows, width) for so many mel frames, to (slots, decoder width)."""
+    def pooled(self, x: mx.array, frames: int) -> mx.array:
+        """The tower's (rows, width) for so many mel frames, to (slots, width)."""
         slots = max(1, (frames + 1) // 2 // self.merge_factor)
-        pooled = (mx.array(_pooling(len(x), slots)) @ x).astype(x.dtype)
+        return (mx.array(_pooling(len(x), slots)) @ x).astype(x.dtype)
+
+    def project(self, pooled: mx.array) -> mx.array:
+        """(..., width) to (..., decoder width)."""
         norm, projection = self.audio_projector
         return projection(norm(pooled))
 

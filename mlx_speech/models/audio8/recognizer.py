@@ -25,7 +25,7 @@ from mlx_speech.models.protocols import Traits
 from mlx_speech.models.source import Source
 from mlx_speech.text.scripts import starts_unspaced
 
-_VENDOR_TOKEN_LIMIT = 128
+VENDOR_TOKEN_LIMIT = 128
 _TOKEN_LIMIT = 384  # 30 s of fast speech can pass the vendor's limit.
 
 Encoded = list[tuple[mx.array, float]]
@@ -38,7 +38,7 @@ class Audio8Recognizer:
         self.assembly = assembly = Assembly(source, precision.or_default(mx.bfloat16))
         self.mel = LogMel(assembly.window, assembly.filters, assembly.hop)
         self.stepper = Stepper(assembly.decoder)
-        self._rules = functools.lru_cache(4)(functools.partial(_rules, assembly))
+        self.rules = functools.lru_cache(4)(functools.partial(_rules, assembly))
         layers, heads, head_dim = assembly.decoder.cache_shape
         self.traits = Traits(
             name=str(bundle.folder) if bundle else checkpoint.name,
@@ -73,8 +73,7 @@ class Audio8Recognizer:
 
     def prompt(self, audio: mx.array) -> mx.array:
         """(slots, width) audio embeddings, set between those of the prompt's tokens."""
-        ids, embed = self.assembly.ids, self.assembly.decoder.embed
-        before, after = [ids.user, ids.bos_audio], [ids.eos_audio, *ids.text, ids.assistant]
+        (before, after), embed = self.assembly.ids.around_audio, self.assembly.decoder.embed
         return mx.concatenate([embed(mx.array(before)), audio, embed(mx.array(after))])
 
     def decode(
@@ -88,13 +87,13 @@ class Audio8Recognizer:
             return clean_up(self.assembly.decode(tokens), as_vendor=options.single_pass)
 
         hidden, state = self.stepper.prefill([self.prompt(audio) for audio, _ in encoded])
-        limit = options.max_tokens or (_VENDOR_TOKEN_LIMIT if options.single_pass else _TOKEN_LIMIT)
+        limit = options.max_tokens or (VENDOR_TOKEN_LIMIT if options.single_pass else _TOKEN_LIMIT)
         temperature = max(options.temperature, default=0.0)
         choices = search.transcribe(
             self.stepper,
             state,
             self.stepper.logits(hidden[:, -1]),
-            self._rules(options.hotwords),
+            self.rules(options.hotwords),
             Stops(self.assembly.ids.stops, [limit] * len(encoded)),
             search.Plan(options, temperature, text_of, lm),
         )

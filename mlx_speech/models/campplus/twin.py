@@ -6,7 +6,7 @@ from mlx_speech.audio import Samples
 from mlx_speech.backend.device import Precision
 from mlx_speech.models.campplus.embedder import CamPlusPlusEmbedder
 from mlx_speech.models.campplus.features import BANDS, HOP, SPAN
-from mlx_speech.models.protocols import Twin
+from mlx_speech.models.parts import Twin
 from mlx_speech.models.source import Source
 
 

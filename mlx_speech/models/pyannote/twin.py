@@ -5,7 +5,7 @@ import mlx.core as mx
 from mlx_speech.assets.weights import parameters
 from mlx_speech.backend.device import Precision
 from mlx_speech.layers import lstm
-from mlx_speech.models.protocols import Twin
+from mlx_speech.models.parts import Twin
 from mlx_speech.models.pyannote.network import SPEAKER_SETS
 from mlx_speech.models.pyannote.weights import load_network
 from mlx_speech.models.source import Source

@@ -86,7 +86,7 @@ class WhisperRecognizer:
         self.mel = LogMel(periodic_hann(400), mel_filters(config.num_mel_bins, 400))
         self._encoder = compiled(self.network.encoder.__call__)
         self._stepper = Stepper(self.network.decoder)
-        self._rules = TimestampRules(
+        self.rules = TimestampRules(
             vocabulary.size,
             vocabulary.end_of_text,
             vocabulary.first_timestamp,
@@ -228,9 +228,9 @@ class WhisperRecognizer:
         )
         hotwords = self._hotwords(options.hotwords) if options.hotwords else None
         ends = [vocabulary.timestamp(each - _SHORTEST_ENDING_SECONDS) for each in seconds]
-        known = None if options.single_pass else self._rules.start_with_ends(ends)
+        known = None if options.single_pass else self.rules.start_with_ends(ends)
         plan = search.Plan(options, temperature, vocabulary.text, lm, hotwords, known)
-        choices = search.transcribe(self._stepper, state, logits, self._rules, stops, plan)
+        choices = search.transcribe(self._stepper, state, logits, self.rules, stops, plan)
 
         # Repetition that ends by itself may be real. The pipeline checks it against the audio.
         return [

@@ -1,5 +1,6 @@
 """Pairing a function's constants with the model's weights, and measuring how they differ."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,11 +9,11 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 import numpy as np
 
+from mlx_speech.coreml.compare.matching import Samples, relative_error
+from mlx_speech.coreml.display import percent
 from mlx_speech.coreml.mil.compression import bounds_of, value_of
 from mlx_speech.coreml.mil.graph import rounded_to_half
 from mlx_speech.coreml.mil.program import Function, Variable
-from mlx_speech.coreml.part.matching import Samples, relative_error
-from mlx_speech.coreml.verdict import percent
 
 _ROUNDING = 0.005  # Over that of bfloat16.
 _LEAST_COSINE = 0.5
@@ -78,12 +79,17 @@ class Pairs:
         self.matches = {name: Match(is_matrix=t.ndim > 1) for name, t in self._tensors.items()}
         self._samples = Samples(self._tensors, framed=False)
         self._pairs: dict[Variable, list[_Pair]] = {}
+        self._outliers = sparse_addends(function)
+        self.order: dict[str, int] = {}
+        """The weights that were found, numbered as the function first uses them."""
         for constant in function.constants:
-            if constant.is_float and constant.shape:
+            if constant.is_float and constant.shape and constant not in self._outliers.values():
                 self._pair(constant, constant.shape[0] or 1)
 
     def undoes(self, constant: Variable) -> bool:
         """Whether `unrounded` is exact. The scale of a single row is only an estimate."""
+        if constant in self._outliers.values():
+            return True
         pairs = self._pairs.get(constant, ())
         return bool(pairs) and not any(np.ndim(pair.scales) for pair in pairs)
 
@@ -91,11 +97,17 @@ class Pairs:
         """A constant, moved as near to the model's weights as its rounding allows."""
         if constant not in self._pairs:
             return value_of(constant)
-        value, edges = value_of(constant).astype(np.float32), bounds_of(constant)
+        outliers = self._outliers_of(constant)
+        value, *edges = (
+            x + outliers for x in (value_of(constant).astype("f4"), *bounds_of(constant))
+        )
         for pair in self._pairs[constant]:
             nearest = _nearest(pair.ours(), *map(pair.theirs, (value, *edges)))
             pair.view(value)[...] = nearest.reshape(pair.view(value).shape)
-        return value
+        return np.asarray(value - outliers)
+
+    def _outliers_of(self, constant: Variable) -> np.ndarray | int:
+        return value_of(self._outliers[constant]).astype("f4") if constant in self._outliers else 0
 
     def _pair(self, constant: Variable, length: int) -> None:
         counts = [
@@ -103,8 +115,10 @@ class Pairs:
         ]
         if not counts:
             return
-        value = value_of(constant)
-        stored = (value, *(bounds_of(constant) if constant.compressed else ()))
+        stored = [value_of(constant), *(bounds_of(constant) if constant.compressed else ())]
+        if constant in self._outliers:
+            stored = [each + self._outliers_of(constant) for each in stored]
+        value = stored[0]
         readings = []
         for count in counts:
             pieces = [slice(n * length // count, (n + 1) * length // count) for n in range(count)]
@@ -118,6 +132,7 @@ class Pairs:
                 if match.error <= self.matches[name].error:
                     self.matches[name] = replace(match, is_matrix=pair.tensor.ndim > 1)
                 self._pairs.setdefault(constant, []).append(pair._replace(scales=scales))
+                self.order.setdefault(name, len(self.order))
 
     def _likest(self, value: np.ndarray) -> tuple[float, list[str], tuple[int, ...]]:
         """The cosine, the weights and the order of axes. Converters merge equal weights."""
@@ -132,6 +147,28 @@ class Pairs:
             if (highest := cosines.max()) > best[0]:
                 best = highest, [names[i] for i in np.flatnonzero(cosines > highest - 1e-12)], order
         return best
+
+
+def sparse_addends(function: Function) -> dict[Variable, Variable]:
+    """Weights that are stored without their outliers, and the sparse constants that hold those.
+
+    The two are added, or else their products with one input are.
+    """
+
+    def factors(term: Variable) -> tuple[Variable, Variable | None]:
+        source = term.source
+        if source is None or source.kind not in ("conv", "linear"):
+            return term, None
+        return source["weight"], source["x"]
+
+    found: dict[Variable, Variable] = {}
+    for operation in function.operations:
+        terms = [factors(each) for each in operation.inputs] if operation.kind == "add" else []
+        for (main, x), (rest, other) in itertools.permutations(terms, 2):
+            sparse = rest.source and rest.source.kind == "constexpr_sparse_to_dense"
+            if sparse and main.constant and x is other and main.shape == rest.shape:
+                found |= {main: rest} if rest not in found else {}
+    return found
 
 
 def _match(

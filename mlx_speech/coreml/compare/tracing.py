@@ -1,19 +1,19 @@
 """Following a function through its operations, to see where it parts from the model."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
-import mlx.core as mx
 import numpy as np
 
+from mlx_speech.coreml.compare.case import Arrays, Case
+from mlx_speech.coreml.compare.matching import Samples, relative_error
 from mlx_speech.coreml.mil.graph import REARRANGING, Graph, Values
 from mlx_speech.coreml.mil.program import Operation, Variable
-from mlx_speech.coreml.part.matching import Samples, relative_error
-from mlx_speech.coreml.part.results import LayerMatch
+from mlx_speech.coreml.report import LayerMatch
 
 _NOISE, _LEAP = 0.0005, 8
 _INPUT_ROUNDING = 0.002
+_MASKING_DEPTH = 1000
 _FUSED_ERROR, _FUSED_RATIO = 0.2, 30
 _LAYERS = ("conv", "einsum", "instance_norm", "linear", "matmul")
 
@@ -22,28 +22,41 @@ _Nearest = tuple[float, Variable | None]
 
 
 class Trace:
-    """One run of a graph, with each of MLX's layers beside the tensor that is most like it."""
+    """Runs a graph, and in a case's last call finds the tensor most like each of MLX's layers."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        inputs: Mapping[str, np.ndarray],
-        main: Variable,
-        layers: Mapping[str, mx.array],
-    ) -> None:
-        self._given, self._main = inputs[main.name], main
-        self._entering: Any = None
-        self._best: dict[str, _Nearest] = dict.fromkeys(layers, (math.inf, None))
-        samples, heard = Samples(layers, framed=True), {main}
+    def __init__(self, graph: Graph, case: Case) -> None:
+        self._graph, self._case, self._calls = graph, case, 0
+        self._given = self._entering = np.zeros(0)
+        self._best: dict[str, _Nearest] = dict.fromkeys(case.layers, (math.inf, None))
+        self.attended: dict[tuple[int, Operation], np.ndarray] = {}
+        """For each call and softmax: (rows, slots) bool, true where it is not masked."""
+        self.make_state = graph.make_state
+
+    def predict(self, data: Arrays, state: Any = None) -> dict[str, np.ndarray]:
+        self._calls += 1
+        main, last = self._case.input, self._calls == self._case.calls
+        self._given = data[main.name] if main else self._given
+        samples, heard = Samples(self._case.layers if last else {}, framed=True), {main}
         values: Values = {}
-        for operation, values in graph.walk(inputs):
-            if self._entering is None and (own := heard.intersection(operation.inputs)):
+        for operation, values in self._graph.walk(data, state):
+            if not self._entering.size and (own := [v for v in operation.inputs if v in heard]):
                 heard.update(operation.outputs)
-                self._entering = values[own.pop()] if operation.kind in _LAYERS else None
-            if operation.kind not in ("cast", "identity"):
+                self._entering = values[own[0]] if operation.kind in _LAYERS else self._entering
+            if last and operation.kind not in ("cast", "identity"):
                 for variable in operation.outputs:
                     self._compare(samples, variable, values[variable])
-        self.outputs = graph.outputs(values)
+            if not main and operation.kind in ("softmax", "scaled_dot_product_attention"):
+                self.attended[self._calls - 1, operation] = self._unmasked(operation, values)
+        return self._graph.outputs(values)
+
+    def _unmasked(self, operation: Operation, values: Values) -> np.ndarray:
+        given = {n: self._graph.value(each[0], values) for n, each in operation.arguments.items()}
+        slots = np.zeros(given["key"].shape[-2] if "key" in given else 0)
+        scores = given.get("x", given.get("attn_mask", slots))
+        scores = np.moveaxis(scores, int(given.get("axis", -1)), -1)
+        if scores.dtype != bool:
+            scores = scores > scores.max(axis=-1, keepdims=True) - _MASKING_DEPTH
+        return np.asarray(scores.reshape(-1, scores.shape[-1]))
 
     def _compare(self, samples: Samples, variable: Variable, value: np.ndarray) -> None:
         for names, ours, theirs, _ in samples.beside(value) if variable.is_float else ():
@@ -64,12 +77,12 @@ class Trace:
     def _lasting(self) -> np.ndarray:
         """Each layer's error, or the next one's if less. A fault carries on; a fusion does not."""
         errors = [error for error, _ in self._best.values()]
-        return np.minimum(errors, [*errors[1:], math.inf])
+        return np.minimum(errors, [*errors[1:], math.inf][: len(errors)])
 
     def parting(self, tolerance: float) -> int | None:
         """The index of the first layer that differs. None if the last one agrees."""
         lasting = self._lasting()
-        if lasting[-1] <= tolerance:
+        if not self._best or lasting[-1] <= tolerance:
             return None
         # It can take some layers to grow past the tolerance, so it lies at the first great leap.
         early = lasting[: np.argmax(lasting > tolerance) + 1]
@@ -90,9 +103,11 @@ class Trace:
 
     def input_change(self) -> str | None:
         """How the input is rescaled on its way to the first layer, if it is."""
+        if not (self._best and self._case.input):
+            return None
         first, _ = next(iter(self._best.values()))
         # A converter may have made up for it in the first layer's weights.
-        if first <= _INPUT_ROUNDING or np.size(self._entering) != self._given.size:
+        if first <= _INPUT_ROUNDING or self._entering.size != self._given.size:
             return None
         given, entering = (np.sort(each, None) for each in (self._given, self._entering))
         if not np.isfinite(entering).all():
@@ -103,4 +118,6 @@ class Trace:
         changes += [f"shifted by {shift:.3g}"] * bool(abs(shift) > _INPUT_ROUNDING * entering.std())
         if not changes or relative_error(entering, scale * given + shift) > _INPUT_ROUNDING:
             return None
-        return f"The input {self._main.name} is {' and '.join(changes)} before the first layer."
+        return (
+            f"The input {self._case.input.name} is {' and '.join(changes)} before the first layer."
+        )

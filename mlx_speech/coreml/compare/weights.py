@@ -8,7 +8,7 @@ import math
 import re
 from collections import defaultdict
 
-from mlx_speech.coreml.part.pairing import Match
+from mlx_speech.coreml.compare.pairing import Match
 
 Matches = dict[str, Match]
 
@@ -44,14 +44,16 @@ def faults(matches: Matches) -> Matches:
     return {name: match for name, match in matches.items() if name in names}
 
 
-def suspects(matches: Matches, layer: str, layers: list[str]) -> Matches:
+def suspects(matches: Matches, layer: str | None, layers: list[str]) -> Matches:
     """Weights of `layer`, or of none of `layers`, that may differ only by being folded."""
     own, others = f"{layer}.", tuple(f"{each}." for each in layers)
     return {
         name: match
         for kind in _kinds(matches)
         # What is scaled or absent in most layers was folded.
-        if len(kind) == 1 or _share([m.found and not m.sound for m in kind.values()]) >= 0.5
+        if len(kind) == 1
+        or not (layer or any(name.startswith(others) for name in kind))
+        or _share([m.found and not m.sound for m in kind.values()]) >= 0.5
         for name, match in kind.items()
         if not match.exact and (name.startswith(own) or not name.startswith(others))
     }

@@ -1,0 +1,1 @@
+"""Holding Core ML packages against the parts of a model."""

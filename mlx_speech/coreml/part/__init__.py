@@ -1,1 +1,0 @@
-"""Comparing a part of a model that hears audio, such as an encoder, with its Core ML twin."""
