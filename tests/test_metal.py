@@ -14,7 +14,7 @@ from mlx_speech.backend import ops
 from mlx_speech.decoding.stepper import Stepper
 from mlx_speech.layers.cache import KVCache
 from mlx_speech.models.parakeet.network import ParakeetTransducer
-from tests.support import AUDIO8, HELLO, PLAPRE, ROOT, VOICE_PARTS, count_calls, needs_kokoro
+from tests.support import AUDIO8, DATA, HELLO, PLAPRE, ROOT, VOICE_PARTS, count_calls, needs_kokoro
 from tools import campplus, kokoro, random_models
 
 CLIPS = [load_audio(HELLO)[:n] for n in (30_000, 9_000, 21_000)]
@@ -30,6 +30,7 @@ def folders(tmp_path_factory):
         "whisper": folder / "whisper",
         "parakeet": folder / "parakeet",
         "audio8": AUDIO8 / "checkpoint",
+        "qwen3-asr": DATA / "digits/model",
     }
 
 
@@ -50,7 +51,7 @@ def exercise(family, folders, **precision):
         results = model.transcribe_many([CLIPS[0], np.tile(CLIPS[2], 13)], max_tokens=6)
         return [segment.avg_logprob for result in results for segment in result.segments]
     model = mlx_speech.load(folders[family], **precision)
-    common = {"single_pass": True, "word_timestamps": family != "audio8"}
+    common = {"single_pass": True, "word_timestamps": family in ("whisper", "parakeet")}
     common |= {} if family == "parakeet" else {"max_tokens": 6}
     searches = [{}, {"beam_size": 5, "hotwords": ["the end"]}]
     results = [
@@ -74,7 +75,7 @@ def attention_calls(gpu_graph, monkeypatch):
 
 
 KOKORO = pytest.param("kokoro", marks=needs_kokoro)
-IN_HALF_PRECISION = ["whisper", "parakeet", "audio8", "plapre", KOKORO]
+IN_HALF_PRECISION = ["whisper", "parakeet", "audio8", "qwen3-asr", "plapre", KOKORO]
 FAMILIES = pytest.mark.parametrize("family", [*IN_HALF_PRECISION, "default path", "speakers"])
 
 

@@ -32,4 +32,5 @@ install_with_references() {
     install ""
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check torch==2.13.0
     install "[test,reference,lint]"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps mistral-common==1.13.1
 }

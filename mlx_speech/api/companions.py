@@ -15,12 +15,13 @@ from mlx_speech.core.options import Options
 from mlx_speech.decoding.ranking import TextScorer
 from mlx_speech.models import registry, rotary
 from mlx_speech.models.campplus.weights import FILES
-from mlx_speech.models.protocols import Segmenter, SpeakerEmbedder, VoiceDetector
+from mlx_speech.models.protocols import Segmenter, SpeakerEmbedder, VoiceDetector, WordTimer
 from mlx_speech.pipeline.speakers.turns import Diarizer
 
 logger = logging.getLogger(__name__)
 
 _DEFAULT_DETECTOR, _FALLBACK_DETECTOR = ALIASES["pyannote"], "spectral"
+TIMER = ALIASES["base"]  # Tiny's times lie half as far again from Parakeet's.
 
 
 class Companions:
@@ -28,6 +29,7 @@ class Companions:
         self._lm = functools.lru_cache(1)(functools.partial(_load_lm, precision or Precision()))
         self._detector = functools.lru_cache(4)(_load_detector)
         self._embedder = functools.lru_cache(1)(_load_embedder)
+        self.timer = functools.cache(_load_timer)
 
     def lm(self, options: Options) -> TextScorer | None:
         return self._lm(options.lm) if options.lm else None
@@ -57,6 +59,17 @@ class Companions:
 
 def _load_lm(precision: Precision, name: str) -> TextScorer:
     return rotary.load_language_model(Checkpoint(name), precision.or_default(mx.bfloat16))
+
+
+def _load_timer() -> WordTimer | None:
+    try:
+        hub.check_reachable(TIMER)
+        timer = registry.recognizer(registry.open_model(TIMER), Precision())
+    except ModelError as error:
+        logger.warning("Text is timed by the chunk, and not by the word. %s", error)
+        return None
+    assert isinstance(timer, WordTimer)
+    return timer
 
 
 def _load_embedder(name: str | None) -> tuple[SpeakerEmbedder, str]:

@@ -235,7 +235,7 @@ def _twin_of(decoder: RotaryDecoder) -> DecoderTwin:
 
 
 def _tokens(text: str | None, tokens: Any, subject: Subject, tokenizer: Path | None) -> list[int]:
-    decoders = [each.network for each in subject.parts if isinstance(each, DecoderTwin)]
+    decoders = [each for each in subject.parts if isinstance(each, DecoderTwin)]
     if not decoders:
         raise OptionError(f"text is for a decoder, and {subject.name} has none. Give audio.")
     if text is None:
@@ -243,14 +243,14 @@ def _tokens(text: str | None, tokens: Any, subject: Subject, tokenizer: Path | N
         if isinstance(ids, str | bytes) or not isinstance(ids, Iterable) or not (ids := list(ids)):
             raise OptionError("tokens takes a list of token ids. For words, give text.")
         for each in ids:
-            last = len(decoders[0].embed_tokens.weight) - 1
+            last = len(decoders[0].network.embed_tokens.weight) - 1
             check_range("A token", "None" if each is None else each, 0, last, whole=True)
         return list(map(int, ids))
     if tokens is not None:
         raise OptionError("A decoder is fed text or tokens. Leave one out.")
-    if not tokenizer:
+    encode, added = text_encoder(tokenizer) if tokenizer else (decoders[0].spell, {})
+    if not encode:
         raise OptionError(f"{subject.name} has no tokenizer. Give tokens, or leave out the text.")
-    encode, added = text_encoder(tokenizer)
     if not (ids := encode(text)):
         raise OptionError("The text has no tokens. Give some text, or leave it out.")
     return (

@@ -166,7 +166,7 @@ def load_decoder(
     rope_theta: float | None = None,
     verify: bool = False,
 ) -> DecoderStep:
-    """Load a Llama, Qwen2, Plapre or Audio8 decoder, or a Core ML one, as a Core ML-style step.
+    """Load the rotary decoder of any model, or a Core ML one, as a Core ML-style step.
 
     rope_theta: the base of the tables that `make_inputs` builds, instead of the model's own.
     verify: for a package, check the lifted weights against the package's own graph.

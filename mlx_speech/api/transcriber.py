@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any, Literal, Unpack, overload
 
-from mlx_speech.api.companions import Companions
+from mlx_speech.api.companions import TIMER, Companions
 from mlx_speech.api.controls import Controls
 from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.audio.reader import AudioReader, AudioSource
@@ -46,8 +46,8 @@ class Transcriber:
 
     @property
     def times_words(self) -> bool:
-        """Whether the model offers `word_timestamps`."""
-        return self._router.times_words
+        """Whether `word_timestamps` gives words. A model that has no times borrows Whisper's."""
+        return self._router.times_words or self._companions.timer() is not None
 
     def offers(self, option: str) -> bool:
         """Whether the model takes this transcription option, such as `prompt`."""
@@ -182,7 +182,7 @@ class Transcriber:
 
         check_script(script := read_script(text))
         if not self.times_words:
-            raise OptionError(f"{self.name} cannot time words. Align with Whisper or Parakeet.")
+            raise OptionError(f"{self.name} needs {TIMER} to time words. Download it first.")
         checked = self._checked({**options, "word_timestamps": True})
         if idle := checked.changed() & {"task", "n_best", "speaker_plan", "remove_fillers"}:
             what = "options about speakers" if "speaker_plan" in idle else min(idle)
@@ -204,7 +204,7 @@ class Transcriber:
         It decodes after every `update_seconds` of audio. With `keep_up` it waits longer whenever
         decoding takes longer than that, so that a slow machine does not fall behind.
         """
-        checked = self._checked(options)
+        checked = replace(self._checked(options), word_timestamps=True)
         if checked.speaker_plan:
             raise OptionError("Live text cannot name speakers. Record it, and use transcribe.")
         return LiveSession(
@@ -249,14 +249,16 @@ class Transcriber:
 
     def _checked(self, arguments: Mapping[str, Any]) -> Options:
         options = Options.parse(arguments)
-        if options.speaker_plan and self.times_words:  # A speaker can change at any word.
+        if options.speaker_plan:  # A speaker can change at any word.
             options = replace(options, word_timestamps=True)
         self._router.check(options)
         return options
 
     def _recording(self, name: str, options: Options) -> Recording:
         detector, lm = self._companions.detector(options), self._companions.lm(options)
-        return Recording(name, self._router, options, detector, lm)
+        borrows = options.word_timestamps and not self._router.times_words
+        timer = self._companions.timer() if borrows else None
+        return Recording(name, self._router, options, detector, lm, timer)
 
     def _key(self, digest: str, options: Options) -> str:
         """What a journal must have been written for."""

@@ -48,7 +48,7 @@ class Checkpoint:
         if not (isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo)):
             raise ModelError(
                 f"No model {self.name!r}. Give a folder, a hub id such as openai/whisper-base, "
-                "or an alias: auto, parakeet, turbo, small, base, tiny, audio8, kokoro, plapre."
+                "or an alias such as auto, parakeet, turbo, base, qwen3-asr, voxtral or kokoro."
             )
         self.name, self.folder = repo, None
         self._repo = _nearest_copy(repo) if repo != source else hub.Repository(repo)

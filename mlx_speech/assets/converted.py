@@ -13,7 +13,13 @@ _SIDE_FILES = (
     *("tokenizer.json", "tokenizer.model", "LICENSE"),
     *("preprocessor_config.json", "processor_config.json", "generation_config.json"),
 )
-_SIDE_FILES_IF_USED = ("vocab.json", "merges.txt", "added_tokens.json")
+_SIDE_FILES_IF_USED = (
+    "vocab.json",
+    "merges.txt",
+    "added_tokens.json",
+    "tokenizer_config.json",
+    "tekken.json",
+)
 
 
 def write_converted(folder: Path, checkpoint: Checkpoint, tensors: Tensors, **notes: Any) -> None:

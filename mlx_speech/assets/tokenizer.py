@@ -12,11 +12,20 @@ from mlx_speech.assets.checkpoint import read_json, reading
 
 
 class TextTokenizer:
-    def __init__(self, path: Path, merges: Path | None = None, added: Path | None = None) -> None:
-        """path: a `tokenizer.json` or, with `merges`, the `vocab.json` of a byte-level BPE."""
+    def __init__(
+        self,
+        path: Path,
+        merges: Path | None = None,
+        added: Path | None = None,
+        words: str | None = None,
+    ) -> None:
+        """path: a `tokenizer.json` or, with `merges`, the `vocab.json` of a byte-level BPE.
+
+        added: that one's added tokens, or its configuration. words: Qwen's pattern, if not GPT-2's.
+        """
         with reading(path):
             description = (
-                _described(path, merges, added) if merges else json.loads(path.read_bytes())
+                _described(path, merges, added, words) if merges else json.loads(path.read_bytes())
             )
             self.added: dict[str, int] = {
                 token["content"]: token["id"] for token in description["added_tokens"]
@@ -45,17 +54,31 @@ class TextTokenizer:
             return self._added_text[token].encode()
         return bytes(map(_byte_alphabet().__getitem__, self.piece(token)))
 
-    def decode(self, tokens: Iterable[int]) -> str:
-        return b"".join(map(self.bytes_of, tokens)).decode(errors="replace")
+    def decode(self, tokens: Iterable[int], *, controls: bool = True) -> str:
+        kept = (token for token in tokens if controls or token not in self._added_text)
+        return b"".join(map(self.bytes_of, kept)).decode(errors="replace")
 
     def __len__(self) -> int:
         return max([self._tokenizer.get_vocab_size() - 1, *self._added_text]) + 1
 
 
-def _described(vocabulary: Path, merges: Path, added: Path | None) -> dict[str, Any]:
+def _described(
+    vocabulary: Path, merges: Path, added: Path | None, words: str | None
+) -> dict[str, Any]:
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE.from_file(str(vocabulary), str(merges)))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokens = [{"content": k, "id": v} for k, v in (read_json(added) if added else {}).items()]
+    steps = tokenizers.pre_tokenizers
+    tokenizer.pre_tokenizer = bytewise = steps.ByteLevel(
+        add_prefix_space=False, use_regex=not words
+    )
+    if words:
+        tokenizer.normalizer = tokenizers.normalizers.NFC()
+        tokenizer.pre_tokenizer = steps.Sequence(
+            [steps.Split(tokenizers.Regex(words), "isolated"), bytewise]
+        )
+    ids = read_json(added) if added else {}
+    if added and added.name == "tokenizer_config.json":
+        ids = {each["content"]: int(token) for token, each in ids["added_tokens_decoder"].items()}
+    tokens = [{"content": content, "id": token} for content, token in ids.items()]
     return dict(json.loads(tokenizer.to_str()), added_tokens=tokens)
 
 

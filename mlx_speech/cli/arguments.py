@@ -106,12 +106,16 @@ def add_decoding(parser: Parser) -> None:
     add("-l", "--language", help="code or English name (default: detect)")
     add("--languages", metavar="LIST", help="detect among these only")
     add("--task", choices=("transcribe", "translate"), help="translate gives English")
-    add("--prompt", "--initial-prompt", help="text that sets vocabulary and style (Whisper)")
+    add(
+        "--prompt",
+        "--initial-prompt",
+        help="text that sets vocabulary and style (Whisper, Qwen3-ASR)",
+    )
     add("--hotwords", metavar="LIST|FILE", help="comma-separated phrases, or a file of one a line")
     add("--beam-size", type=int, metavar="N", help="default: 1, or 4 with hotwords, lm or n-best")
     add("--patience", type=float, metavar="X", help="search until X times the beam has finished")
     add("--length-penalty", type=float, metavar="X", help="Whisper's alpha for ranking beams")
-    add("--lm", metavar="MODEL", help="rescore the beam with a Llama or Qwen2 model")
+    add("--lm", metavar="MODEL", help="rescore the beam with a Llama or Qwen model")
     add("--lm-weight", type=float, metavar="X", help="default: 0.1")
     add("--temperature", type=_numbers, metavar="T[,T...]", help="several: tried in turn")
     add("--max-tokens", type=int, metavar="N", help="per chunk")

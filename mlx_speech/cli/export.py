@@ -8,7 +8,7 @@ from mlx_speech.cli import console
 
 def describe(parser: shared.Parser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a Llama, Qwen2, Plapre or Audio8 model")
+    add("model", metavar="MODEL", help="a speech LLM, Plapre, Llama or Qwen model")
     add(
         "-o",
         "--output",

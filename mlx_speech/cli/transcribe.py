@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     model = mlx_speech.load_transcriber(arguments.model, **shared.load_options(arguments))
     # Cues are cut between words, and a page follows them.
     timed = not {*SUBTITLE_FORMATS, "html"}.isdisjoint(results.formats)
-    options["word_timestamps"] |= model.times_words and timed
+    options["word_timestamps"] |= timed
     words = bool(arguments.word_timestamps or checked.speaker_plan)
     failures = _transcribe_all(model, inputs, options, results, words=words)
     # Journals outlive their files' outputs, so that a stopped batch redoes no finished file.

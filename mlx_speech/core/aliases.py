@@ -3,7 +3,8 @@
 from typing import Literal
 
 RecognizerAlias = Literal[
-    "auto", "parakeet", "audio8", "turbo", "large", "distil-large-v3",
+    "auto", "parakeet", "qwen3-asr", "qwen3-asr-1.7b", "voxtral", "audio8",
+    "turbo", "large", "distil-large-v3",
     "tiny", "base", "small", "medium", "tiny.en", "base.en", "small.en", "medium.en",
     "large-v1", "large-v2", "large-v3", "large-v3-turbo",
     "whisper-tiny", "whisper-base", "whisper-small", "whisper-medium",
@@ -24,6 +25,9 @@ ALIASES = {
     "turbo": "openai/whisper-large-v3-turbo",
     "distil-large-v3": "distil-whisper/distil-large-v3",
     "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
+    "qwen3-asr": "Qwen/Qwen3-ASR-0.6B",
+    "qwen3-asr-1.7b": "Qwen/Qwen3-ASR-1.7B",
+    "voxtral": "mistralai/Voxtral-Mini-3B-2507",
     "audio8": "Edge0/Audio8-ASR-0.1B",
     "pyannote": "onnx-community/pyannote-segmentation-3.0",
     "campplus": "funasr/campplus",
@@ -37,6 +41,8 @@ ALIASES = {
 def mlx_copies(repo: str) -> list[str]:
     """The names under which mlx-community would publish these weights, unquantised."""
     owner, _, name = repo.partition("/")
+    if owner in ("Qwen", "mistralai"):
+        return [f"mlx-community/{name}-bf16"]
     if owner not in ("openai", "nvidia") or name == "whisper-large":  # That one is ambiguous.
         return []
     stems = [name, *["whisper-turbo"] * name.endswith("turbo")]

@@ -1,12 +1,16 @@
 """Hotwords inside a beam search: a token trie with failure links."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import mlx.core as mx
 import numpy as np
 
+from mlx_speech.text.scripts import starts_unspaced
+
 ROOT = 0
+_BOOST = 1.5
+Hotwords = tuple[tuple[str, float | None], ...]
 
 
 class HotwordTrie:
@@ -102,3 +106,17 @@ class HotwordTrie:
         edge_tokens, targets = self._edges_of(nodes)
         deeper = mx.where(edge_tokens == tokens[:, None], targets, ROOT).max(axis=1)
         return mx.where(deeper != ROOT, deeper, self._from_root[tokens])
+
+
+def spelled_trie(
+    hotwords: Hotwords, spell: Callable[[str], list[int]], vocab_size: int, *, opening: bool = True
+) -> HotwordTrie:
+    """opening: whether a text's first word has no space before it."""
+    phrases = []
+    for phrase, boost in hotwords:
+        # Scripts without spaces have a phrase begin anywhere; the others, only after a space.
+        bare = [phrase] if opening or starts_unspaced(phrase) else []
+        phrases += [
+            (spell(each), _BOOST if boost is None else boost) for each in (" " + phrase, *bare)
+        ]
+    return HotwordTrie(phrases, vocab_size)

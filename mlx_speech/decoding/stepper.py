@@ -63,30 +63,47 @@ def take_rows(buffers: Buffers, rows: mx.array) -> Buffers:
     return [(keys[rows], values[rows]) for keys, values in buffers]
 
 
+def _room(buffer: mx.array, rows: int, slots: int) -> mx.array:
+    """(rows or 1, heads, fewer slots, dim) to (rows, heads, slots, dim)."""
+    repeated = mx.broadcast_to(buffer, (rows, *buffer.shape[1:]))
+    return mx.pad(repeated, [(0, 0), (0, 0), (0, slots - buffer.shape[2]), (0, 0)])
+
+
 class Stepper:
     def __init__(self, decoder: Decoder) -> None:
         self.decoder = decoder
         self._step = compiled(functools.partial(_step, decoder))
 
     def prefill(
-        self, prompts: Sequence[mx.array], memory: Buffers | None = None
+        self,
+        prompts: Sequence[mx.array],
+        memory: Buffers | None = None,
+        after: DecodeState | None = None,
     ) -> tuple[mx.array, DecodeState]:
-        """Run (length, width) prompts, padded on the left. Returns (rows, longest, width)."""
-        longest = max(len(prompt) for prompt in prompts)
+        """Run (length, width) prompts, padded on the left. Returns (rows, longest, width).
+
+        after: what they go on from. It has a row for each or one for all, and is left as it is.
+        """
+        longest, used = max(len(prompt) for prompt in prompts), after.used_slots if after else 0
         x = mx.stack([mx.pad(prompt, [(longest - len(prompt), 0), (0, 0)]) for prompt in prompts])
         padding = mx.array([longest - len(prompt) for prompt in prompts])[:, None]
-        queries, slots = mx.arange(longest), mx.arange(round_up(longest + 1, _SLOT_BLOCK))
+        size = round_up(used + longest + 1, _SLOT_BLOCK)
+        queries, slots = mx.arange(longest), mx.arange(-used, size - used)
         # A padding query sees itself: a fully masked row would be NaN.
         first_seen = mx.minimum(padding, queries)
         visible = (slots >= first_seen[..., None]) & (slots <= queries[:, None])
-
-        buffers = self.decoder.cache_shape.allocate(len(prompts), len(slots), x.dtype)
-        cache = KVCache(buffers, mx.array([0]))
         positions = mx.maximum(queries - padding, 0)
-        mask = additive_mask(visible, x.dtype)
+        if after:
+            buffers = [(_room(k, len(x), size), _room(v, len(x), size)) for k, v in after.cache]
+            visible |= mx.pad(after.visible, [(0, 0), (0, 0), (0, size - after.visible.shape[-1])])
+            positions += after.positions[:, None]
+        else:
+            buffers = self.decoder.cache_shape.allocate(len(prompts), size, x.dtype)
+
+        cache, mask = KVCache(buffers, mx.array([used])), additive_mask(visible, x.dtype)
         hidden = self.decoder.hidden(x, positions, mask, cache, memory or [])
-        state = DecodeState(buffers, memory or [], visible[:, -1:], positions[:, -1] + 1, longest)
-        return hidden, state
+        last = visible[:, -1:], positions[:, -1] + 1, used + longest
+        return hidden, DecodeState(buffers, memory or [], *last)
 
     def logits(self, hidden: mx.array) -> mx.array:
         return self.decoder.logits(hidden).astype(mx.float32)

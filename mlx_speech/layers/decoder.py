@@ -1,4 +1,4 @@
-"""The rotary decoder of Llama and Qwen2, under transformers' tensor names."""
+"""The rotary decoder of Llama and Qwen, under transformers' tensor names."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -14,9 +14,10 @@ from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError
 from mlx_speech.layers import rotary
 from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
+from mlx_speech.layers.joined import Joined
 from mlx_speech.layers.rotary import Rotation
 
-LONGEST_CONTEXT = 8192
+LONGEST_CONTEXT = 2**20
 UNUSED_TENSORS = ("*rotary_emb.inv_freq",)  # Older transformers stored this table.
 
 
@@ -36,6 +37,8 @@ class DecoderConfig:
     biased: frozenset[str] = frozenset()
     """The projections that have a bias, such as `q_proj`."""
     tied: bool = True
+    normed: bool = False
+    """Whether each head's queries and keys have a norm, as Qwen3's do."""
 
     @classmethod
     def parse(cls, config: Mapping[str, Any], tensors: Mapping[str, mx.array]) -> "DecoderConfig":
@@ -59,6 +62,7 @@ class DecoderConfig:
             rope_scaling=rope,
             trained_context=sizes.size(config, "max_position_embeddings", 2**31, LONGEST_CONTEXT),
             biased=biased_projections(tensors),
+            normed="layers.0.self_attn.q_norm.weight" in tensors,
             tied="lm_head.weight" not in tensors,
         )
 
@@ -77,14 +81,28 @@ class Attention(nn.Module):
         self.k_proj = nn.Linear(width, config.kv_heads * config.head_dim, "k_proj" in biased)
         self.v_proj = nn.Linear(width, config.kv_heads * config.head_dim, "v_proj" in biased)
         self.o_proj = nn.Linear(config.heads * config.head_dim, width, "o_proj" in biased)
+        if config.normed:
+            self.q_norm = nn.RMSNorm(config.head_dim, config.norm_eps)
+            self.k_norm = nn.RMSNorm(config.head_dim, config.norm_eps)
+
+    def join_projections(self) -> None:
+        self._qkv = Joined([self.q_proj, self.k_proj, self.v_proj])
+        if "q_norm" in self:
+            gains = [self.q_norm.weight] * self.heads + [self.k_norm.weight] * self.kv_heads
+            self._gains = mx.stack(gains)
+            mx.eval(self._gains)
 
     def __call__(
         self, x: mx.array, rotation: Rotation, mask: mx.array, cache: KVCache, layer: int
     ) -> mx.array:
-        queries = rotation(self.q_proj(x), self.heads)
-        keys = rotation(self.k_proj(x), self.kv_heads)
-        keys, values = cache.update(layer, keys, ops.split_heads(self.v_proj(x), self.kv_heads))
-        return self.o_proj(ops.attention(queries, keys, values, mask))
+        turning = self.heads + self.kv_heads
+        x = mx.unflatten(self._qkv(x), -1, (turning + self.kv_heads, -1))
+        values = x[:, :, turning:].swapaxes(1, 2)
+        if "q_norm" in self:  # The values too, since a slice would first be copied.
+            x = mx.fast.rms_norm(x, None, self.q_norm.eps)
+        turned = rotation(x[:, :, :turning], self.get("_gains"))
+        keys, values = cache.update(layer, turned[:, self.heads :], values)
+        return self.o_proj(ops.attention(turned[:, : self.heads], keys, values, mask))
 
 
 class MLP(nn.Module):
@@ -95,8 +113,12 @@ class MLP(nn.Module):
         self.up_proj = nn.Linear(width, inner, "up_proj" in biased)
         self.down_proj = nn.Linear(inner, width, "down_proj" in biased)
 
+    def join_projections(self) -> None:
+        self._gate_and_up = Joined([self.gate_proj, self.up_proj])
+
     def __call__(self, x: mx.array) -> mx.array:
-        return self.down_proj(ops.silu(self.gate_proj(x)) * self.up_proj(x))
+        gate, up = mx.split(self._gate_and_up(x), 2, axis=-1)
+        return self.down_proj(ops.silu(gate) * up)
 
 
 class Layer(nn.Module):
@@ -115,7 +137,7 @@ class Layer(nn.Module):
 
 
 class RotaryDecoder(nn.Module):
-    """`hidden` looks positions up in its own tables. `transform` takes whatever it is given."""
+    """`hidden` turns by its own rope. `transform` takes whatever it is given."""
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
@@ -128,24 +150,27 @@ class RotaryDecoder(nn.Module):
         self.with_rope_base(config.rope_theta)
 
     def with_rope_base(self, theta: float | None) -> Self:
-        """Rebuild the tables from this base. None leaves them as they are."""
+        """None leaves the rope as it is."""
         check_range("rope_theta", theta, 1, 1e12)
         if theta:
-            turns = rotary.frequencies(self.config.head_dim, theta, self.config.rope_scaling)
-            self.use_tables(*rotary.tables(turns, LONGEST_CONTEXT))
+            self._turns = rotary.frequencies(self.config.head_dim, theta, self.config.rope_scaling)
+            self._speeds = mx.array(np.tile(self._turns, 2).astype(np.float32))
+            self._tables: list[mx.array] = []
         return self
 
     def use_tables(self, cos: np.ndarray, sin: np.ndarray) -> None:
-        """cos, sin: (positions, head_dim)."""
-        self._cos, self._sin = mx.array(cos, mx.float32), mx.array(sin, mx.float32)
+        """In the place of a base. cos, sin: (positions, head_dim)."""
+        self._tables = [mx.array(cos, mx.float32), mx.array(sin, mx.float32)]
 
-    def rope_tables(self, length: int) -> tuple[np.ndarray, np.ndarray]:
-        """The first `length` rows of cos and sin."""
-        return np.array(self._cos[:length]), np.array(self._sin[:length])
+    def rope_tables(self, stop: int, first: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of cos and sin for these positions."""
+        if self._tables:
+            return np.array(self._tables[0][first:stop]), np.array(self._tables[1][first:stop])
+        return rotary.tables(self._turns, stop, first)
 
     @property
     def context(self) -> int:
-        return len(self._cos)
+        return len(self._tables[0]) if self._tables else LONGEST_CONTEXT
 
     @property
     def dtype(self) -> mx.Dtype:
@@ -161,10 +186,13 @@ class RotaryDecoder(nn.Module):
     def hidden(
         self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Buffers
     ) -> mx.array:
-        # A finished row keeps stepping until it leaves the batch, and Metal checks no bounds.
-        positions = mx.minimum(positions, self.context - 1)
-        cos, sin = (table[positions].astype(x.dtype) for table in (self._cos, self._sin))
-        return self.transform(x, Rotation(cos, sin), mask, cache)
+        if self._tables:
+            # A finished row keeps stepping until it leaves the batch, and Metal checks no bounds.
+            cos, sin = (table[mx.minimum(positions, self.context - 1)] for table in self._tables)
+        else:
+            angles = positions[..., None].astype(mx.float32) * self._speeds
+            cos, sin = mx.cos(angles), mx.sin(angles)
+        return self.transform(x, Rotation(cos.astype(x.dtype), sin.astype(x.dtype)), mask, cache)
 
     def transform(
         self, x: mx.array, rotation: Rotation, mask: mx.array, cache: KVCache

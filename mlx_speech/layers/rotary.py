@@ -26,9 +26,9 @@ def frequencies(head_dim: int, theta: float, scaling: Mapping[str, Any]) -> np.n
     raise ModelError(f"Rope scaling {kind!r} is not supported. Use a model with default rope.")
 
 
-def tables(frequencies: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """Float32 cos and sin, each (length, head_dim) with equal halves."""
-    angles = np.tile(np.arange(length)[:, None] * frequencies, 2)
+def tables(frequencies: np.ndarray, stop: int, first: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Float32 cos and sin, each (stop - first, head_dim) with equal halves."""
+    angles = np.tile(np.arange(first, stop)[:, None] * frequencies, 2)
     return np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
 
 
@@ -44,11 +44,15 @@ class Rotation:
         self._cos = cos.reshape(halves)
         self._signed_sin = sin.reshape(halves) * mx.array([[-1], [1]], sin.dtype)
 
-    def __call__(self, x: mx.array, heads: int) -> mx.array:
-        """(rows, n, heads * head_dim) to (rows, heads, n, head_dim)."""
-        x = x.reshape(*x.shape[:2], heads, 2, -1)
+    def __call__(self, x: mx.array, gains: mx.array | None = None) -> mx.array:
+        """(rows, n, heads, head_dim), times (heads, head_dim), to (rows, heads, n, head_dim)."""
         # Swapping the halves is a view, so the whole turn fuses into one kernel.
-        return (x * self._cos + x[..., ::-1, :] * self._signed_sin).flatten(3).swapaxes(1, 2)
+        x = mx.unflatten(x, -1, (2, -1))
+        swapped = x[..., ::-1, :]
+        if gains is not None:
+            gains = mx.unflatten(gains, -1, (2, -1))
+            x, swapped = x * gains, swapped * gains[..., ::-1, :]
+        return (x * self._cos + swapped * self._signed_sin).flatten(3).swapaxes(1, 2)
 
 
 def half_split(table: np.ndarray) -> np.ndarray:

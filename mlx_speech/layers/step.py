@@ -121,7 +121,7 @@ class DecoderStep:
             raise OptionError(f"dtype cannot be {dtype!r}. Use numpy.float16 or numpy.float32.")
         if embedding is not None and EMBEDDING not in self.input_shapes:
             raise OptionError("Only a recogniser's decoder takes an embedding. Leave it out.")
-        cos, sin = (table[position] for table in self._decoder.rope_tables(position + 1))
+        cos, sin = self._decoder.rope_tables(position + 1, position)
         slots, shapes = np.arange(context), input_shapes(context, self.head_dim, *self._widths)
         given = {
             "causal_mask": np.where(slots <= position, 0, _MASKED),

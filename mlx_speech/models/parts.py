@@ -109,6 +109,8 @@ class DecoderTwin(Part):
     name: str = "decoder"
     layers: str | None = r"layers\.\d+|(layer_)?norm"
     context: int
+    spell: Callable[[str], list[int]] | None = None
+    """For a model that may have no tokenizer.json."""
     features: tuple[int, int] | None = None
     """The shape of the encoder's output, for a decoder that attends to it."""
     memory: Callable[[Any], Buffers] = lambda features: []

@@ -35,14 +35,12 @@ class Traits:
     """The longest clip that the model takes."""
     times_tokens: bool = False
     """Whether every token has its own time, so that a gap between two is one in the text."""
+    times_words: bool = True
+    """If not, a `WordTimer` does."""
     weights: Path | None = None
     """For the pipeline's scores, from `tools.fit`. Without any, it gets cautious ones."""
     refusals: Mapping[str, str] = field(default_factory=dict)
     """The options that the model cannot honour, each with the reason and remedy."""
-
-    @property
-    def times_words(self) -> bool:
-        return "word_timestamps" not in self.refusals
 
 
 class Recognizer(Model, Protocol[Encoded]):
@@ -82,6 +80,14 @@ def language_detector(recognizer: Recognizer[Any]) -> LanguageDetector | None:
 class LanguageGuesser(Protocol):
     def guess_language(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
         """As `detect_language`, from a few seconds of each clip and for far less work."""
+
+
+@runtime_checkable
+class WordTimer(Protocol):
+    def time_words(
+        self, clip: Samples, segments: Sequence[Segment], language: str | None
+    ) -> list[Segment]:
+        """Another model's segments of this clip, with their words."""
 
 
 class Excerpt(NamedTuple):

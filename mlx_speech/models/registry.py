@@ -26,13 +26,17 @@ from mlx_speech.models.protocols import (
     VoiceDetector,
 )
 from mlx_speech.models.pyannote import family as pyannote
+from mlx_speech.models.qwen3_asr import family as qwen3_asr
 from mlx_speech.models.source import Overrides, Source
 from mlx_speech.models.spectral.detector import SpectralDetector
+from mlx_speech.models.voxtral import family as voxtral
 from mlx_speech.models.whisper import family as whisper
 
 FAMILIES: list[Family] = [
     whisper.FAMILY,
     parakeet.FAMILY,
+    qwen3_asr.FAMILY,
+    voxtral.FAMILY,
     audio8.FAMILY,
     kokoro.FAMILY,
     plapre.FAMILY,

@@ -1,4 +1,4 @@
-"""Loading a Llama or Qwen2 checkpoint into the rotary decoder, which three families share."""
+"""Loading a Llama or Qwen checkpoint into the rotary decoder."""
 
 from pathlib import Path
 
@@ -44,7 +44,7 @@ def _load(checkpoint: Checkpoint, precision: Precision, extra: Tensors) -> Rotar
 def load_language_model(checkpoint: Checkpoint, precision: Precision) -> LanguageModel:
     config = checkpoint.config
     if not FAMILY.claims(Source(checkpoint)):
-        raise ModelError(f"{checkpoint.name} cannot rescore text. Use a Llama or Qwen2 model.")
+        raise ModelError(f"{checkpoint.name} cannot rescore text. Use a Llama or Qwen model.")
     encode, added = text_encoder(checkpoint.require("tokenizer.json", "tokenizer.model"))
     # Chat models name a turn marker as their first token, where plain text follows a document end.
     start = added.get("<|endoftext|>", config.get("bos_token_id") or 0)
@@ -52,8 +52,8 @@ def load_language_model(checkpoint: Checkpoint, precision: Precision) -> Languag
 
 
 FAMILY = Family(
-    title="Llama, Qwen2",
-    claims=of_type("llama", "qwen2"),
+    title="Llama, Qwen",
+    claims=of_type("llama", "qwen2", "qwen3"),
     text_model=TextModel,
     decoder=load,
     advice="has no speaker_proj.pt or no tokenizer.json, so it is a text model. Use it as lm or "

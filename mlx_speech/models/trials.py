@@ -16,6 +16,11 @@ from mlx_speech.layers.cache import Buffers
 from mlx_speech.layers.decoder import DecoderConfig, RotaryDecoder
 
 WIDTH, VOCABULARY, STEPS = 128, 256, 4
+CHUNKED_ENCODER = {
+    "d_model": WIDTH, "downsample_hidden_size": 16, "num_mel_bins": 80, "n_window": 50,
+    "n_window_infer": 200, "encoder_attention_heads": 2, "encoder_ffn_dim": 2 * WIDTH,
+    "encoder_layers": 2, "output_dim": WIDTH,
+}  # fmt: skip
 Run = Callable[[], mx.array]
 
 
@@ -49,9 +54,11 @@ def decoding(decoder: Decoder, memory: Callable[[], Buffers] = list) -> Run:
     return run
 
 
-def of_rotary_decoder(name: str, dtype: mx.Dtype) -> Trial:
+def of_rotary_decoder(
+    name: str, dtype: mx.Dtype, head_dim: int = 64, *, normed: bool = False
+) -> Trial:
     config = DecoderConfig(
         vocab_size=VOCABULARY, hidden_size=WIDTH, intermediate_size=2 * WIDTH, layers=2, heads=4,
-        kv_heads=2, head_dim=64, norm_eps=1e-6, rope_theta=1e4,
+        kv_heads=2, head_dim=head_dim, norm_eps=1e-6, rope_theta=1e4, normed=normed,
     )  # fmt: skip
     return Trial(name, dtype, lambda: RotaryDecoder(config), decoding)

@@ -1,12 +1,14 @@
 """The last stages: tidy times and spelling, and each segment in its place in the recording."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mlx_speech.audio.activity import FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
+from mlx_speech.audio.level import at_speaking_level
 from mlx_speech.core.results import Segment, Word
 from mlx_speech.pipeline.said import TIMING_SLACK
 from mlx_speech.pipeline.work import Reading
@@ -16,6 +18,22 @@ from mlx_speech.text.timeline import Timed, retimed
 
 _LONG_PAUSE_SECONDS = 0.7  # Longer than any silence inside a word.
 _BRISK_RATE = 25  # UTF-8 bytes of text a second, which vary less between scripts than letters do.
+
+
+def time_words(readings: Sequence[Reading]) -> list[Reading]:
+    """The times are borrowed, and the confidence stays the recogniser's own."""
+    return [replace(each, segments=list(_with_words(each))) for each in readings]
+
+
+def _with_words(reading: Reading) -> Iterator[Segment]:
+    timer, chunk, segments = reading.task.recording.timer, reading.task.chunk, reading.segments
+    if not (timer and segments):
+        yield from segments
+        return
+    clip = at_speaking_level(chunk.samples, chunk.voice)
+    for segment in timer.time_words(clip, segments, reading.language):
+        sure = math.exp(min(0, segment.avg_logprob))
+        yield replace(segment, words=tuple(replace(w, probability=sure) for w in segment.words))
 
 
 def fit_to_speech(readings: Sequence[Reading]) -> list[Reading]:

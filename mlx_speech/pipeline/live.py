@@ -48,8 +48,7 @@ class LiveSession:
         if options.spans:
             raise OptionError("Live transcription has no start or end. Leave them out.")
         check_range("update_seconds", update_seconds, 0.05, 10)
-        timed = replace(options, word_timestamps=router.times_words)
-        self._recording, self._tally = replace(recording, options=timed), Tally()
+        self._recording, self._tally = recording, Tally()
         self._knows_language = bool(options.language) or not router.detects_language
         """Until then, words are shown but committed only at a pause."""
         self._mixer = Mixer(sample_rate, "The live audio")

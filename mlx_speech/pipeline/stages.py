@@ -9,7 +9,7 @@ import numpy as np
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.options import Options
 from mlx_speech.pipeline import read
-from mlx_speech.pipeline.annotate import fit_to_speech, place, respell
+from mlx_speech.pipeline.annotate import fit_to_speech, place, respell, time_words
 from mlx_speech.pipeline.choose import choose, cut_to_fit, reconsider, refuse_unfit
 from mlx_speech.pipeline.decode import as_given, decode
 from mlx_speech.pipeline.detect import skip_the_voiceless
@@ -22,20 +22,20 @@ def in_full(windows: Sequence[Window]) -> list[Reading]:
     tasks = cut_to_fit(choose(voiced))
     readings = reconsider(decode(tasks), decode)
     judged = judge(readings)
-    return place(respell(fit_to_speech(judged)))
+    return place(respell(fit_to_speech(time_words(judged))))
 
 
 def in_a_single_pass(windows: Sequence[Window]) -> list[Reading]:
     hear = functools.partial(decode, frame=as_given)
     tasks = refuse_unfit(choose(windows))
-    return place(reconsider(hear(tasks), hear))
+    return place(time_words(reconsider(hear(tasks), hear)))
 
 
 def as_a_draft(windows: Sequence[Window], *, may_change_model: bool) -> list[Reading]:
     """For live text that will be heard again."""
     readings = decode(cut_to_fit(choose(windows)))
     readings = reconsider(readings, decode) if may_change_model else readings
-    return place(respell(fit_to_speech(judge(readings, looks=0))))
+    return place(respell(fit_to_speech(time_words(judge(readings, looks=0)))))
 
 
 class Stages(NamedTuple):

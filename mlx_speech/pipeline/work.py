@@ -8,7 +8,7 @@ from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment
 from mlx_speech.decoding.ranking import TextScorer
-from mlx_speech.models.protocols import Recognizer, VoiceDetector
+from mlx_speech.models.protocols import Recognizer, VoiceDetector, WordTimer
 from mlx_speech.pipeline.language import Tally, Vote
 
 AnyRecognizer = Recognizer[Any]
@@ -56,6 +56,8 @@ class Recording:
     options: Options
     detector: VoiceDetector | None = None
     lm: TextScorer | None = None
+    timer: WordTimer | None = None
+    """For a recogniser that cannot time its words."""
 
 
 class Window(NamedTuple):

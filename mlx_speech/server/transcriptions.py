@@ -72,8 +72,6 @@ def _fields(form: FormData) -> TranscriptionFields:
 def _options(fields: TranscriptionFields, model: Transcriber) -> TranscribeOptions:
     if fields.chunking_strategy != "auto":
         replies.ignore("chunking_strategy", model.name)
-    if fields.include and not model.times_words:
-        replies.ignore("include", model.name)
     wants_words = fields.include or fields.response_format in SUBTITLE_FORMATS
     # For OpenAI, a temperature of 0 means: raise it as needed.
     hints = {
@@ -84,9 +82,7 @@ def _options(fields: TranscriptionFields, model: Transcriber) -> TranscribeOptio
     hints["languages"] = () if fields.language else fields.languages
     options: TranscribeOptions = replies.usable(hints, model)
     options["language"] = fields.language or None
-    options["word_timestamps"] = "word" in fields.timestamp_granularities or bool(
-        wants_words and model.times_words
-    )
+    options["word_timestamps"] = "word" in fields.timestamp_granularities or bool(wants_words)
     return options
 
 

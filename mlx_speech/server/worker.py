@@ -52,7 +52,7 @@ def load_models(
             models.transcriber = mlx_speech.load_transcriber(
                 name, **common, checkpoint=options.get("checkpoint")
             )
-            models.transcriber.preload(vad=vad)
+            models.transcriber.preload(vad=vad, word_timestamps=True)
             try:
                 models.transcriber.preload(vad=vad, diarize=True, speaker_model=speaker_model)
             except ModelError as error:

@@ -320,6 +320,62 @@ def as_fluidaudio_joint(model, path, decide=lambda tokens, durations: (tokens, d
     return converted(model, forward, path, target="iOS17", **inputs)
 
 
+def as_fluidaudio_qwen(model, folder, slots=64):
+    """A second through encoder and projector, and a decoder that gives only the last logits."""
+    tower, text = model.model.audio_tower, model.model.language_model
+    heads, kv_heads = text.config.num_attention_heads, text.config.num_key_value_heads
+    dim, width = text.config.head_dim, text.config.hidden_size
+
+    def hear(m, mel):
+        x = mel[:, None]
+        for convolution in (tower.conv2d1, tower.conv2d2, tower.conv2d3):
+            x = functional.gelu(convolution(x))
+        x = tower.conv_out(x.permute(0, 3, 1, 2).flatten(2))[0] + tower.positional_embedding(13)
+        for layer in tower.layers:
+            x = layer(x, torch.tensor([0, 13]))[0]
+        return m.multi_modal_projector(tower.ln_post(x))[None]
+
+    def step(m, x, cos, sin, mask):
+        end = mask.shape[-1]
+        begin = end - x.shape[1]
+        for index, layer in enumerate(text.layers):
+            own, normed = layer.self_attn, layer.input_layernorm(x)
+            q, k, v = (
+                projection(normed).reshape(1, -1, count, dim).transpose(1, 2)
+                for projection, count in (
+                    (own.q_proj, heads),
+                    (own.k_proj, kv_heads),
+                    (own.v_proj, kv_heads),
+                )
+            )
+            q, k = (
+                y * cos[:, None]
+                + torch.cat([-y[..., dim // 2 :], y[..., : dim // 2]], -1) * sin[:, None]
+                for y in (own.q_norm(q), own.k_norm(k))
+            )
+            past = []
+            for kind, new in (("k", k), ("v", v)):
+                cache = getattr(m, f"{kind}{index}")
+                cache[:, :, begin:end, :] = new
+                past.append(torch.stack([cache[:, :, :end]] * (heads // kv_heads), 2).flatten(1, 2))
+            mixed = (q @ past[0].transpose(2, 3) * dim**-0.5 + mask).softmax(-1) @ past[1]
+            x = x + own.o_proj(mixed.transpose(1, 2).flatten(2))
+            x = x + layer.mlp(layer.post_attention_layernorm(x))
+        return model.lm_head(text.norm(x[:, -1:]))
+
+    model.requires_grad_(False)
+    mel = torch.zeros(1, tower.config.num_mel_bins, 100)
+    converted(model.model, hear, folder / "encoder.mlpackage", mel_input=mel)
+    count, end = ct.RangeDim(1, slots, default=1), ct.RangeDim(1, slots, default=1)
+    shapes = {"hidden_states": (1, count, width), "position_cos": (1, count, dim)}
+    shapes |= {"position_sin": (1, count, dim), "attention_mask": (1, 1, count, end)}
+    sizes = (1, 1, width), (1, 1, dim), (1, 1, dim), (1, 1, 1, 5)
+    names = [f"{kind}{n}" for n in range(len(text.layers)) for kind in "kv"]
+    states = _states(**dict.fromkeys(names, (1, kv_heads, slots, dim)))
+    inputs = {name: torch.zeros(size) for name, size in zip(shapes, sizes, strict=True)}
+    converted(states, step, folder / "decoder.mlpackage", shapes, **inputs)
+
+
 def decisions(tokens, durations):
     token = tokens.argmax(-1)
     probability = tokens.softmax(-1).gather(-1, token[..., None])[..., 0]

@@ -32,17 +32,15 @@ def model(request):
 @pytest.mark.parametrize("name", CASES)
 def test_every_stage_meets_the_vendors_output(model, name):
     recognizer, case = model._router.recognizer, CASES[name]
-    audio, decoder = recognizer.assembly.audio, recognizer.assembly.decoder
+    audio = recognizer.assembly.audio
     mel = recognizer.mel(audio_of(case))
     encoded, embeddings = audio.audio_encoder(mel), audio(mel)
     assert len(encoded) == case["encoder_rows"]
-    prompt, ids = recognizer.prompt(embeddings), GOLD[f"{name}.prompt_ids"]
-    written = np.flatnonzero(ids != recognizer.assembly.ids.audio).tolist()
-    assert len(prompt) == len(ids)
-    assert_close(prompt[written], decoder.embed(mx.array(ids[written])), 0)
+    slots, tail = [recognizer.assembly.ids.audio] * len(embeddings), recognizer.tail(None)
+    assert [*recognizer.head(None), *slots, *tail] == GOLD[f"{name}.prompt_ids"].tolist()
 
-    hidden, state = recognizer.stepper.prefill([prompt])
-    logits = [recognizer.stepper.logits(hidden[0, -1])]
+    first, state = recognizer.opening(recognizer.encode([audio_of(case)]), None, [tail])
+    logits = [first[0]]
     logits += [
         recognizer.stepper.step(state, mx.array([[t]]))[0, 0] for t in case["greedy_ids"][:-1]
     ]
@@ -100,8 +98,8 @@ def test_beam_search_ranks_its_alternatives(model):
 
 
 def test_what_it_cannot_do_is_refused_with_the_reason(model):
-    with pytest.raises(OptionError, match="predicts no times"):
-        model.transcribe(STORY, word_timestamps=True)
+    with pytest.raises(OptionError, match="its prompt is fixed"):
+        model.transcribe(STORY, prompt="Hi")
     with pytest.raises(OptionError, match="30 s window"):
         model.transcribe(STORY, single_pass=True)
 

@@ -62,6 +62,15 @@ def parakeet_mlx(model, dtype):
     return lambda audio: loaded.transcribe(audio, dtype=getattr(mx, dtype), chunk_duration=120).text
 
 
+def mlx_qwen3_asr(model, dtype):
+    import mlx.core as mx
+    from mlx_qwen3_asr import Session
+
+    share_blas()
+    session = Session(model, dtype=getattr(mx, dtype))
+    return lambda audio, **given: session.transcribe(audio, **given).text
+
+
 def faster_whisper(model, dtype):
     from faster_whisper import WhisperModel
 
@@ -82,6 +91,7 @@ RUNTIMES = {
     **dict.fromkeys((US, PLAIN, BASELINE), ours),
     "mlx-whisper": mlx_whisper,
     "parakeet-mlx": parakeet_mlx,
+    "mlx-qwen3-asr": mlx_qwen3_asr,
     "faster-whisper": faster_whisper,
 }
 

@@ -16,11 +16,13 @@ from collections.abc import Callable
 import mlx_speech
 from mlx_speech.api import benchmark
 from tools.bench.transcribe import RUNTIMES
-from tools.meter import tapped
+from tools.meter import qwen, tapped
 from tools.peers import MODELS
 
 
 def runner(name: str, options: dict, live: bool) -> Callable[[str], str]:
+    if "folder" in options:
+        return qwen.runner(name, **options)
     if name in MODELS:
         peer = RUNTIMES[name](MODELS[name], "float32")
         return functools.partial(peer, **options)

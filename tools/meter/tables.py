@@ -1,10 +1,12 @@
 """The meter's tables of docs/performance.md, and the estimates that `doctor` prints.
 
-python -m tools.meter.tables dictation|podcast|live|estimates SPEECH [--write]
+python -m tools.meter.tables dictation|podcast|live|qwen|estimates SPEECH [--write]
 """
 
 import argparse
 import json
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -17,6 +19,7 @@ from mlx_speech.api import benchmark
 from tools import corpus
 from tools.bench import report
 from tools.meter import tapped
+from tools.meter.qwen import PEER
 
 PEER_PYTHON = str(Path(__file__).parents[2] / ".venv-peers/bin/python")
 HELLO = report.PAGE.with_name("hello.flac")
@@ -70,6 +73,29 @@ def live(speech: Path) -> str:
     return report.table(["Live Parakeet", "Estimated % of the time", "Kernels a second"], rows)
 
 
+def qwen(speech: Path) -> str:
+    talk = speech / corpus.INTERVIEWS[0]
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-m", "tools.speech_llms", folder], check=True)
+        soundfile.write(clip := Path(folder, "5.wav"), load_audio(talk)[480_000:560_000], 16_000)
+
+        def run(name: str, a_chunk: int, python: str) -> list[dict]:
+            options = {"folder": folder, "tokens": {str(clip): 18, str(talk): a_chunk}}
+            inputs = HELLO, clip, talk, "--options", json.dumps(options)
+            return tapped.run(name, *inputs, python=python)
+
+        # The peer cuts the podcast into 16 chunks.
+        ours = run("qwen3-asr", 96, sys.executable)
+        theirs = run(PEER, int(ours[1]["text"]) // 16, PEER_PYTHON)
+    rows = [
+        [f"{title}, {job}", f"{1000 * m['seconds']:,.0f}", f"{peer['seconds'] / m['seconds']:.2f}"]
+        + [f"{float(m[key]):,.0f}" for key in ("kernels", "waits", "gflop", "text")]
+        for job, own, peer in zip(("5 s", "podcast"), ours, theirs, strict=True)
+        for title, m in (("Qwen3-ASR", own), (PEER, peer))
+    ]
+    return report.table([*HEADER[:-1], "Tokens"], rows)
+
+
 def estimates(speech: Path) -> str:
     jobs, found = list(benchmark.jobs()), {}
     for model in ("parakeet", "base"):
@@ -79,7 +105,7 @@ def estimates(speech: Path) -> str:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (dictation, podcast, live, estimates)}
+    tables = {table.__name__: table for table in (dictation, podcast, live, qwen, estimates)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("speech", type=Path)

@@ -164,7 +164,8 @@ class _Hearing:
         names = [self._twins[0].name] * all(each.is_front_end for each in heard)
         if not any(each.bands == 1 for each in heard) and self._twins[0].bands > 1:
             names.insert(0, "front end")
-        return names + [name for name in later if name not in self.runners]
+        inside = " ".join(each.name for each in heard)
+        return names + [name for name in later if name not in self.runners and name not in inside]
 
     @functools.cached_property
     def _encoder(self) -> EncoderCase | None:

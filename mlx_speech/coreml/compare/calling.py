@@ -14,6 +14,8 @@ from mlx_speech.coreml.mil.program import Variable
 from mlx_speech.decoding.stepper import DecodeState, Stepper
 from mlx_speech.models.parts import DecoderTwin, Item
 
+_MOST_STEPS = 8192
+
 
 def embedded(twin: DecoderTwin, items: Sequence[Item]) -> mx.array:
     """(items, width)."""
@@ -66,7 +68,7 @@ class Form:
         lengths = [self.length(each) for each in roles.of("mask", "keep")]
         self.appends = bool(roles.caches) and (self.grows or self.slots + self.fewest in lengths)
         """Whether the new entries come after the cache, and not in a slot of it."""
-        limits = twin.context, *lengths, self.slots, 0 if self.remembers else self.most
+        limits = _MOST_STEPS, twin.context, *lengths, self.slots, 0 if self.remembers else self.most
         self.context = min(filter(None, limits)) - (self.fewest - 1) * self.remembers
 
     def length(self, mask: Variable) -> int:
@@ -207,6 +209,6 @@ class InPackage:
 
 
 def _empty(cache: Cache, form: Form) -> np.ndarray:
-    slots = min(form.context, 2**12) + form.fewest
+    slots = form.context + form.fewest
     sizes = enumerate(cache.input.shape)
     return np.zeros([size or (slots if axis == cache.axis else 1) for axis, size in sizes], "f4")

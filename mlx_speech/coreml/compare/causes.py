@@ -151,11 +151,11 @@ class Suspicion:
             put(old)
 
 
-def _by_pairs(cos: mx.array, sin: mx.array) -> Callable[[mx.array, int], mx.array]:
+def _by_pairs(cos: mx.array, sin: mx.array) -> Callable[..., mx.array]:
     """A `Rotation` that turns each element with its neighbour."""
 
-    def turn(x: mx.array, heads: int) -> mx.array:
-        x = x.reshape(*x.shape[:2], heads, -1)
+    def turn(x: mx.array, gains: mx.array | None) -> mx.array:
+        x = x if gains is None else x * gains
         turned = mx.stack([-x[..., 1::2], x[..., ::2]], axis=-1).flatten(-2)
         return (x * cos[:, :, None] + turned * sin[:, :, None]).swapaxes(1, 2)
 

@@ -73,6 +73,12 @@ class Fit:
         others = (each for each in self.place.function.inputs.values() if each is not self.input)
         return [each for each in others if self._telling(each, self.frames) is None]
 
+    def surplus_values(self) -> int:
+        """For twins of one shape: how far the function's constants are from the weights in size."""
+        ours = (self.twin.weights(self.frames) if self.twin.weights else {}).values()
+        theirs = self.place.function.constants
+        return abs(sum(each.size for each in theirs) - sum(each.size for each in ours))
+
     def feed(self, audio: Samples) -> Feed:
         twin, rows = self.twin, self.rows if self.twin.pooled else 1
         clip = audio[: rows * self.samples]
@@ -181,7 +187,10 @@ def best_fit(places: Sequence[Place], twins: Sequence[Twin], samples: int) -> Fi
     """The shortest window that holds so many samples, or else the longest."""
     fit = min(
         (fit for twin in twins for place in places for fit in _fits(place, twin, samples)),
-        key=lambda f: (len(f.unknown_inputs()), f.samples < samples, abs(f.samples - samples)),
+        key=lambda f: (
+            *(len(f.unknown_inputs()), f.samples < samples, abs(f.samples - samples)),
+            f.surplus_values(),
+        ),
         default=None,
     )
     if fit and (unknown := fit.unknown_inputs()):

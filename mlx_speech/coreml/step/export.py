@@ -92,6 +92,8 @@ class _Builder(Builder):
         # The query heads that share a key head sit on the query axis.
         shape = (1, config.kv_heads, -1, config.head_dim)
         q, k, v = (mb.reshape(x=self.linear(x, f"{name}.{p}_proj"), shape=shape) for p in "qkv")
+        if config.normed:
+            q, k = self._norm(q, f"{name}.q_norm"), self._norm(k, f"{name}.k_norm")
         keys = self._cached(self._rotated(k, inputs), inputs[f"k_cache_{layer}"], inputs)
         values = self._cached(v, inputs[f"v_cache_{layer}"], inputs)
         queries = mb.mul(x=self._rotated(q, inputs), y=np.float16(config.head_dim**-0.5))

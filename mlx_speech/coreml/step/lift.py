@@ -63,6 +63,7 @@ def _decoder(
         norm_eps=structure.norm_epsilon(),
         rope_theta=base,
         biased=biased_projections([key for key, tensor in found.items() if tensor.any()]),
+        normed="layers.0.self_attn.q_norm.weight" in found,
         tied="lm_head.weight" not in found,
     )
     tensors = {key: mx.array(np.array(tensor, order="C")) for key, tensor in found.items()}

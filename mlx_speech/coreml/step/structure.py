@@ -33,6 +33,9 @@ class Structure:
         self._origins |= {v: frozenset([name]) for name, v in graph.function.inputs.items()}
         self._cached: dict[Operation, str] = {}
         self._gates: set[Operation] = set()
+        self._gains: dict[Operation, np.ndarray] = {}
+        """For each product whose result is normed by itself."""
+        self._head_dim = Signature(graph.function).head_dim
         self._embedding: Operation | None = None
         with reading(graph.label):
             self._read_layers(self._trace())
@@ -58,8 +61,17 @@ class Structure:
                     self._cached[product] = "K" if "cos" in origins else "V"
             elif operation.kind in ("silu", "sigmoid"):
                 self._gates |= products
+            elif len(origins) == len(products) == 1:
+                self._note_norm(operation, *products)
             self._origins |= dict.fromkeys(operation.outputs, origins)
         return list(groups.values())
+
+    def _note_norm(self, operation: Operation, product: Operation) -> None:
+        if operation.kind == "reduce_mean":
+            self._gains[product] = np.ones(self._head_dim, np.float16)
+        for each in operation.inputs if operation.kind == "mul" and product in self._gains else ():
+            if each.constant and each.size == self._head_dim:
+                self._gains[product] = np.ravel(value_of(each))
 
     def _read_layers(self, groups: list[list[Operation]]) -> None:
         if not self._embedding or not self._embedding["x"].constant:
@@ -99,6 +111,10 @@ class Structure:
             raise self._missing(", ".join(unclear))
         for role, (operation,) in roles.items():
             self._take(f"{name}.{role}", operation)
+            if operation in self._gains:
+                self.tensors[f"{name}.{role.replace('proj', 'norm')}.weight"] = self._gains[
+                    operation
+                ]
         self._take_norm(f"{name}.input_layernorm", attention[0])
         self._take_norm(f"{name}.post_attention_layernorm", mlp[0])
 

@@ -63,10 +63,6 @@ class TokenIds:
     def stops(self) -> tuple[int, ...]:
         return tuple(dict.fromkeys((*self.eos_token_ids, self.pad_token_id)))
 
-    @property
-    def around_audio(self) -> tuple[list[int], list[int]]:
-        return [self.user, self.bos_audio], [self.eos_audio, *self.text, self.assistant]
-
     def all(self) -> list[int]:
         values = vars(self).values()
         return [token for v in values for token in (v if isinstance(v, tuple) else (v,))]

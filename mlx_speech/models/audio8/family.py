@@ -5,19 +5,18 @@ import mlx.core as mx
 from mlx_speech.models import trials
 from mlx_speech.models.audio8.bundle import Bundle, find_bundle
 from mlx_speech.models.audio8.network import AudioNetwork
-from mlx_speech.models.audio8.recognizer import Audio8Recognizer, load_audio8_decoder
+from mlx_speech.models.audio8.recognizer import Audio8Recognizer
 from mlx_speech.models.audio8.twin import twins
 from mlx_speech.models.family import BundleFormat, Family, of_type
-from mlx_speech.models.trials import WIDTH, Trial
+from mlx_speech.models.speech_llm.recognizer import decoder_of
+from mlx_speech.models.trials import CHUNKED_ENCODER, WIDTH, Trial
 
 _SMALL = {
-    "merge_factor": 4, "qwen3_asr_mlp_tower_layers": 1, "hidden_size": WIDTH,
-    "qwen3_asr_audio_config": {
-        "d_model": WIDTH, "downsample_hidden_size": 16, "num_mel_bins": 80, "n_window": 50,
-        "n_window_infer": 200, "encoder_attention_heads": 2, "encoder_ffn_dim": 2 * WIDTH,
-        "encoder_layers": 2, "output_dim": WIDTH,
-    },
-}  # fmt: skip
+    "merge_factor": 4,
+    "qwen3_asr_mlp_tower_layers": 1,
+    "hidden_size": WIDTH,
+    "qwen3_asr_audio_config": CHUNKED_ENCODER,
+}
 
 
 def _trial(network: AudioNetwork) -> trials.Run:
@@ -28,7 +27,7 @@ FAMILY = Family(
     title="Audio8",
     claims=of_type("arkasr"),
     recognizer=Audio8Recognizer,
-    decoder=load_audio8_decoder,
+    decoder=decoder_of(Audio8Recognizer),
     twins=twins,
     bundle=BundleFormat(find_bundle, Bundle, checkpoint="audio8"),
     trials=[

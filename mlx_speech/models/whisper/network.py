@@ -11,8 +11,9 @@ from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
 from mlx_speech.backend import ops
 from mlx_speech.backend.device import Precision
 from mlx_speech.core import sizes
+from mlx_speech.layers.audio_encoders import Positions, WhisperEncoder
 from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
-from mlx_speech.layers.transformer import Attention, EncoderLayer, SelfAttention, sinusoids
+from mlx_speech.layers.transformer import Attention, SelfAttention, sinusoids
 
 _FROM_MLX_WHISPER = {
     ".blocks.": ".layers.",
@@ -76,36 +77,6 @@ class WhisperConfig:
             else:
                 found[ours] = sizes.size(config, theirs, _LIMITS.get(ours, sizes.WIDTH))
         return cls(**found)
-
-
-class Positions(nn.Module):
-    """A position table. Not an `nn.Embedding`, so that it is never quantised."""
-
-    def __init__(self, length: int, width: int) -> None:
-        super().__init__()
-        self.weight = mx.zeros((length, width))
-
-
-class Encoder(nn.Module):
-    def __init__(self, config: WhisperConfig) -> None:
-        super().__init__()
-        width, heads = config.d_model, config.encoder_attention_heads
-        self.conv1 = nn.Conv1d(config.num_mel_bins, width, 3, padding=1)
-        self.conv2 = nn.Conv1d(width, width, 3, stride=2, padding=1)
-        self.embed_positions = Positions(config.max_source_positions, width)
-        self.layers = [
-            EncoderLayer(width, heads, config.encoder_ffn_dim, key_bias=False)
-            for _ in range(config.encoder_layers)
-        ]
-        self.layer_norm = nn.LayerNorm(width)
-
-    def __call__(self, mel: mx.array) -> mx.array:
-        """(rows, 3000, bands) to (rows, 1500, width). A shorter window is good for a glance."""
-        x = ops.gelu(self.conv1(mel.astype(self.conv1.weight.dtype)))
-        x = ops.gelu(self.conv2(x)) + self.embed_positions.weight[: (mel.shape[1] + 1) // 2]
-        for layer in self.layers:
-            x = layer(x)
-        return self.layer_norm(x)
 
 
 class DecoderLayer(nn.Module):
@@ -184,7 +155,10 @@ class Whisper(nn.Module):
     def __init__(self, config: WhisperConfig) -> None:
         super().__init__()
         self.config = config
-        self.encoder = Encoder(config)
+        self.encoder = WhisperEncoder(
+            *(config.num_mel_bins, config.max_source_positions, config.d_model),
+            *(config.encoder_attention_heads, config.encoder_ffn_dim, config.encoder_layers),
+        )
         self.decoder = Decoder(config)
         self.alignment_heads = mx.zeros((0, 2), mx.int32)
         """(heads, 2): the layer and index of each head that follows the speech."""

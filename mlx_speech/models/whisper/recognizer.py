@@ -20,7 +20,7 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment, Word
 from mlx_speech.decoding import search
-from mlx_speech.decoding.hotwords import HotwordTrie
+from mlx_speech.decoding.hotwords import spelled_trie
 from mlx_speech.decoding.loop import Stops, read
 from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.repetition import is_repetitive, without_loop
@@ -32,7 +32,7 @@ from mlx_speech.models.source import Source
 from mlx_speech.models.whisper import alignment
 from mlx_speech.models.whisper.network import load_network
 from mlx_speech.models.whisper.vocabulary import SECONDS_PER_FRAME, Vocabulary
-from mlx_speech.text.scripts import starts_unspaced, uses_spaces
+from mlx_speech.text.scripts import uses_spaces
 from mlx_speech.text.words import group_tokens
 
 logger = logging.getLogger(__name__)
@@ -42,10 +42,10 @@ _DISTILLED = (51866, 2)
 _TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _POOR_LOGPROB = -1.0
 _LIKELY_SILENCE = 0.6
-_HOTWORD_BOOST = 1.5
 _GUESS_SECONDS = 8.0
 _SHORTEST_ENDING_SECONDS = 1.0
 _ATTENTION_LEAD_FRAMES = 2  # Its attention reaches a word before a forced aligner or Parakeet does.
+_LENT_LEAD_FRAMES = 4  # Base, which lends its times, is earlier than tiny.
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,11 @@ class WhisperRecognizer:
             vocabulary.first_timestamp,
             vocabulary.suppressed(),
         )
-        self._hotwords = functools.lru_cache(4)(functools.partial(_hotword_trie, vocabulary))
+        self._hotwords = functools.lru_cache(4)(
+            lambda words: spelled_trie(
+                words, vocabulary.tokenizer.encode, vocabulary.size, opening=False
+            )
+        )
         refusals, shape = {}, (config.vocab_size, config.decoder_layers)
         self._warn_of_translation = shape == _TURBO
         if not vocabulary.multilingual or shape == _DISTILLED:
@@ -196,6 +200,27 @@ class WhisperRecognizer:
                 )
             results.append(segments)
         return results
+
+    def time_words(
+        self, clip: Samples, segments: Sequence[Segment], language: str | None
+    ) -> list[Segment]:
+        encoded, vocabulary = self.encode([clip]), self.vocabulary
+        if language not in self.traits.languages:
+            (heard,) = self.detect_language(encoded)
+            language = max(heard, key=heard.__getitem__)
+        spelled = [
+            replace(
+                each,
+                tokens=tuple(vocabulary.tokenizer.encode(each.text)),
+                language=each.language or language,
+            )
+            for each in segments
+        ]
+        start = vocabulary.start(language, "transcribe")
+        timed = self._with_words(
+            spelled, encoded.memory, start, encoded.seconds[0], _LENT_LEAD_FRAMES
+        )
+        return [replace(own, words=each.words) for own, each in zip(segments, timed, strict=True)]
 
     @staticmethod
     def _temperatures(options: Options) -> tuple[float, ...]:
@@ -303,15 +328,3 @@ class WhisperRecognizer:
             replace(segment, words=tuple(itertools.islice(trimmed, count)))
             for segment, count in zip(segments, counts, strict=True)
         ]
-
-
-def _hotword_trie(
-    vocabulary: Vocabulary, hotwords: tuple[tuple[str, float | None], ...]
-) -> HotwordTrie:
-    phrases = []
-    for phrase, boost in hotwords:
-        # Scripts without spaces have a phrase begin anywhere; the others, only after a space.
-        for spelling in (" " + phrase, phrase) if starts_unspaced(phrase) else (" " + phrase,):
-            tokens = vocabulary.tokenizer.encode(spelling)
-            phrases.append((tokens, _HOTWORD_BOOST if boost is None else boost))
-    return HotwordTrie(phrases, vocabulary.size)

@@ -1,0 +1,1 @@
+"""A toy of Qwen3-ASR's architecture that really hears: it reads spoken digits."""
