@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from mlx_speech.audio.container import has_audio
     from mlx_speech.audio.reader import load_audio
     from mlx_speech.audio.speech import Speech
+    from mlx_speech.backend.owner import free_memory
     from mlx_speech.core.errors import (
         AudioError,
         CancelledError,
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
         Token,
         Transcript,
         Turn,
+        TurnEdge,
         Word,
     )
     from mlx_speech.core.speaking import SpeakOptions
@@ -84,6 +86,7 @@ __all__ = [
     "Transcript",
     "TranscriptError",
     "Turn",
+    "TurnEdge",
     "Word",
     "compare",
     "convert",
@@ -91,6 +94,7 @@ __all__ = [
     "evaluate",
     "export",
     "format_transcript",
+    "free_memory",
     "has_audio",
     "load",
     "load_audio",
@@ -122,6 +126,7 @@ _HOMES = {
     "audio.container": ("has_audio",),
     "audio.reader": ("load_audio",),
     "audio.speech": ("Speech",),
+    "backend.owner": ("free_memory",),
     "core.errors": (
         "AudioError",
         "CancelledError",
@@ -132,7 +137,16 @@ _HOMES = {
         "TranscriptError",
     ),
     "core.options": ("TranscribeOptions",),
-    "core.results": ("Alternative", "LiveUpdate", "Segment", "Token", "Transcript", "Turn", "Word"),
+    "core.results": (
+        "Alternative",
+        "LiveUpdate",
+        "Segment",
+        "Token",
+        "Transcript",
+        "Turn",
+        "TurnEdge",
+        "Word",
+    ),
     "core.speaking": ("SpeakOptions",),
     "coreml.report": ("AudioComparison", "Comparison"),
     "evaluation.report": ("Evaluation",),

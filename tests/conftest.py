@@ -16,7 +16,7 @@ import sentencepiece
 from hypothesis import HealthCheck, settings
 
 import mlx_speech
-from mlx_speech.backend import device, ops
+from mlx_speech.backend import device, ops, owner
 from mlx_speech.cli import main
 from mlx_speech.layers import lstm
 from tests.support import PARAKEET_VOCAB, PLAPRE, STORY_TEXT, VOICE_PARTS, needs_kokoro, reference
@@ -54,6 +54,13 @@ def pytest_collection_modifyitems(config, items):
     for item, mark in itertools.product(items, OPTIONAL):
         if item.get_closest_marker(mark) and not config.getoption(f"--{mark}"):
             item.add_marker(pytest.mark.skip(reason=f"run with --{mark}"))
+
+
+@pytest.fixture(autouse=True)
+def as_a_new_script():
+    """One test's threads would otherwise move every later test's work off the main thread."""
+    yield
+    owner.stop()
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """What Metal needs and a CPU would forgive, checked on the graphs that a GPU runs."""
 
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import mlx.core as mx
@@ -10,7 +9,7 @@ import pytest
 
 import mlx_speech
 from mlx_speech import load_audio
-from mlx_speech.backend import ops
+from mlx_speech.backend import ops, owner
 from mlx_speech.decoding.stepper import Stepper
 from mlx_speech.layers.cache import KVCache
 from mlx_speech.models.parakeet.network import ParakeetTransducer
@@ -41,7 +40,8 @@ def exercise(family, folders, **precision):
         return [model.speak("Hej. Hvordan har du det?", seed=0, max_tokens=6).samples.sum()]
     if family == "kokoro":
         model = mlx_speech.load(kokoro.folder(), **precision)._model
-        samples, frames = model.say([model.ids[each] for each in "hˈI"], model.voice(None), 4)
+        ids, voice = [model.ids[each] for each in "hˈI"], owner.run(model.voice, None)
+        samples, frames = owner.run(model.say, ids, voice, 4)
         return [float(samples.std()), *frames.tolist()]
     if family == "speakers":  # The detector and CAM++, which are always float32.
         turns = mlx_speech.diarize(HELLO, speaker_model=campplus.weights())
@@ -165,25 +165,16 @@ def test_no_float64_is_asked_of_mlx():
 
 
 @FAMILIES
-def test_a_model_runs_on_a_thread_of_its_own(family, folders):
+def test_no_unfinished_graph_outlives_a_call(family, folders, monkeypatch):
+    """MLX refuses such a graph on any other thread, so here every call has a thread of its own."""
+    alone = owner._Owner._alone
+
+    def elsewhere(*arguments):
+        with ThreadPoolExecutor(1) as thread:
+            outcome = thread.submit(alone, *arguments)
+            thread.submit(mx.clear_streams)
+        return outcome.result()
+
     here = exercise(family, folders, dtype="float32")
-    with ThreadPoolExecutor(1) as owner:
-        assert owner.submit(exercise, family, folders, dtype="float32").result() == here
-
-
-def test_the_server_loads_and_runs_on_one_thread():
-    import asyncio
-
-    from mlx_speech.server.worker import Models, Ticket, Worker
-
-    threads = []
-
-    def load():
-        threads.append(threading.get_ident())
-        return Models()
-
-    async def ask(worker):
-        return await worker.submit(Ticket(lambda: (threading.get_ident() for _ in "x"))).receive()
-
-    with Worker(load) as worker:
-        assert threads == [asyncio.run(ask(worker))] != [threading.get_ident()]
+    monkeypatch.setattr(owner._Owner, "_alone", elsewhere)
+    assert exercise(family, folders, dtype="float32") == here

@@ -7,6 +7,7 @@ import mlx.core as mx
 
 from mlx_speech.assets import hub
 from mlx_speech.assets.checkpoint import Checkpoint
+from mlx_speech.backend import owner
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.aliases import ALIASES
 from mlx_speech.core.errors import ModelError, OptionError
@@ -26,10 +27,10 @@ TIMER = ALIASES["base"]  # Tiny's times lie half as far again from Parakeet's.
 
 class Companions:
     def __init__(self, precision: Precision | None = None) -> None:
-        self._lm = functools.lru_cache(1)(functools.partial(_load_lm, precision or Precision()))
-        self._detector = functools.lru_cache(4)(_load_detector)
-        self._embedder = functools.lru_cache(1)(_load_embedder)
-        self.timer = functools.cache(_load_timer)
+        self._lm = owner.cached(functools.partial(_load_lm, precision or Precision()), 1)
+        self._detector = owner.cached(_load_detector, 4)
+        self._embedder = owner.cached(_load_embedder, 1)
+        self.timer = owner.cached(_load_timer, 1)
 
     def lm(self, options: Options) -> TextScorer | None:
         return self._lm(options.lm) if options.lm else None

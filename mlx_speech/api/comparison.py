@@ -17,7 +17,7 @@ from mlx_speech.assets.tokenizer import text_encoder, token_speller
 from mlx_speech.assets.weights import parameters
 from mlx_speech.audio import Samples
 from mlx_speech.audio.reader import AudioReader, AudioSource
-from mlx_speech.backend import device
+from mlx_speech.backend import device, owner
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError
@@ -74,6 +74,7 @@ def compare(
 ) -> AudioComparison: ...
 
 
+@owner.owned
 def compare(
     model: StrPath | DecoderStep,
     package: StrPath | None = None,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from mlx_speech.backend import owner
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.errors import OptionError, OutputError
 from mlx_speech.core.files import StrPath, atomic, check_writable, expanded
@@ -10,6 +11,7 @@ from mlx_speech.models import registry
 from mlx_speech.models.source import Overrides
 
 
+@owner.owned
 def convert(
     source: StrPath,
     output: StrPath | None = None,

@@ -56,7 +56,8 @@ def evaluate(
     checked = Options.parse(given)
     if checked.spans:
         raise OptionError("A reference is of a whole clip. Give stretches as offset and duration.")
-    given["hotwords"] = dict(checked.hotwords)  # A file of them is read only once.
+    # Their files are read only once.
+    given |= {"hotwords": dict(checked.hotwords), "replace": dict(checked.replace)}
     loading = {"dtype": dtype, "quantize": quantize, "checkpoint": checkpoint}
     sources = _listed(hypotheses)
     models = _listed(models) or ([] if sources else ["auto"])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import mlx.core as mx
 
+from mlx_speech.backend import owner
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError, OutputError
@@ -18,6 +19,7 @@ from mlx_speech.models import registry
 from mlx_speech.models.source import Overrides
 
 
+@owner.owned
 def export(
     model: StrPath,
     output: StrPath,

@@ -10,7 +10,7 @@ from mlx_speech.api.speaker import Speaker
 from mlx_speech.api.transcriber import Transcriber
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.audio.reader import AudioSource
-from mlx_speech.backend import device
+from mlx_speech.backend import device, owner
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.aliases import RecognizerAlias, VoiceAlias
 from mlx_speech.core.errors import OptionError
@@ -131,7 +131,7 @@ def load_transcriber(
         )
         return Transcriber(router, companions, f"auto {identity}")
     source = registry.open_model(model, checkpoint)
-    recognizer = registry.recognizer(source, precision)
+    recognizer = owner.run(registry.recognizer, source, precision)
     return Transcriber(OneModel(recognizer), companions, f"{source.fingerprint()} {identity}")
 
 
@@ -154,9 +154,10 @@ def load_speaker(
         source = Source(Checkpoint(package.parent), overrides, lifted=lifted)
     else:
         source = registry.open_model(model, overrides=overrides)
-    return Speaker(registry.synthesizer(source, precision))
+    return Speaker(owner.run(registry.synthesizer, source, precision))
 
 
+@owner.owned
 def load_decoder(
     model: StrPath,
     *,

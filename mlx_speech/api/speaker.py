@@ -11,7 +11,7 @@ from mlx_speech.pipeline.work import Progress
 
 
 class Speaker:
-    """Turns text into speech. Get one from `mlx_speech.load`, and use it from one thread."""
+    """Turns text into speech. Get one from `mlx_speech.load`. Any thread may call it."""
 
     def __init__(self, model: Synthesizer[Any]) -> None:
         self._model = model

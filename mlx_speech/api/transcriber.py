@@ -12,6 +12,7 @@ from mlx_speech.api.companions import TIMER, Companions
 from mlx_speech.api.controls import Controls
 from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.audio.reader import AudioReader, AudioSource
+from mlx_speech.backend import owner
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError
 from mlx_speech.core.files import StrPath, expanded
@@ -22,11 +23,12 @@ from mlx_speech.pipeline import schedule
 from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.journal import Journal
 from mlx_speech.pipeline.live import LiveSession
+from mlx_speech.pipeline.turning import TurnFinder
 from mlx_speech.pipeline.work import Progress, Recording, Router
 
 
 class Transcriber:
-    """Turns speech into text. Get one from `mlx_speech.load`, and use it from one thread.
+    """Turns speech into text. Get one from `mlx_speech.load`. Any thread may call it.
 
     Audio is a path, the bytes of a file, a binary file object, or an array of samples. An array
     is taken to be at 16 kHz unless `sample_rate` says otherwise.
@@ -34,6 +36,7 @@ class Transcriber:
 
     def __init__(self, router: Router, companions: Companions, identity: str) -> None:
         self._router, self._companions = router, companions
+        self._check = owner.cached(router.check, 16)
         self._identity = identity
         """Changes whenever the model's files or precision do."""
 
@@ -58,7 +61,7 @@ class Transcriber:
         checked = self._checked(options)
         self._recording("", checked)
         self._companions.diarizer(checked)
-        self._router.preload()
+        owner.run(self._router.preload)
 
     def transcribe(
         self,
@@ -184,7 +187,8 @@ class Transcriber:
         if not self.times_words:
             raise OptionError(f"{self.name} needs {TIMER} to time words. Download it first.")
         checked = self._checked({**options, "word_timestamps": True})
-        if idle := checked.changed() & {"task", "n_best", "speaker_plan", "remove_fillers"}:
+        rewording = {"task", "n_best", "remove_fillers", "replace", "digits"}
+        if idle := checked.changed() & {"speaker_plan", *rewording}:
             what = "options about speakers" if "speaker_plan" in idle else min(idle)
             raise OptionError(f"A script is timed as it is written. Leave out {what}.")
         controls = Controls(progress, resume, cancel)
@@ -197,18 +201,25 @@ class Transcriber:
         sample_rate: float = SAMPLE_RATE,
         update_seconds: float = 0.5,
         keep_up: bool = True,
+        silence_seconds: float = 0.5,
+        threshold: float = 0.5,
+        cancel: threading.Event | None = None,
         **options: Unpack[TranscribeOptions],
     ) -> LiveSession:
         """Start live transcription: feed the session blocks of samples as they arrive.
 
         It decodes after every `update_seconds` of audio. With `keep_up` it waits longer whenever
         decoding takes longer than that, so that a slow machine does not fall behind.
+        A turn ends after `silence_seconds` without a voice. A higher `threshold` asks for a clearer
+        voice. Once `cancel` is set, the session raises `CancelledError` and does no more work.
         """
         checked = replace(self._checked(options), word_timestamps=True)
         if checked.speaker_plan:
             raise OptionError("Live text cannot name speakers. Record it, and use transcribe.")
+        turns, controls = TurnFinder(silence_seconds, threshold), Controls(None, None, cancel)
+        recording = self._recording("The live audio", checked)
         return LiveSession(
-            self._recording("The live audio", checked), sample_rate, update_seconds, keep_up
+            recording, sample_rate, update_seconds, keep_up, turns, controls.check_cancelled
         )
 
     def start(
@@ -251,7 +262,7 @@ class Transcriber:
         options = Options.parse(arguments)
         if options.speaker_plan:  # A speaker can change at any word.
             options = replace(options, word_timestamps=True)
-        self._router.check(options)
+        self._check(options)
         return options
 
     def _recording(self, name: str, options: Options) -> Recording:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import mlx.core as mx
 
-from mlx_speech.backend import blas, threads
+from mlx_speech.backend import blas
 from mlx_speech.core.environment import is_set
 from mlx_speech.core.errors import OptionError
 
@@ -97,14 +97,9 @@ def ask_for_exact_products() -> None:
     os.environ.setdefault("MLX_ENABLE_TF32", "0")
 
 
-def prepare() -> None:
-    """Set the process and the thread up for inference, when a model loads and never on import."""
-    threads.enter()
-    _prepare_process()
-
-
 @functools.cache
-def _prepare_process() -> None:
+def prepare() -> None:
+    """Set the process up for inference, when a model loads and never on import."""
     if not has_fast_blas() and not is_set(blas.OPT_OUT):
         logger.warning(SLOW_BLAS)
     # Freed buffers are otherwise kept up to nearly all of RAM. A lower limit set by the host

@@ -121,6 +121,13 @@ def add_decoding(parser: Parser) -> None:
     add("--max-tokens", type=int, metavar="N", help="per chunk")
     add_sampling(parser)
     add_detector(parser)
+    add_rewriting(parser)
+
+
+def add_rewriting(parser: Parser) -> None:
+    add = parser.add_argument_group("your own words").add_argument
+    add("--replace", metavar="FILE", help="lines of `heard => written`, or two columns")
+    add("--digits", action="store_true", help="write spoken numbers as digits")
 
 
 def add_detector(parser: Parser) -> None:

@@ -95,7 +95,7 @@ def _destination(arguments: argparse.Namespace) -> tuple[Path | None, str]:
     check_writable(output)
     if output.exists():
         read = [expanded(each) for each in (arguments.references, *arguments.hypotheses) if each]
-        check_apart([output], [*read, arguments.hotwords])
+        check_apart([output], [*read, arguments.hotwords, arguments.replace])
         _check_is_a_report(output, [each if each.is_dir() else each.parent for each in read])
     return output, kind or (suffix if suffix in _FORMATS else "txt")
 

@@ -76,7 +76,10 @@ def path_from(output: Path | None, recording: Path | None) -> str | None:
 
 
 class Outputs:
-    def __init__(self, arguments: argparse.Namespace, inputs: Sequence[Input]) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, inputs: Sequence[Input], **more: object
+    ) -> None:
+        """more: further keywords for `format_transcript`."""
         given, wanted = arguments.output_dir, arguments.output_format
         self._name, self._headed = arguments.output_name, len(inputs) > 1
         self.folder = None if given is None and not self._name else expanded(given or ".")
@@ -93,7 +96,7 @@ class Outputs:
         whole_files = {*SUBTITLE_FORMATS, "html"}
         if not self.folder and (wanted == "all" or (self._headed and wanted in whole_files)):
             raise OptionError("This would write several files. Give --output-dir.")
-        self._shaping = shaping(arguments, self.formats)
+        self._shaping = shaping(arguments, self.formats) | more
 
     def paths(self, each: Input) -> dict[str, Path]:
         """By format. Empty for standard output."""

@@ -9,6 +9,7 @@ from mlx_speech.cli import console, outputs
 from mlx_speech.cli.inputs import MEDIA_SUFFIXES, find_inputs
 from mlx_speech.core.errors import MlxSpeechError, OptionError
 from mlx_speech.core.files import expanded
+from mlx_speech.core.replacements import parse_replacements
 
 _SUFFIXES = frozenset({".json", ".srt", ".vtt"})
 
@@ -18,11 +19,13 @@ def describe(parser: shared.Parser) -> None:
     add("inputs", nargs="+", metavar="TRANSCRIPT", help="JSON, SRT or VTT files, folders, or -")
     add("--audio", type=expanded, help="for html (default: the recording of the same name)")
     outputs.describe(parser)
+    shared.add_rewriting(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     inputs, errors = find_inputs(arguments.inputs, _SUFFIXES, "transcripts")
-    results = outputs.Outputs(arguments, inputs)
+    pairs = parse_replacements(arguments.replace or {})
+    results = outputs.Outputs(arguments, inputs, replace=dict(pairs), digits=arguments.digits)
     if arguments.audio and (len(inputs) > 1 or "html" not in results.formats):
         raise OptionError("--audio is for one transcript written as html. Leave it out.")
     if arguments.audio and not arguments.audio.is_file():
@@ -30,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     failed = bool(errors)
     for error in errors:
         console.report(error)
-    read = [arguments.audio, *(each.path or "/dev/stdin" for each in inputs)]
+    read = [arguments.audio, arguments.replace, *(each.path or "/dev/stdin" for each in inputs)]
     ready = results.prepare(inputs, read) if inputs else []
     failed |= ready != inputs
     for each in ready:

@@ -10,13 +10,14 @@ from pathlib import Path
 import mlx_speech
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import outputs
+from mlx_speech.cli.tape import SUFFIXES, tape
 from mlx_speech.core.errors import OptionError, OutputError
-from mlx_speech.core.files import atomic, expanded
+from mlx_speech.core.files import expanded, write_text
 from mlx_speech.core.formats import WRITTEN_FORMATS
-from mlx_speech.core.results import Transcript, Word
+from mlx_speech.core.results import LiveUpdate, Transcript, TurnEdge, Word
 from mlx_speech.text.timeline import sentences_of
 
-_AUDIO = {".wav": "WAV", ".flac": "FLAC"}
+_LONGEST_UNSAVED_SECONDS = 10
 
 
 def describe(parser: shared.Parser) -> None:
@@ -32,10 +33,12 @@ class Saver:
         self._audio: Path | None = arguments.save_audio
         self._format = self._text and outputs.format_of(self._text)
         self._rate, self._samples = arguments.sample_rate, 0
-        self.words: list[Word] = []
+        self._saved_at, self._words = 0, list[Word]()
+        self._about: dict = {}
+        self._write: Callable[[bytes], None] | None = None
         if self._text and not self._format:
             raise OptionError(f"End the name {self._text} in {', '.join(WRITTEN_FORMATS)}.")
-        if self._audio and self._audio.suffix.lower() not in _AUDIO:
+        if self._audio and self._audio.suffix.lower() not in SUFFIXES:
             raise OptionError(f"End the name {self._audio} in wav or flac.")
         if arguments.remove_fillers and not self._text:
             raise OptionError("--remove-fillers is for the saved transcript. Give --output.")
@@ -45,49 +48,47 @@ class Saver:
         self._shaping: dict = outputs.shaping(arguments, [self._format or ""])
 
     @contextlib.contextmanager
-    def recording(self, model: str, language: str | None) -> Iterator[Callable[[bytes], None]]:
-        """Yields what takes the PCM. However the session ends, what came so far is saved."""
-        failure: BaseException | None = None
-        with contextlib.ExitStack() as stack:
-            text = stack.enter_context(atomic(self._text)) if self._text else None
-            if text:
-                text.touch()  # A place that cannot be written is better known now.
-            write = stack.enter_context(self._sound_file(self._audio)) if self._audio else None
-
-            def take(pcm: bytes) -> None:
-                self._samples += len(pcm) // 2
-                if write:
-                    write(pcm)
-
-            try:
-                yield take
-            except BaseException as error:
-                if not self._samples:
-                    raise
-                failure = error
-            if text:
-                text.write_text(self._transcript(model, language), encoding="utf-8")
-        if failure:
-            raise failure
-
-    @contextlib.contextmanager
-    def _sound_file(self, path: Path) -> Iterator[Callable[[bytes], None]]:
-        import soundfile
-
-        kind = _AUDIO[path.suffix.lower()]
+    def recording(self, model: str, language: str | None) -> Iterator[None]:
+        """Both files are whole at all times. A session that fails before any audio leaves none."""
+        self._about = {"model": model, "language": language}
         try:
+            self._save()  # A place that cannot be written is better known now.
             with (
-                atomic(path) as scratch,
-                soundfile.SoundFile(scratch, "w", self._rate, 1, "PCM_16", format=kind) as file,
+                tape(self._audio, self._rate) if self._audio else contextlib.nullcontext() as write
             ):
-                yield lambda pcm: file.buffer_write(pcm, "int16")
-        except soundfile.SoundFileError as error:
-            raise OutputError(f"Cannot write {path}: {error} Choose another place.") from error
+                self._write = write
+                yield
+        except BaseException:
+            for path in filter(None, () if self._samples else (self._text, self._audio)):
+                with contextlib.suppress(OSError):
+                    path.unlink()
+            raise
+        finally:
+            if self._samples:
+                self._save()
 
-    def _transcript(self, model: str, language: str | None) -> str:
-        segments = tuple(sentences_of(self.words))
+    def keep_audio(self, pcm: bytes) -> bytes:
+        self._samples += len(pcm) // 2
+        if self._write:
+            self._write(pcm)
+        return pcm
+
+    def keep_words(self, update: LiveUpdate) -> None:
+        self._words += update.committed
+        ended = any(isinstance(each, TurnEdge) and each.kind == "end" for each in update.events)
+        overdue = self._samples - self._saved_at > _LONGEST_UNSAVED_SECONDS * self._rate
+        if ended or (update.committed and overdue):
+            self._save()
+
+    def _save(self) -> None:
+        self._saved_at = self._samples
+        if self._text:
+            write_text(self._text, self._transcript())
+
+    def _transcript(self) -> str:
+        segments = tuple(sentences_of(self._words))
         seconds = self._samples / self._rate
-        transcript = Transcript(segments=segments, duration=seconds, model=model, language=language)
+        transcript = Transcript(segments=segments, duration=seconds, **self._about)
         audio = outputs.path_from(self._text, self._audio)
         return mlx_speech.format_transcript(
             transcript, str(self._format), audio=audio, **self._shaping

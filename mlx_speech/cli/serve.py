@@ -1,6 +1,7 @@
 """`mlx-speech serve`."""
 
 import argparse
+import functools
 import ipaddress
 import os
 import re
@@ -13,6 +14,7 @@ from mlx_speech.cli import console
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.environment import how_to_install
 from mlx_speech.core.errors import MlxSpeechError, OptionError
+from mlx_speech.core.replacements import parse_replacements
 
 _KEY_VARIABLE = "MLX_SPEECH_API_KEY"
 _LAST_WAIT_SECONDS = 1
@@ -28,6 +30,8 @@ def describe(parser: shared.Parser) -> None:
     shared.add_voice_parts(parser)
     shared.add_detector(parser)
     add("--speaker-model", metavar="MODEL", help="CAM++ for diarized_json: hub id, folder or file")
+    shared.add_rewriting(parser)
+    add("--unload-after", type=float, metavar="MINUTES", help="free the models' memory when idle")
     add("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine only")
     add("--port", type=int, default=8000, help="default: 8000; 0 picks a free one")
     add("--api-key", default=os.environ.get(_KEY_VARIABLE), help=f"default: ${_KEY_VARIABLE}")
@@ -40,8 +44,10 @@ def describe(parser: shared.Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     check_range("port", arguments.port, 0, 65535)
-    for name in ("max_upload_mb", "max_duration", "max_queue", "max_idle"):
+    for name in ("max_upload_mb", "max_duration", "max_queue", "max_idle", "unload_after"):
         check_range(name, getattr(arguments, name), 0.001, 1e9)
+    decoding = shared.given(arguments, "vad", "digits")
+    decoding["replace"] = dict(parse_replacements(arguments.replace or {}))
     origins = _origins(arguments.allow_origin or [])
     try:
         import websockets  # noqa: F401, since uvicorn would miss it only later.
@@ -53,7 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
             f"The server needs FastAPI, uvicorn and websockets. {how_to_install('server')}"
         ) from error
     from mlx_speech.server.guard import Limits
-    from mlx_speech.server.worker import Worker, load_models
+    from mlx_speech.server.models import load_models
+    from mlx_speech.server.service import Service
 
     with _listener(arguments.host, arguments.port) as listener:
         address, port = listener.getsockname()[:2]
@@ -67,24 +74,23 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.max_idle,
         )
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-        with Worker(
-            lambda: load_models(names, options, arguments.vad, arguments.speaker_model)
-        ) as worker:
-            app = create_app(worker, limits, arguments.api_key, origins)
+        load = functools.partial(load_models, names, options, decoding, arguments.speaker_model)
+        status, service = 0, None
+        try:
+            service = Service(load, arguments.unload_after and 60 * arguments.unload_after)
+            app = create_app(service, limits, arguments.api_key, origins)
             listener.listen(1024)
             host = f"[{address}]" if ":" in address else address
             console.say(f"Serving {', '.join(names)} at http://{host}:{port}/v1")
-            if reason := worker.models.why_no_speakers:
+            if reason := service.why_no_speakers:
                 console.say(f"diarized_json is off. {reason}")
-            status = 0
-            try:
-                running.run(app, listener, limits.idle_seconds)
-            except KeyboardInterrupt:
-                status = 130
-            if not worker.stop(_LAST_WAIT_SECONDS):
-                # A batch cannot be broken off, and nobody is left to want its result.
-                sys.stderr.flush()
-                os._exit(status)
+            running.run(app, listener, limits.idle_seconds)
+        except KeyboardInterrupt:
+            status = 130
+        if not (service and service.rests(_LAST_WAIT_SECONDS)):
+            # A load or a batch cannot be broken off, and nobody is left to want its result.
+            sys.stderr.flush()
+            os._exit(status)
     return status
 
 

@@ -40,14 +40,15 @@ def run(arguments: argparse.Namespace) -> int:
     whisper_flags.apply(arguments)
     options = shared.decoding_options(arguments)
     checked = Options.parse(options)  # A typo should not cost a download.
-    options["hotwords"] = dict(checked.hotwords)  # A file of them is read only once.
+    # Their files are read only once.
+    options |= {"hotwords": dict(checked.hotwords), "replace": dict(checked.replace)}
     inputs, errors = find_inputs(arguments.inputs)
     results = outputs.Outputs(arguments, inputs)
     if arguments.skip_existing and not results.folder:
         raise OptionError("--skip-existing looks in the output folder. Give --output-dir.")
     for error in errors:
         console.report(error)
-    read = [arguments.hotwords, *(each.path or "/dev/stdin" for each in inputs)]
+    read = [arguments.hotwords, arguments.replace, *(each.path or "/dev/stdin" for each in inputs)]
     if arguments.skip_existing:
         inputs = _unfinished(inputs, results)
     wanted, inputs = inputs, results.prepare(inputs, read) if inputs else []

@@ -1,7 +1,5 @@
 """Hotwords as people give them: a list, a mapping, a string, a text file or a spreadsheet's."""
 
-import csv
-import io
 import os
 import re
 import unicodedata
@@ -9,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.files import StrPath, expanded, names_a_file, read_text
+from mlx_speech.core.files import StrPath, expanded, names_a_file, read_text, rows_of
 
 MAX_HOTWORDS = 10_000
 MAX_HOTWORD_LENGTH = 200
@@ -63,12 +61,7 @@ def _read_hotwords(path: StrPath) -> Entries:
 
 def _from_table(text: str, name: str) -> Entries:
     """One row or column of phrases. A column may have boosts beside it, and a heading above."""
-    text = re.sub(r"(?m)^(# .*|sep=.)\n", "", text)
-    try:
-        reader = csv.reader(io.StringIO(text), delimiter=next((d for d in "\t;" if d in text), ","))
-        rows = [cells for row in reader if (cells := [c.strip() for c in row if c.strip()])]
-    except csv.Error as error:
-        raise OptionError(f"Cannot read {name} as CSV: {error}. Save it again.") from error
+    rows = [list(filter(None, row)) for row in rows_of(text, name)]
 
     def is_entry(row: list[str]) -> bool:
         return len(row) == 1 or (len(row) == 2 and bool(re.fullmatch(_BOOST, row[1])))

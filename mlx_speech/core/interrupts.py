@@ -32,6 +32,21 @@ def intercepted(instead: Callable[[FrameType | None], object]) -> Iterator[None]
 
 
 @contextlib.contextmanager
+def ending(end: Callable[[], object]) -> Iterator[None]:
+    """Call `end` on Ctrl-C, SIGTERM or SIGHUP. What `nohup` has ignored stays ignored."""
+    before = {each: signal.getsignal(each) for each in (signal.SIGTERM, signal.SIGHUP)}
+    for each in before:
+        if before[each] != signal.SIG_IGN:
+            signal.signal(each, lambda *_: end())
+    try:
+        with intercepted(lambda _: end()):
+            yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
+
+
+@contextlib.contextmanager
 def deferred() -> Iterator[None]:
     """Handle Ctrl-C when the block ends."""
     if not (handler := _handler()):

@@ -12,6 +12,7 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
 from mlx_speech.core.hotwords import Hotwords, parse_hotwords
 from mlx_speech.core.languages import chinese_script, language_code
+from mlx_speech.core.replacements import Pairs, Replacements, check_digits, parse_replacements
 from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
 
 _DEFAULT_BEAM = 4
@@ -46,6 +47,8 @@ class TranscribeOptions(DiarizeOptions, total=False):
     clip_timestamps: str | Sequence[float] | None
     remove_fillers: bool
     audio_track: int | str | None
+    replace: Replacements | None
+    digits: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +81,8 @@ class Options:
     spans: clock.Spans = ()
     remove_fillers: bool = False
     audio_track: int | str | None = None
+    replace: Pairs = ()
+    digits: bool = False
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> "Options":
@@ -101,6 +106,7 @@ class Options:
         given["audio_track"] = checked_track(given.get("audio_track"))
         given["prompt"] = given.get("prompt", "").strip() or None
         given["hotwords"] = parse_hotwords(given.get("hotwords", ()))
+        given["replace"] = parse_replacements(given.get("replace", {}))
         ladder = given.get("temperature", ())
         given["temperature"] = tuple(ladder) if isinstance(ladder, Iterable) else (ladder,)
         return cls(**given)
@@ -121,6 +127,8 @@ class Options:
         self._check_combinations()
 
     def _check_combinations(self) -> None:
+        if self.digits and self.task == "transcribe":
+            check_digits(self.language)
         if self.beams(for_hotwords=True) == 1:
             self.refuse_search_options()
         if "lm_weight" in self.changed() and not self.lm:

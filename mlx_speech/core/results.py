@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 _MOST_LANGUAGES = 5
 _SHOWN_CHARACTERS = 60
@@ -114,12 +114,22 @@ class Transcript:
 
 
 @dataclass(frozen=True)
+class TurnEdge:
+    """The moment at which a live speaker's voice started or stopped."""
+
+    kind: Literal["start", "end"]
+    seconds: float
+
+
+@dataclass(frozen=True)
 class LiveUpdate:
     """`committed` words are new and final; `tentative` text replaces the last update's."""
 
     committed: tuple[Word, ...]
     tentative: str
     audio_seconds: float
+    events: tuple[Word | TurnEdge, ...] = ()
+    """The committed words again, with the starts and ends of turns in their places."""
 
     @property
     def text(self) -> str:

@@ -1,17 +1,19 @@
 """A transcript as the text of a file."""
 
+import dataclasses
 import json
 import os
 import re
-from dataclasses import replace
 
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
 from mlx_speech.core.formats import WRITTEN_FORMATS
+from mlx_speech.core.replacements import Replacements, parse_replacements
 from mlx_speech.core.results import Segment, Transcript
 from mlx_speech.core.subtitles import CueLimits
 from mlx_speech.formats import prose, subtitles
 from mlx_speech.text.fillers import without_fillers
+from mlx_speech.text.rewriting import Rewriter
 from mlx_speech.text.words import separated, with_edits
 
 _FORMULA = re.compile(r'^(?=[-=+@"])')  # A spreadsheet would evaluate or unquote such a cell.
@@ -26,6 +28,8 @@ def format_transcript(
     max_words_per_line: int | None = None,
     highlight_words: bool = False,
     remove_fillers: bool = False,
+    replace: Replacements | None = None,
+    digits: bool = False,
     audio: StrPath | None = None,
 ) -> str:
     """The transcript as `txt`, `srt`, `vtt`, `tsv`, `json`, `md` or `html`.
@@ -36,13 +40,21 @@ def format_transcript(
     limits = CueLimits(max_line_width, max_line_count, max_words_per_line)
     segments = list(map(with_edits, transcript.segments))
     segments = segments if output_format == "json" else separated(segments)
+    if output_format == "txt":  # A subtitle's line breaks are for the screen.
+        segments = [
+            dataclasses.replace(each, text=" " + _one_line(each.text)) if each.cue else each
+            for each in segments
+        ]
     if remove_fillers:
-        fluent = without_fillers(segments, transcript.language)
-        segments = [replace(segment, id=index) for index, segment in enumerate(fluent)]
-    transcript = replace(transcript, segments=tuple(segments))
+        segments = without_fillers(segments, transcript.language)
+    if remove_fillers or replace or digits:
+        rewriter = Rewriter(parse_replacements(replace or {}), digits)
+        segments = rewriter.segments(segments, transcript.language, last=True)
+        segments = [dataclasses.replace(each, id=index) for index, each in enumerate(segments)]
+    transcript = dataclasses.replace(transcript, segments=tuple(segments))
     match output_format:
         case "txt":
-            return "".join(map(_line, segments))
+            return _lines(segments)
         case "srt":
             return subtitles.srt(transcript, limits, highlight_words)
         case "vtt":
@@ -64,10 +76,17 @@ def _one_line(text: str | None) -> str:
     return " ".join((text or "").split())
 
 
-def _line(segment: Segment) -> str:
-    return (
-        _one_line(f"{segment.speaker}: {segment.text}" if segment.speaker else segment.text) + "\n"
-    )
+def _lines(segments: list[Segment]) -> str:
+    """A line for each segment. A dictated line break at a segment's edge is that same break."""
+    parts, open_line = list[str](), False
+    for segment in segments:
+        text = "\n".join(map(_one_line, segment.text.split("\n")))
+        if segment.speaker and text.strip():
+            text = f"{_one_line(segment.speaker)}: {text.lstrip()}"
+        if text:
+            parts += "\n" * (open_line and text[0] != "\n"), text
+            open_line = text[-1] != "\n"
+    return "".join(parts) + "\n" * open_line
 
 
 def _tsv(segments: list[Segment]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from mlx_speech.backend import threads
+from mlx_speech.backend import owner
 from mlx_speech.backend.ops import compiled
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
@@ -43,10 +43,11 @@ def input_shapes(
 class DecoderState:
     """One utterance's KV cache. The first call's masks, or the first write, decide its length."""
 
-    def __init__(self, owner: "DecoderStep") -> None:
-        self._owner = owner
+    def __init__(self, step: "DecoderStep") -> None:
+        self._owner = step
         self._buffers: Buffers = []
 
+    @owner.owned
     def read_state(self, name: str) -> np.ndarray:
         """`k_cache_N` or `v_cache_N`, as (1, kv heads, context, head_dim) float32."""
         layer, kind = self._place(name)
@@ -54,9 +55,9 @@ class DecoderState:
             return np.zeros(self._owner.state_shape, np.float32)
         return np.array(self._buffers[layer][kind].astype(mx.float32))
 
+    @owner.owned
     def write_state(self, name: str, value: Any) -> None:
         """Replace what `read_state` gives."""
-        threads.enter()
         (layer, kind), array = self._place(name), _numbers(name, value)
         decoder, (_, heads, slots, head_dim) = self._owner._decoder, self._owner.state_shape
         slots = self._slots or (array.shape[2] if array.ndim == 4 and array.size else slots)
@@ -101,6 +102,7 @@ class DecoderStep:
     def make_state(self) -> DecoderState:
         return DecoderState(self)
 
+    @owner.owned
     def make_inputs(
         self,
         position: int,
@@ -140,11 +142,11 @@ class DecoderStep:
             inputs[name] = value.reshape(shape).astype(dtype)
         return inputs
 
+    @owner.owned
     def predict(
         self, data: Mapping[str, Any], state: DecoderState | None = None
     ) -> dict[str, np.ndarray]:
         """Consume one position. Returns `logits`, (1, 1, vocab) float32."""
-        threads.enter()
         if not isinstance(state, DecoderState) or state._owner is not self:
             raise OptionError("predict needs a state from this decoder. Pass state=make_state().")
         inputs = self._checked(data, state._slots)

@@ -150,6 +150,14 @@ class VoiceDetector(Model, Protocol):
 
 
 @runtime_checkable
+class LiveDetector(Protocol):
+    """A voice detector with a way of its own for audio that is still coming."""
+
+    def latest(self, clip: Samples, frames: int) -> np.ndarray:
+        """The (frames,) probability of speech at the clip's end. The rest is context."""
+
+
+@runtime_checkable
 class Segmenter(Protocol):
     """A voice detector that also tells neighbouring voices apart."""
 

@@ -18,6 +18,7 @@ from mlx_speech.pipeline.speakers.turns import Diarizer
 from mlx_speech.pipeline.stages import stages_for
 from mlx_speech.pipeline.work import Progress, Reading, Recording, Window
 from mlx_speech.text.fillers import without_fillers
+from mlx_speech.text.rewriting import Rewriter
 
 
 class Job:
@@ -39,14 +40,15 @@ class Job:
         self.name = reader.name
         self.segments: list[Segment] = []
         """Those found so far. They never change. With speakers, all come at the end."""
-        self._heard: list[Segment] = [] if recording.options.speaker_plan else self.segments
+        self._heard: list[Segment] = []
         self.seconds_done = 0.0
         self.finished = False
         self._tally = Tally()
+        self._rewriter = Rewriter(recording.options.replace, recording.options.digits)
         self._cancelled = self._opened = False
         earlier = journal.entries if journal else []
         self._windows = self._read(skipped=sum(entry.chunks for entry in earlier))
-        # A diarizer runs its models on the audio as it is read, and MLX stays on one thread.
+        # A diarizer runs its models on the audio as it is read, which would only make them queue.
         self._ahead = None if diarizer else Ahead(self._windows)
         for entry in earlier:
             self._apply(entry)
@@ -131,10 +133,13 @@ class Job:
 
     def _apply(self, entry: Entry) -> None:
         self._heard += entry.segments
-        if entry.last and (plan := self._recording.options.speaker_plan):
-            self.segments += attribution.with_speakers(self._heard, entry.turns, plan, self.name)
+        self._tally, ready = Tally(entry.votes), entry.segments
+        if plan := self._recording.options.speaker_plan:
+            heard = self._heard if entry.last else []
+            ready = attribution.with_speakers(heard, entry.turns, plan, self.name) if heard else []
+        ready = self._rewriter.segments(ready, self._language(self._tally, ready), last=entry.last)
+        self.segments += [replace(s, id=i) for i, s in enumerate(ready, len(self.segments))]
         self.seconds_done, self.finished = entry.seconds, entry.last
-        self._tally = Tally(entry.votes)
 
     def _report(self) -> None:
         if self._progress:

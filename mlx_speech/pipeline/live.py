@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +12,15 @@ from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.mixing import Mixer
-from mlx_speech.backend import threads
+from mlx_speech.backend import owner
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.results import LiveUpdate, Segment, Word
+from mlx_speech.core.results import LiveUpdate, Segment, TurnEdge, Word
 from mlx_speech.pipeline import recent, stages
 from mlx_speech.pipeline.language import Tally, has_enough_voice
+from mlx_speech.pipeline.turning import LOOK_SECONDS, TurnFinder
 from mlx_speech.pipeline.work import Recording, Window
+from mlx_speech.text.rewriting import Rewriter
 from mlx_speech.text.words import spelling, timed_words
 
 _CLOSING_PAUSE_SECONDS = 0.5  # Longer than a pause inside a phrase.
@@ -36,6 +39,8 @@ class LiveSession:
         sample_rate: float,
         update_seconds: float,
         keep_up: bool,
+        turns: TurnFinder,
+        check_cancelled: Callable[[], None],
     ) -> None:
         router, options = recording.router, recording.options
         if refused := options.changed() & {
@@ -54,8 +59,12 @@ class LiveSession:
         self._mixer = Mixer(sample_rate, "The live audio")
         self._update_seconds, self._keep_up = update_seconds, keep_up
         self._open = Chunk(0, np.zeros(0, np.float32))
-        self._fresh: list[np.ndarray] = []
+        self._latest = [self._open.samples]
+        """The audio that has come since the last update, after some of that before."""
         self._received = 0
+        self._turns, self._check_cancelled = turns, check_cancelled
+        self._rewriter, self._language = Rewriter(options.replace, options.digits), options.language
+        self._events: list[Word | TurnEdge] = []
         self._next_update, self._next_draft = update_seconds - 1e-6, 0.0
         self._committed: list[Word] = []
         """The committed words that lie in the open stretch."""
@@ -65,7 +74,7 @@ class LiveSession:
     def feed(self, samples: np.ndarray | bytes | memoryview) -> LiveUpdate | None:
         """Add a block of any size: an array, or 16-bit little-endian mono PCM.
 
-        Returns an update whenever the text changed.
+        Returns an update whenever the text changed, or a turn started or ended.
         """
         if self._finished:
             raise OptionError("This session is finished. Start another with listen.")
@@ -76,72 +85,118 @@ class LiveSession:
                 raise OptionError("PCM must come in whole 16-bit samples. Keep the odd byte back.")
             samples = np.frombuffer(samples, "<i2")
         self._add(self._mixer.convert(np.asarray(samples)))
-        if self._seconds < self._next_update:
+        regular = self._seconds >= self._next_update
+        if not (regular or self._turn_needs_a_look()):
             return None
-        began, before = time.monotonic(), self._guess
+        began, before = time.monotonic(), self._tentative
         # A slow machine skips drafts alone: the end of a phrase may be the last audio to come.
-        update = self._update(closing=False, draft=(draft := self._seconds >= self._next_draft))
-        self._next_update = self._seconds + self._update_seconds - 1e-6
+        draft = regular and self._seconds >= self._next_draft
+        update = self._update(closing=False, draft=draft)
+        if regular:
+            self._next_update = self._seconds + self._update_seconds - 1e-6
         if draft and self._keep_up:
             spent = min(time.monotonic() - began, _LONGEST_STRETCH_SECONDS)
             self._next_draft = self._seconds + 1.2 * spent
-        return update if update.committed or update.tentative != _text(before) else None
+        return update if update.events or update.tentative != before else None
 
     def finish(self) -> LiveUpdate:
-        """End the input, and commit all that is left."""
+        """End the input, commit all that is left, and end the turn."""
         if not self._finished:
             self._add(self._mixer.flush())
         self._finished = True
         return self._update(closing=True, draft=False)
 
-    @property
-    def settled_seconds(self) -> float:
-        """Every word that begins before this time has been committed."""
-        if self._guess:
-            return self._guess[0].start
-        edge = self._committed[-1].end if self._committed else self._open.start
-        rest = recent.from_time(self._open, edge)
-        voiced = np.flatnonzero(rest.clear_voice).tolist()
-        return rest.start + (voiced[0] / FRAMES_PER_SECOND if voiced else rest.seconds)
+    def tune(self, *, silence_seconds: float = 0.5, threshold: float = 0.5) -> None:
+        """Change how turns are found, as `listen` sets it."""
+        self._turns.tune(silence_seconds, threshold)
 
     @property
     def _seconds(self) -> float:
         return self._received / SAMPLE_RATE
 
+    @property
+    def _tentative(self) -> str:
+        return "".join(word.word for word in (*self._rewriter.held, *self._guess))
+
     def _add(self, samples: np.ndarray) -> None:
-        self._fresh.append(samples)
+        self._latest.append(samples)
         self._received += len(samples)
 
-    def _update(self, *, closing: bool, draft: bool) -> LiveUpdate:
-        threads.enter()
-        fresh = np.concatenate([self._open.samples[:0], *self._fresh])
-        self._open = recent.extended(self._open, fresh, self._recording.detector)
-        self._fresh = []
-        committed: list[Word] = []
-        while end := self._end_of_stretch(closing):
-            committed += self._close(end)
-        if draft:
-            committed += self._commit_steady_words()
-        self._forget_early_words()
-        return LiveUpdate(tuple(committed), _text(self._guess), self._seconds)
+    def _turn_needs_a_look(self) -> bool:
+        if self._seconds < self._turns.due - 1e-6:
+            return False
+        self._turns.due = self._seconds + LOOK_SECONDS
+        if self._turns.speaking:
+            return True
+        self._latest = [latest := np.concatenate(self._latest)]
+        return self._turns.may_start(Chunk(0, latest[-2 * recent.LEAD_SECONDS * SAMPLE_RATE :]))
 
-    def _end_of_stretch(self, closing: bool) -> int:
+    @owner.owned
+    def _update(self, *, closing: bool, draft: bool) -> LiveUpdate:
+        self._check_cancelled()
+        latest, fresh = np.concatenate(self._latest), self._received - self._open.stop
+        self._open = recent.extended(self._open, latest, fresh, self._recording.detector)
+        self._latest = [latest[-recent.HISTORY :]]
+        self._follow_turns()
+        self._close_phrases(self._open.stop if closing else None)
+        if draft:
+            self._commit(self._commit_steady_words())
+        self._follow_turns(closing=closing)
+        self._forget_early_words()
+        events, self._events = tuple(self._events), []
+        committed = tuple(each for each in events if isinstance(each, Word))
+        return LiveUpdate(committed, self._tentative, self._seconds, events)
+
+    def _follow_turns(self, *, closing: bool = False) -> None:
+        turns = self._turns
+        while turns.speaking or self._started(turns.start(self._open)):
+            if (end := turns.pause(self._open, closing=closing)) is None:
+                return
+            # A voice that is too faint to hold the turn may go on, so the cut avoids its words.
+            late = (end + share * turns.silence - self._open.start for share in (0.5, 1))
+            gap = range(len(self._open.speech))[self._open.frames(*late)]
+            if gap:
+                cut = self._open.quietest(slice(gap.start, gap.stop))
+                self._close_phrases(min(self._open.offset + cut, self._open.stop))
+            self._events += self._rewriter.words((), self._language, last=True)
+            self._events.append(TurnEdge("end", round(end, 3)))
+            turns.end(end)
+
+    def _started(self, seconds: float | None) -> bool:
+        if seconds is not None:
+            self._events.append(TurnEdge("start", round(seconds, 3)))
+        return seconds is not None
+
+    def _commit(self, words: list[Word]) -> None:
+        # One tentative word may be a noise's, so it holds a turn but starts none.
+        if (heard := words + self._guess) and (words or heard[1:] or self._turns.speaking):
+            self._started(self._turns.heard(heard[0].start, heard[-1].end))
+        self._events += self._rewriter.words(words, self._language, last=False)
+
+    def _close_phrases(self, limit: int | None) -> None:
+        """limit: a sample of the session, up to which all is closed, and past which nothing is."""
+        while (limit is None or limit > self._open.offset) and (end := self._end_of_stretch(limit)):
+            self._check_cancelled()
+            self._commit(self._close(end))
+
+    def _end_of_stretch(self, limit: int | None) -> int:
         """The sample up to which the open audio is ready for its last decoding; 0 if none is."""
         longest = int(_LONGEST_STRETCH_SECONDS * SAMPLE_RATE)
-        head = self._open.part(0, longest) if len(self._open.samples) > longest else self._open
+        length = (self._open.stop if limit is None else limit) - self._open.offset
+        if limit is not None and length <= longest:
+            return length
+        head = self._open.part(0, longest) if length > longest else self._open
         sound = recent.voiced(head)
-        if sound.any():
-            shortest = _CLOSING_PAUSE_SECONDS * FRAMES_PER_SECOND
-            pauses = [(a, b) for a, b in runs(~sound) if a > 0 and b - a >= shortest]
-            if pauses:
-                first, stop = pauses[-1]
-                # The next word may be starting, too faintly to be heard yet.
-                return max(first + int(shortest) // 2, stop - int(shortest)) * FRAME
-            if len(self._open.samples) > longest:
-                return head.quietest(slice(len(sound) // 3, len(sound) - 2 * FRAMES_PER_SECOND))
-        elif (excess := len(head.samples) - recent.LEAD_SECONDS * SAMPLE_RATE) > 0:
-            return excess
-        return len(self._open.samples) if closing else 0
+        if not sound.any():
+            return max(0, len(head.samples) - recent.LEAD_SECONDS * SAMPLE_RATE)
+        shortest = _CLOSING_PAUSE_SECONDS * FRAMES_PER_SECOND
+        if pauses := [(a, b) for a, b in runs(~sound) if a > 0 and b - a >= shortest]:
+            first, stop = pauses[-1]
+            # The next word may be starting, too faintly to be heard yet.
+            return max(first + int(shortest) // 2, stop - int(shortest)) * FRAME
+        if length > longest:
+            return head.quietest(slice(len(sound) // 3, len(sound) - 2 * FRAMES_PER_SECOND))
+        return 0
 
     def _close(self, end: int) -> list[Word]:
         stretch, self._open = self._open.part(0, end), self._open.part(end)
@@ -180,7 +235,7 @@ class LiveSession:
     def _decode(self, stretch: Chunk, *, last: bool) -> list[Word]:
         # A faint voice is heard when its stretch ends. A draft for each birdcall would be waste.
         voice = recent.voiced(stretch) if last else stretch.clear_voice
-        chunk = stretch.trimmed() if voice.any() else None
+        chunk = stretch.trimmed() if voice.any() and self._turns.admits(stretch) else None
         if chunk is None or (not last and chunk.seconds < recent.LEAD_SECONDS):
             return []
         self._knows_language |= has_enough_voice(chunk)
@@ -193,6 +248,7 @@ class LiveSession:
         else:
             readings = stages.as_a_draft(windows, may_change_model=self._knows_language)
         segments = [segment for reading in readings for segment in reading.segments]
+        self._language = next((each.language for each in segments), None) or self._language
         if not last:  # Given many tries, a model will once be sure of words over a noise.
             segments = [each for each in segments if _has_voice(each, stretch)]
         return [word for segment in segments for word in segment.words or timed_words([segment])]
@@ -215,7 +271,3 @@ class LiveSession:
 def _has_voice(segment: Segment, stretch: Chunk) -> bool:
     frames = stretch.frames(segment.start - stretch.start, segment.end - stretch.start)
     return bool(stretch.voice[frames].any())
-
-
-def _text(words: list[Word]) -> str:
-    return "".join(word.word for word in words)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
-from mlx_speech.backend import threads
+from mlx_speech.backend import owner
 from mlx_speech.core.errors import CancelledError, MlxSpeechError, ModelError
 from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.stages import stages_for
@@ -15,7 +15,6 @@ Batch = dict[Job, list[Window]]
 
 def advance(jobs: Iterable[Job], share: int | None = None) -> None:
     """Transcribe one batch, filled from `jobs` in order with at most `share` windows of each."""
-    threads.enter()
     asked: dict[Job, int] = {}
     batch: Batch = {}
     try:
@@ -28,7 +27,9 @@ def advance(jobs: Iterable[Job], share: int | None = None) -> None:
                 job._fail(error)
             if sum(map(len, batch.values())) >= size:
                 break
-        for job, readings in _transcribed(batch).items():
+        router = next((job._recording.router for job in batch), None)
+        found = owner.together(_transcribed, batch, router, size) if batch else {}
+        for job, readings in found.items():
             job._record(batch[job], readings, last=len(batch[job]) < asked[job])
             del asked[job]
     finally:

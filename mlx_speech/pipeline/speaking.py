@@ -8,7 +8,7 @@ from typing import Generic
 import numpy as np
 
 from mlx_speech.audio.speech import Speech
-from mlx_speech.backend import threads
+from mlx_speech.backend import owner
 from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.core.languages import NAMES
 from mlx_speech.core.speaking import Delivery, check_text
@@ -25,8 +25,8 @@ _PAUSE_SECONDS = 0.1
 class Script(Generic[LoadedVoice]):
     """A text that is ready to be said. Whatever is wrong with it is refused here, at once."""
 
+    @owner.owned
     def __init__(self, model: Synthesizer[LoadedVoice], text: str, delivery: Delivery) -> None:
-        threads.enter()
         traits = model.traits
         if refused := sorted(delivery.changed() - traits.options):
             raise OptionError(f"{traits.name} does not offer {refused[0]}. Leave it out.")
@@ -64,8 +64,7 @@ class Script(Generic[LoadedVoice]):
         work = list(zip(self._sentences, seeds, strict=True))
         report(0, total)
         while batch := work[done : done + size]:
-            threads.enter()
-            pieces = self._model.synthesize(batch, self._voice, self._delivery)
+            pieces = owner.each(iter(self._model.synthesize(batch, self._voice, self._delivery)))
             for count, piece in enumerate(pieces, 1):
                 yield piece
                 if count < len(batch):  # A sentence may come in several pieces.

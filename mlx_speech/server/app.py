@@ -16,7 +16,8 @@ from mlx_speech.server import realtime, replies, speech, transcriptions
 from mlx_speech.server.errors import ApiError
 from mlx_speech.server.fields import SpeechFields, TranscriptionFields
 from mlx_speech.server.guard import Guard, Limits
-from mlx_speech.server.worker import Worker
+from mlx_speech.server.inbox import Backlog
+from mlx_speech.server.service import Service
 
 _UPLOAD = TranscriptionFields.documented(
     "multipart/form-data", file={"type": "string", "format": "binary"}, model={"type": "string"}
@@ -26,7 +27,7 @@ _ABOUT = "OpenAI's audio API. Live transcription is a WebSocket at `/v1/realtime
 
 
 def create_app(
-    worker: Worker, limits: Limits, api_key: str | None, origins: Sequence[str] = ()
+    service: Service, limits: Limits, api_key: str | None, origins: Sequence[str] = ()
 ) -> FastAPI:
     # The guard checks the key. This only gives the page at /docs a place to type it.
     key = [Depends(HTTPBearer(auto_error=False))] * bool(api_key)
@@ -46,31 +47,33 @@ def create_app(
         app.add_exception_handler(kind, lambda request, error: ApiError.of(error).response())
 
     names: list[str] = []
-    if worker.models.transcriber:
-        names += worker.models.transcriber.name, replies.RECOGNISER.usual
-    if worker.models.speaker:
-        names += worker.models.speaker.name, replies.VOICE.usual
+    if service.recognizer:
+        names += service.recognizer, replies.RECOGNISER.usual
+    if service.voice:
+        names += service.voice, replies.VOICE.usual
     common = {"object": "model", "created": int(time.time()), "owned_by": "mlx-speech"}
     models = {name: {"id": name, **common} for name in names}
 
     @app.post("/v1/audio/transcriptions", openapi_extra=_UPLOAD)
     async def transcribe(request: Request) -> Response:
-        return await transcriptions.transcribe(request, worker, "transcribe", limits.seconds)
+        return await transcriptions.transcribe(request, service, "transcribe", limits.seconds)
 
     @app.post("/v1/audio/translations", openapi_extra=_UPLOAD)
     async def translate(request: Request) -> Response:
-        return await transcriptions.transcribe(request, worker, "translate", limits.seconds)
+        return await transcriptions.transcribe(request, service, "translate", limits.seconds)
 
     @app.post("/v1/audio/speech", openapi_extra=_TEXT)
     async def speak(request: Request) -> Response:
-        return await speech.speak(request, worker)
+        return await speech.speak(request, service)
 
     @app.get("/v1/audio/voices")
     async def list_voices() -> dict[str, Any]:
-        return speech.voices(worker)
+        return speech.voices(service)
+
+    backlog = Backlog()
 
     async def live(socket: WebSocket) -> None:
-        await realtime.serve(socket, worker, limits)
+        await realtime.serve(socket, service, limits, backlog)
 
     app.router.add_websocket_route("/v1/realtime", live)
 
@@ -86,6 +89,6 @@ def create_app(
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        return {"status": "ok", "active_requests": worker.active}
+        return {"status": "ok", "active_requests": service.active}
 
     return app

@@ -5,30 +5,32 @@ import base64
 import contextlib
 import functools
 import json
-from collections import deque
+import threading
 from collections.abc import Iterable
 from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from mlx_speech import LiveSession, LiveUpdate, MlxSpeechError, Transcriber
+from mlx_speech import LiveSession, LiveUpdate, MlxSpeechError
 from mlx_speech.server import replies
 from mlx_speech.server.errors import ApiError
 from mlx_speech.server.guard import Limits
-from mlx_speech.server.session import Session, Transcription
+from mlx_speech.server.inbox import Backlog, Inbox
+from mlx_speech.server.models import Models
+from mlx_speech.server.service import Service
+from mlx_speech.server.session import Session, Transcription, TurnDetection
 from mlx_speech.server.turns import Event, Turns, new_id
-from mlx_speech.server.worker import Worker
 
 _SECONDS_AT_ONCE = 20
-_LARGEST_BACKLOG = 2**28  # Over an hour of audio.
+_STALL_SECONDS = 2  # Beyond the turn's own silence, and longer than a network's usual hiccup.
 
 
-async def serve(socket: WebSocket, worker: Worker, limits: Limits) -> None:
-    if not (model := worker.models.transcriber):
+async def serve(socket: WebSocket, service: Service, limits: Limits, backlog: Backlog) -> None:
+    if not service.recognizer:
         message = "No recogniser is served. Start the server with a --model for this route."
         return await socket.send_denial_response(ApiError(404, message).response())
     await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
-    connection = _Connection(socket, worker, model)
+    connection = _Connection(socket, service, inbox := Inbox(backlog))
     tasks = [asyncio.ensure_future(each) for each in (connection.read(), connection.work(limits))]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -36,43 +38,40 @@ async def serve(socket: WebSocket, worker: Worker, limits: Limits) -> None:
             for task in done:
                 task.result()
     finally:
+        connection.left.set()
+        inbox.close()
         for task in tasks:
             task.cancel()
 
 
 class _Connection:
-    """Messages are read as they come, since a socket that is not read misses its pings."""
+    """Messages are read as they come, since a socket that is not read misses its client's end."""
 
-    def __init__(self, socket: WebSocket, worker: Worker, model: Transcriber) -> None:
-        self._socket, self._worker, self._model = socket, worker, model
-        self._inbox: deque[str | bytes] = deque()
-        self._backlog, self._arrived = 0, asyncio.Event()
+    def __init__(self, socket: WebSocket, service: Service, inbox: Inbox) -> None:
+        self._socket, self._service, self._inbox = socket, service, inbox
+        self.left = threading.Event()
         self._id, self._settings, self._turns = new_id("sess"), Session(), Turns()
         self._options: dict[str, Any] = {}
         self._live: LiveSession | None = None
+        self._models: Models | None = None
+        """Those of the live session, which are not unloaded while it lasts."""
         self._pcm, self._bytes_fed = bytearray(), 0
 
     async def read(self) -> None:
         while (message := await self._socket.receive())["type"] != "websocket.disconnect":
-            self._inbox.append(data := message.get("text") or message.get("bytes") or "")
-            self._backlog += len(data) + 64
-            self._arrived.set()
-            if self._backlog > _LARGEST_BACKLOG:
-                return await self._socket.close(1009, "Too much audio is waiting. Send it slower.")
+            await self._inbox.put(message.get("text") or message.get("bytes") or "")
 
     async def work(self, limits: Limits) -> None:
         await self._configure(self._settings, "session.created")
         while True:
-            if not self._inbox:
-                self._arrived.clear()
-                try:
-                    await asyncio.wait_for(self._arrived.wait(), limits.patience)
-                except TimeoutError:
-                    return await self._socket.close(1001, "The session was idle.")
-            self._backlog -= len(data := self._inbox.popleft()) + 64
+            # A client may stop sending once its user is silent, and still expect the turn.
+            detection = self._settings.turn_detection if self._turns.speaking else None
+            patience = detection.seconds + _STALL_SECONDS if detection else limits.patience
+            if (data := await self._inbox.get(patience)) is None and not detection:
+                return await self._socket.close(1001, "The session was idle.")
             event: Event = {}
             try:
-                await self._handle(event := _parsed(data))
+                await (self._commit() if data is None else self._handle(event := _parsed(data)))
                 # What has piled up goes in one piece, so that a slow machine catches up.
                 if not self._inbox or len(self._pcm) >= _SECONDS_AT_ONCE * self._bytes_a_second:
                     await self._feed()
@@ -95,7 +94,7 @@ class _Connection:
                 if not (self._live or self._pcm[1:]):
                     code = "input_audio_buffer_commit_empty"
                     raise ApiError(400, "The buffer is empty. Append audio first.", code=code)
-                await self._commit()
+                await self._commit(even_nothing=True)
             case "input_audio_buffer.clear":
                 self._bytes_fed += len(self._pcm)
                 self._turns.drop(self._bytes_fed / self._bytes_a_second)
@@ -114,21 +113,27 @@ class _Connection:
                 raise ApiError(400, message, "type")
 
     async def _configure(self, settings: Session, answer: str) -> None:
-        wishes, model = settings.transcription or Transcription(), self._model
-        replies.check_model(wishes.model, model.name, replies.RECOGNISER)
+        wishes, name = settings.transcription or Transcription(), str(self._service.recognizer)
+        replies.check_model(wishes.model, name, replies.RECOGNISER)
         hints = {"prompt": wishes.prompt, "hotwords": wishes.keywords}
         hints["languages"] = () if wishes.language else wishes.languages
-        options = replies.usable(hints, model)
-        options |= {"language": wishes.language or None, "vad": self._worker.models.vad}
-        options["sample_rate"] = settings.format.hertz
-        await self._worker.call(lambda: model.listen(**options))  # It refuses what cannot work.
-        if options != self._options and (self._live or self._pcm[1:]):
+
+        def checked(models: Models) -> dict[str, Any]:
+            assert models.transcriber
+            options = {**replies.usable(hints, models.transcriber), **models.options}
+            options |= {"language": wishes.language or None, "sample_rate": settings.format.hertz}
+            models.transcriber.listen(**options)  # It refuses what cannot work.
+            return options
+
+        options = await self._service.call(checked)
+        await self._feed()
+        if options != self._options and self._live:
             await self._commit()
         for hint in settings.hints():
-            replies.ignore(ascii(hint[:40]), model.name)
+            replies.ignore(ascii(hint[:40]), name)
         self._settings, self._options = settings, options
         self._turns.with_logprobs, detection = bool(settings.include), settings.turn_detection
-        self._turns.pause = max(0.2, detection.silence_duration_ms / 1000) if detection else None
+        self._turns.padding = detection.prefix_padding_ms / 1000 if detection else None
         session = {"id": self._id, "object": "realtime.transcription_session"}
         await self._send([{"type": answer, "session": session | settings.described()}])
 
@@ -137,25 +142,29 @@ class _Connection:
             pcm = bytes(self._pcm[:size])
             del self._pcm[:size]
             self._bytes_fed += size
-            update, settled = await self._worker.call(functools.partial(self._fed, pcm))
-            await self._send(self._turns.follow(update) if update else ())
-            await self._send(self._turns.end_before(settled))
+            if update := await self._service.call(functools.partial(self._fed, pcm)):
+                await self._send(self._turns.follow(update))
 
-    def _fed(self, pcm: bytes) -> tuple[LiveUpdate | None, float]:
-        self._live = self._live or self._model.listen(**self._options)
-        return self._live.feed(pcm), self._live.settled_seconds
+    def _fed(self, pcm: bytes, models: Models) -> LiveUpdate | None:
+        assert models.transcriber
+        self._live = self._live or models.transcriber.listen(**self._options, cancel=self.left)
+        self._models, detection = models, self._settings.turn_detection or TurnDetection()
+        self._live.tune(silence_seconds=detection.seconds, threshold=detection.threshold)
+        return self._live.feed(pcm)
 
-    async def _commit(self) -> None:
+    async def _commit(self, *, even_nothing: bool = False) -> None:
         await self._feed()
-        assert self._live
-        update = await self._worker.call(self._live.finish)
-        await self._send(self._turns.follow(update))
-        await self._send(self._turns.complete(update.audio_seconds))
+        live, turns, completed = self._live, self._turns, self._turns.previous
+        assert live
+        update = await self._service.call(lambda _: live.finish())
+        await self._send(turns.follow(update))
+        if turns.has_words or (even_nothing and turns.previous == completed):
+            await self._send(turns.complete(update.audio_seconds))
         self._restart()
 
     def _restart(self) -> None:
         self._turns.origin += self._bytes_fed / self._bytes_a_second
-        self._live, self._pcm, self._bytes_fed = None, bytearray(), 0
+        self._live, self._models, self._pcm, self._bytes_fed = None, None, bytearray(), 0
 
     async def _send(self, events: Iterable[Event]) -> None:
         for event in events:

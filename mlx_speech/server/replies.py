@@ -1,4 +1,4 @@
-"""What the routes share: naming a model, waiting on the worker, and streaming."""
+"""What the routes share: naming a model, waiting for its work, and streaming."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from mlx_speech import Token, Transcriber, Word
 from mlx_speech.core.aliases import ALIASES
 from mlx_speech.server.errors import ApiError
-from mlx_speech.server.worker import Ticket
+from mlx_speech.server.service import Ticket
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +91,8 @@ async def wait_for(ticket: Ticket, request: Request, wanted: Callable[[Any], boo
             raise ClientDisconnect
         return collecting.result()
     finally:
-        ticket.cancelled = collecting.cancel()
+        if collecting.cancel():
+            ticket.cancelled.set()
         leaving.cancel()
 
 
@@ -106,4 +107,4 @@ class TicketStream(StreamingResponse):
         try:
             await super().__call__(scope, receive, send)
         finally:
-            self._ticket.cancelled = True
+            self._ticket.cancelled.set()

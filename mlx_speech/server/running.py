@@ -44,6 +44,7 @@ def run(app: ASGIApp, listener: socket.socket, idle_seconds: float) -> None:
         http=Connection,
         ws="websockets-sansio",
         ws_max_size=2**25,
+        ws_ping_timeout=None,  # A sender that is held back cannot get its answer through.
         lifespan="off",
         log_level="warning",
         timeout_graceful_shutdown=_GRACE_SECONDS,

@@ -8,6 +8,8 @@ from pydantic import ConfigDict, Field
 from mlx_speech.server.fields import Fields
 
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
+# At OpenAI these find no turns, so their clients leave the setting out and commit by themselves.
+_WITHOUT_TURNS = ("gpt-realtime-whisper", "gpt-live-transcribe")
 
 
 class _Settings(Fields):
@@ -45,6 +47,12 @@ class Transcription(_Settings):
 class TurnDetection(_Settings):
     type: Literal["server_vad", "semantic_vad"] = "server_vad"
     silence_duration_ms: Annotated[int, Field(ge=0, le=60_000)] = 500
+    prefix_padding_ms: Annotated[int, Field(ge=0, le=60_000)] = 300
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+    @property
+    def seconds(self) -> float:
+        return self.silence_duration_ms / 1000
 
 
 class Session(_Settings):
@@ -63,7 +71,16 @@ class Session(_Settings):
             changes["transcription"] = session["input_audio_transcription"]
         if kind := session.get("input_audio_format"):
             changes["format"] = {"type": _BETA_FORMATS.get(kind, kind)}
-        return self.parse(self.model_dump() | changes)
+        own = self.model_dump()
+        for name in changes.keys() & {"transcription", "turn_detection"}:
+            if isinstance(changes[name], dict):
+                changes[name] = (own[name] or {}) | _cleared(changes[name]) | changes[name]
+        model = (changes.get("transcription") or {}).get("model")
+        if str(model).startswith(_WITHOUT_TURNS) and model != (own["transcription"] or {}).get(
+            "model"
+        ):
+            changes.setdefault("turn_detection", None)
+        return self.parse(own | changes)
 
     def hints(self) -> list[str]:
         """Settings that were given, and that mean nothing here."""
@@ -73,3 +90,8 @@ class Session(_Settings):
     def described(self) -> dict[str, Any]:
         own = self.model_dump(mode="json")
         return {"type": "transcription", "include": own.pop("include"), "audio": {"input": own}}
+
+
+def _cleared(given: dict[str, Any]) -> dict[str, None]:
+    """`language` and `languages` are one setting."""
+    return dict.fromkeys(("language", "languages") if given.get("languages") else ())

@@ -1,7 +1,8 @@
 """`/v1/audio/speech` and `/v1/audio/voices`."""
 
 import base64
-from collections.abc import AsyncIterator
+import threading
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from mlx_speech import Speech
 from mlx_speech.server import replies
 from mlx_speech.server.errors import ApiError
 from mlx_speech.server.fields import SpeechFields
-from mlx_speech.server.worker import Ticket, Worker
+from mlx_speech.server.models import Models
+from mlx_speech.server.service import Service, Ticket
 
 _MEDIA_TYPES = {
     "mp3": "audio/mpeg",
@@ -33,19 +35,18 @@ _OPENAI_VOICES = {
 _EVENT_BYTES = 2**16
 
 
-def voices(worker: Worker) -> dict[str, Any]:
-    model, names = worker.models.speaker, worker.models.voices
-    replies.check_model(None, model.name if model else None, replies.VOICE)
+def voices(service: Service) -> dict[str, Any]:
+    names = service.voices
+    replies.check_model(None, service.voice, replies.VOICE)
     aliases = {theirs: ours for theirs, ours in _OPENAI_VOICES.items() if ours in names}
     data = [{"id": name, "name": name, "object": "audio.voice"} for name in names]
-    return {"object": "list", "data": data, "voices": names, "aliases": aliases}
+    return {"object": "list", "data": data, "voices": data, "aliases": aliases}
 
 
-async def speak(request: Request, worker: Worker) -> Response:
-    model, body = worker.models.speaker, await _body(request)
-    replies.check_model(body.pop("model", None), model.name if model else None, replies.VOICE)
-    assert model
-    fields, names = SpeechFields.parse(body), worker.models.voices
+async def speak(request: Request, service: Service) -> Response:
+    body = await _body(request)
+    replies.check_model(body.pop("model", None), service.voice, replies.VOICE)
+    fields, names = SpeechFields.parse(body), service.voices
     # Only a listed name gets through, so a request cannot name a file.
     if fields.voice not in (None, *names, *_OPENAI_VOICES):
         raise ApiError(400, f"There is no such voice. Choose from {', '.join(names)}.", "voice")
@@ -53,13 +54,16 @@ async def speak(request: Request, worker: Worker) -> Response:
         (v for v in (fields.voice, _OPENAI_VOICES.get(fields.voice or "")) if v in names), None
     )
     if fields.instructions:
-        replies.ignore("instructions", model.name)
+        replies.ignore("instructions", str(service.voice))
 
-    ticket = worker.submit(
-        Ticket(
-            lambda: model.stream(fields.input, voice=voice, seed=fields.seed, speed=fields.speed)
-        )
-    )
+    def work(models: Models, left: threading.Event) -> Iterator[Speech]:
+        assert models.speaker
+        how: dict[str, Any] = {"seed": fields.seed, "speed": fields.speed}
+        pieces = models.speaker.stream(fields.input, voice=voice, **how)
+        while not left.is_set() and (piece := next(pieces, None)) is not None:
+            yield piece
+
+    ticket = service.submit(work)
     audio_format, as_events = fields.response_format, fields.stream_format == "sse"
     if audio_format == "pcm":
         (first,) = await replies.wait_for(ticket, request, lambda event: True)

@@ -1,49 +1,51 @@
 """`/v1/audio/transcriptions` and `/v1/audio/translations`."""
 
 import string
-from collections.abc import AsyncIterator, Iterable
+import threading
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from mlx_speech import Job, Segment, TranscribeOptions, Transcriber, Transcript, format_transcript
+from mlx_speech import Segment, TranscribeOptions, Transcriber, Transcript, format_transcript
 from mlx_speech.core.formats import SUBTITLE_FORMATS
 from mlx_speech.core.languages import NAMES
 from mlx_speech.server import replies
 from mlx_speech.server.errors import ApiError
 from mlx_speech.server.fields import TranscriptionFields
-from mlx_speech.server.worker import Ticket, Worker
+from mlx_speech.server.models import Models
+from mlx_speech.server.service import Service, Ticket
 
 _LISTS = ("timestamp_granularities", "keywords", "languages", "include")
 
 
-async def transcribe(request: Request, worker: Worker, task: str, max_seconds: float) -> Response:
-    model = worker.models.transcriber
+async def transcribe(request: Request, service: Service, task: str, max_seconds: float) -> Response:
     form = await request.form(max_files=1, max_fields=1000)
     try:
-        replies.check_model(form.get("model"), model.name if model else None, replies.RECOGNISER)
-        assert model
+        replies.check_model(form.get("model"), service.recognizer, replies.RECOGNISER)
         fields, upload = _fields(form), form.get("file")
         if not isinstance(upload, UploadFile):
             raise ApiError(400, "No audio came. Upload it as the multipart field `file`.", "file")
-        if fields.diarized and (reason := worker.models.why_no_speakers):
+        if fields.diarized and (reason := service.why_no_speakers):
             message = f"This server has no speaker model. Start it with --speaker-model. {reason}"
             raise ApiError(400, message, "response_format")
     except BaseException:
         await form.close()
         raise
 
-    def start() -> Job:
-        options = _options(fields, model)
-        options |= {"task": task, "vad": worker.models.vad}
-        if fields.diarized:
-            options |= {"diarize": True, "speaker_model": worker.models.speaker_model}
-        return model.start(upload.file, name="The upload", max_seconds=max_seconds, **options)
+    def work(models: Models, left: threading.Event) -> Iterator[Any]:
+        with upload.file as file:
+            model = models.transcriber
+            assert model
+            options = {**_options(fields, model), **models.options, "task": task}
+            if fields.diarized:
+                options |= {"diarize": True, "speaker_model": models.speaker_model}
+            job = model.start(file, name="The upload", max_seconds=max_seconds, **options)
+            yield from service.steps(model, job, left)
 
-    # From here the worker owns the upload, and closes it.
-    ticket = worker.submit(Ticket(start, upload.file.close))
+    ticket = service.submit(work)
     if fields.stream:
         # Headers wait for the first text, so that bad audio still gets its status.
         (first,) = await replies.wait_for(ticket, request, lambda event: True)

@@ -17,50 +17,54 @@ def new_id(kind: str) -> str:
 
 class Turns:
     def __init__(self) -> None:
-        self.pause: float | None = None
-        """The seconds of silence that end a turn. With None, only the client does."""
+        self.padding: float | None = None
+        """The seconds before a voice that belong to its turn. None if the client ends turns."""
+        self.speaking = False
         self.with_logprobs = False
         self.origin = 0.0
         """Where the times of the updates count from."""
         self._words: list[Word] = []
         self._item = new_id("item")
-        self._previous: str | None = None
+        self.previous: str | None = None
         self._began = 0.0
 
-    def follow(self, update: LiveUpdate) -> Iterator[Event]:
-        for word in update.committed:
-            yield from self.end_before(word.start)
-            if not self._words and self.pause is not None:
-                self._began = self.origin + word.start
-                yield self._buffer("speech_started", audio_start_ms=round(1000 * self._began))
-            delta = word.word if self._words else word.word.lstrip()
-            self._words.append(word)
-            yield self._transcription("delta", [word], delta=delta)
+    @property
+    def has_words(self) -> bool:
+        return bool(self._words)
 
-    def end_before(self, time: float) -> Iterator[Event]:
-        """End the turn, if it has paused for long enough by this time."""
-        if self._words and self.pause is not None and time - self._words[-1].end >= self.pause:
-            yield from self.complete(self._words[-1].end)
+    def follow(self, update: LiveUpdate) -> Iterator[Event]:
+        for event in update.events:
+            if isinstance(event, Word):
+                delta = event.word if self._words else event.word.lstrip(" ")
+                self._words.append(event)
+                yield self._transcription("delta", [event], delta=delta)
+            elif self.padding is not None and event.kind == "start":
+                self._began = max(self._began, self.origin + event.seconds - self.padding)
+                self.speaking = True
+                yield self._buffer("speech_started", audio_start_ms=round(1000 * self._began))
+            elif self.padding is not None:
+                yield from self.complete(event.seconds)
 
     def complete(self, time: float) -> Iterator[Event]:
         end = self.origin + time
-        if self._words and self.pause is not None:
+        if self.speaking:
             yield self._buffer("speech_stopped", audio_end_ms=round(1000 * end))
-        yield self._buffer("committed", previous_item_id=self._previous)
+        yield self._buffer("committed", previous_item_id=self.previous)
         item = {"id": self._item, "type": "message", "role": "user", "status": "completed"}
         yield {
             "type": "conversation.item.added",
-            "previous_item_id": self._previous,
+            "previous_item_id": self.previous,
             "item": item | {"content": [{"type": "input_audio"}]},
         }
-        text = "".join(word.word for word in self._words).strip()
+        text = "".join(word.word for word in self._words).strip(" ")
         usage = {"type": "duration", "seconds": round(max(0.0, end - self._began), 3)}
         yield self._transcription("completed", self._words, transcript=text, usage=usage)
-        self._previous = self._item
+        self.previous = self._item
         self.drop(time)
 
     def drop(self, time: float) -> None:
         self._words, self._item, self._began = [], new_id("item"), self.origin + time
+        self.speaking = False
 
     def _buffer(self, name: str, **fields: Any) -> Event:
         return {"type": f"input_audio_buffer.{name}", "item_id": self._item, **fields}

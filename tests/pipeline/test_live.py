@@ -1,4 +1,5 @@
 import itertools
+import threading
 import time
 
 import numpy as np
@@ -7,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mlx_speech
-from mlx_speech import OptionError, Segment, Word, load_audio
+from mlx_speech import OptionError, Segment, TurnEdge, Word, load_audio
 from mlx_speech.audio.activity import runs
 from mlx_speech.models.protocols import Traits
 from mlx_speech.pipeline.choose import OneModel
-from tests.support import AUDIO8, HELLO, HELLO_TEXT, plain, transcriber
+from tests.support import AUDIO8, HELLO, HELLO_TEXT, SPEECH, needs_speech, plain, transcriber
 
 PITCHES = range(300, 3300, 100)
 
@@ -75,6 +76,11 @@ def listen(model, audio, block, **options):
     return [*filter(None, map(session.feed, blocks)), session.finish()]
 
 
+def story(updates):
+    events = (event for update in updates for event in update.events)
+    return [each.word.strip() if isinstance(each, Word) else each.kind for each in events]
+
+
 beep = st.tuples(st.sampled_from(PITCHES), st.sampled_from([0.12, 0.12, 0.2, 0.9, 4]))
 
 
@@ -106,7 +112,7 @@ def test_a_slow_machine_updates_less_often_and_loses_nothing(monkeypatch):
     recognizer, script = Beeps(), [(pitch, 0.12) for pitch in PITCHES]
     updates = listen(hearing(recognizer), beeping(script), 1600, keep_up=True)
     assert len("".join(update.text for update in updates).split()) == len(script)
-    assert len(updates) <= 3
+    assert sum(bool(update.text or update.tentative) for update in updates) <= 3
 
 
 @pytest.mark.parametrize("first_block", [4000, 12_000, 20_000, 28_000, 36_000])
@@ -116,13 +122,67 @@ def test_a_pause_is_noticed_though_the_machine_is_slow_and_no_text_changes(
     clock = itertools.count(step=10)
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     audio, session = beeping([(500, 0.12), (700, 0.12), (900, 2.5)]), hearing(Beeps()).listen()
-    words = []
+    updates = []
     for block in np.split(audio, range(first_block, len(audio), 1600)):
-        settled, update = session.settled_seconds, session.feed(block)
-        words += (fresh := update.committed if update else ())
-        assert all(word.start >= settled - 0.02 for word in fresh)
-    assert [word.word for word in words] == [" p500", " p700", " p900"]
-    assert session.settled_seconds > words[-1].end + 1.9
+        updates += filter(None, [session.feed(block)])
+    assert story(updates) == ["start", "p500", "p700", "p900", "end"]
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(beep, min_size=1, max_size=12),
+    st.sampled_from([333, 1600, 50_000, 10**7]),
+    st.sampled_from([0.4, 2]),
+)
+def test_turns_end_at_the_same_pauses_whatever_the_blocks(script, block, silence):
+    expected = ["start"]
+    for pitch, gap in script:
+        expected += [f"p{pitch}", *["end", "start"] * (gap > silence)]
+    expected = expected[:-1] if expected[-1] == "start" else [*expected, "end"]
+    updates = listen(hearing(Beeps()), beeping(script), block, silence_seconds=silence)
+    assert story(updates) == expected
+
+
+def test_a_turn_is_announced_promptly_with_its_true_times():
+    updates = listen(hearing(Beeps()), beeping([(300, 0.12), (400, 3), (300, 3)]), 320)
+    edges = [(e, u.audio_seconds) for u in updates for e in u.events if isinstance(e, TurnEdge)]
+    assert [edge.seconds for edge, _ in edges] == pytest.approx(
+        [0.125, 0.645, 3.645, 3.845], abs=0.1
+    )
+    delays = [when - edge.seconds for edge, when in edges]
+    assert max(delays[::2]) <= 0.3 and delays[1::2] == pytest.approx([0.5, 0.5], abs=0.05)
+
+
+def test_a_higher_threshold_lets_a_doubtful_voice_pass():
+    model, audio = hearing(Beeps(), Detector(0.9)), beeping([(300, 0.12), (400, 1)])
+    assert story(listen(model, audio, 1600)) == ["start", "p300", "p400", "end"]
+    assert story(listen(model, audio, 1600, threshold=0.9)) == []
+
+
+def test_a_phrase_is_held_back_until_it_is_decided():
+    script = [(pitch, 0.12) for pitch in PITCHES[:14]]
+    rules = {"p400 p500 p600 p700 p800": "five", "p1000 p1100 p300": "never", "p1600 p9": "never"}
+    said = story(listen(hearing(Beeps()), beeping(script), 1600, replace=rules))
+    assert said == ["start", "p300", "five", *(f"p{n}" for n in PITCHES[6:14]), "end"]
+
+
+def test_a_cancelled_session_decodes_nothing():
+    left = threading.Event()
+    session = hearing(recognizer := Beeps()).listen(cancel=left)
+    left.set()
+    with pytest.raises(mlx_speech.CancelledError):
+        session.feed(beeping([(300, 2)]))
+    assert not recognizer.heard_seconds
+
+
+@needs_speech
+def test_a_turn_ends_under_music(tiny):
+    voice = np.pad(load_audio(SPEECH / "en/jfk.flac")[:40_000], 24_000)
+    music = load_audio(SPEECH / "sounds/music_strings.ogg")[: len(voice)]
+    mixed = voice + music * (0.1 * voice[24_000:-24_000].std() / music.std())
+    *updates, _ = listen(tiny, mixed, 1600, update_seconds=10, language="en")
+    assert (said := story(updates))[0] == "start" and said[-1] == "end" and said[2:]
+    assert updates[-1].audio_seconds < 4 + 0.9
 
 
 def test_words_over_what_is_no_voice_are_never_committed():

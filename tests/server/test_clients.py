@@ -1,10 +1,14 @@
 """What real clients send, and what careless ones do."""
 
+import asyncio
 import base64
 import contextlib
 import json
 import socket
+import subprocess
 import urllib.request
+import venv
+from pathlib import Path
 
 import numpy as np
 import openai
@@ -17,6 +21,7 @@ from pydantic import TypeAdapter
 
 import mlx_speech
 from mlx_speech import load_audio
+from mlx_speech.server import inbox
 from mlx_speech.server.speech import _OPENAI_VOICES
 from tests.server.test_server import UPLOAD, serving, strictly, wait_until
 from tests.support import (
@@ -136,6 +141,82 @@ def test_a_telephones_audio_is_committed_by_hand_and_mistakes_are_survived(serve
         assert plain(until(connection, COMPLETED)[-1].transcript) == HELLO_TEXT
 
 
+def test_an_update_changes_only_the_fields_that_it_names(server):
+    turns = {"type": "server_vad", "silence_duration_ms": 900, "prefix_padding_ms": 0}
+    with live(server, transcription={"language": "de"}, turn_detection=turns) as connection:
+        changes = {"transcription": {"prompt": "Hi"}, "turn_detection": {"threshold": 0.6}}
+        connection.send({"type": "session.update", "session": {"audio": {"input": changes}}})
+        now = until(connection, "session.updated")[-1].session.audio.input
+    assert (now.transcription.language, now.transcription.prompt) == ("de", "Hi")
+    assert (now.turn_detection.silence_duration_ms, now.turn_detection.threshold) == (900, 0.6)
+
+
+def test_speech_starts_before_any_word_and_the_turn_ends_though_the_client_stops(server):
+    turns = {"type": "server_vad", "silence_duration_ms": 900, "prefix_padding_ms": 500}
+    voice = load_audio(HELLO)
+    first, last = np.flatnonzero(abs(voice) > 0.02)[[0, -1]] / 16 + 1000
+    with live(server, transcription={"language": "en"}, turn_detection=turns) as connection:
+        append(connection, pcm(np.pad(voice[:8000], (16_000, 0))))
+        (started,) = until(connection, "input_audio_buffer.speech_started")
+        append(connection, pcm(voice[8000:]), 10**6)
+        events = until(connection, COMPLETED)
+    assert started.audio_start_ms == pytest.approx(first - 500, abs=150)
+    assert events[-4].audio_end_ms == pytest.approx(last, abs=200)
+    assert plain(events[-1].transcript) == HELLO_TEXT
+
+
+def test_a_client_that_commits_by_itself_gets_each_turn_once(server):
+    with live(server, transcription={"model": "gpt-realtime-whisper"}) as connection:
+        append(connection, pcm(np.pad(load_audio(HELLO), (0, 24_000))), 10**6)
+        connection.input_audio_buffer.commit()
+        connection.input_audio_buffer.clear()
+        events = until(connection, "input_audio_buffer.cleared")
+    assert [plain(each.transcript) for each in events if each.type == COMPLETED] == [HELLO_TEXT]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("client", ["livekit", "livekit-commits", "pipecat", "pipecat-commits"])
+def test_the_agents_own_clients_get_each_turn_once(server, client, tmp_path):
+    home = Path.home() / ".cache/mlx-speech-agents"  # Their pins would clash with ours.
+    if not (home / "installed").exists():
+        venv.create(home, with_pip=True)
+        pins = "livekit-plugins-openai==1.8.9", "pipecat-ai==1.15.0"
+        subprocess.run([home / "bin/python", "-m", "pip", "install", "--quiet", *pins], check=True)
+        (home / "installed").touch()
+    (audio := tmp_path / "pcm").write_bytes(pcm(np.pad(load_audio(HELLO)[:22_000], (8000, 32_000))))
+    script = Path(__file__).with_name("agents.py")
+    arguments = home / "bin/python", script, client, str(server.port), audio
+    turns = json.loads(subprocess.check_output(arguments, timeout=200).splitlines()[-1])
+    assert list(map(plain, turns)) == ["thank you for listening"] * 2
+
+
+def test_the_backlog_has_one_cap_and_holds_back_only_who_has_some(monkeypatch):
+    monkeypatch.setattr(inbox, "LARGEST_BACKLOG", 1000)
+
+    async def scene():
+        backlog = inbox.Backlog()
+        hog, other = inbox.Inbox(backlog), inbox.Inbox(backlog)
+        await hog.put("x" * 900)
+        puts = [asyncio.ensure_future(each.put("y" * 900)) for each in (hog, other)]
+        assert not (await asyncio.wait(puts, timeout=0.05))[0]
+        assert await other.get(1) == "y" * 900
+        assert (await asyncio.wait(puts, timeout=0.05))[0] == {puts[1]}
+        hog.close()
+        puts[0].cancel()
+        assert backlog.bytes == 0
+
+    asyncio.run(scene())
+
+
+def test_idle_models_leave_memory_and_come_back_with_the_users_words(tmp_path):
+    (rules := tmp_path / "words.txt").write_text("wonderful day => twenty five days")
+    with serving("-m", "tiny", "--unload-after", 0.01, "--replace", rules, "--digits") as server:
+        for times in (1, 2):
+            wait_until(lambda: server.log.count("Unloaded") == times)  # noqa: B023
+            text = server.client.audio.transcriptions.create(**UPLOAD).text
+            assert plain(text).endswith("have a twenty five days")
+
+
 @needs_speech
 @pytest.mark.rooms
 def test_live_text_is_within_two_points_of_a_files():
@@ -248,7 +329,8 @@ def test_kokoro_is_served_in_every_format_and_as_events():
         assert create(**wishes | {"voice": "bm_fable"}, response_format="pcm").content == raw
         assert create(**wishes | {"voice": "nova"}, response_format="pcm").content != raw
         listed = server.request("GET", "/v1/audio/voices")[1]
-        assert len(set(listed["aliases"].values()) & set(listed["voices"])) == len(_OPENAI_VOICES)
+        names = {each["name"] for each in listed["voices"] if each["id"]}
+        assert len(set(listed["aliases"].values()) & names) == len(_OPENAI_VOICES)
         for change in ({"input": ""}, {"input": "😀"}, {"voice": "nobody"}):
             with pytest.raises(openai.BadRequestError):
                 create(**wishes | change)

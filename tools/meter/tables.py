@@ -84,9 +84,9 @@ def qwen(speech: Path) -> str:
             inputs = HELLO, clip, talk, "--options", json.dumps(options)
             return tapped.run(name, *inputs, python=python)
 
-        # The peer cuts the podcast into 16 chunks.
+        # We cut the podcast into 12 chunks, and the peer into 15.
         ours = run("qwen3-asr", 96, sys.executable)
-        theirs = run(PEER, int(ours[1]["text"]) // 16, PEER_PYTHON)
+        theirs = run(PEER, 66, PEER_PYTHON)
     rows = [
         [f"{title}, {job}", f"{1000 * m['seconds']:,.0f}", f"{peer['seconds'] / m['seconds']:.2f}"]
         + [f"{float(m[key]):,.0f}" for key in ("kernels", "waits", "gflop", "text")]

@@ -21,6 +21,7 @@ from mlx_speech.models.source import Source
 
 _WINDOWS_PER_PASS = 48  # Three for each chunk of the largest batch.
 _FRAMES_OF_SILENCE = 76  # After a short clip. With none, it tells speech from sounds less well.
+_FRAMES_OF_CONTEXT, _FRAMES_TO_NORMALISE = 12, 352  # For live audio.
 _CENTRES = np.arange(FRAMES) * STEP + FIELD // 2
 # Where windows overlap, the one that has more context around a frame counts for more.
 _TRUST = (-FRAME, WINDOW / 2, WINDOW + FRAME), (0, 1, 0)
@@ -53,6 +54,18 @@ class PyannoteDetector:
             marks = [np.interp(centres - first, *next(speech)) for first in firsts]
             found.append(np.average(marks, axis=0, weights=trust))
         return found
+
+    def latest(self, clip: Samples, frames: int) -> np.ndarray:
+        """With no silence after it and one gain, a voice is heard sooner and ends more sharply."""
+        steps = round_up(frames * FRAME // STEP + _FRAMES_OF_CONTEXT, STEPS_PER_GRAPH)
+        if steps > FRAMES:
+            return self.detect([clip])[0][-frames:]
+        size = FIELD + STEP * max(steps, _FRAMES_TO_NORMALISE)
+        clip = clip[-size:] / max(np.abs(clip[-size:]).max(), 1e-9)
+        window = mx.array(np.pad(clip, (size - len(clip), 0)))
+        speech = 1 - np.array(self.network(window[None], -steps))[0, :, 0]
+        before_the_end = (np.arange(-frames, 0) + 0.5) * FRAME
+        return np.interp(before_the_end, STEP * np.arange(1 - steps, 1) - FIELD // 2, speech)
 
     def _speech(self, windows: Sequence[Samples]) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each window, its frames' centres and their probabilities of speech."""

@@ -78,9 +78,13 @@ class Segmentation(nn.Module):
         self.classifier = nn.Linear(_HIDDEN, len(SPEAKER_SETS))
 
     def __call__(self, windows: mx.array, frames: int | None = None) -> mx.array:
-        """(rows, samples) to (rows, frames, classes) probabilities, of all frames or the first."""
+        """(rows, samples) to (rows, frames, classes) probabilities.
+
+        frames: so many of the first, or if it is negative, of the last.
+        """
         # A window's first convolution unfolds to 16 MB, so they go through singly.
-        x = mx.stack(ops.each(self.sincnet, list(windows)), axis=1)[:frames]
+        x = mx.stack(ops.each(self.sincnet, list(windows)), axis=1)
+        x = x[frames:] if frames and frames < 0 else x[:frames]
         for layer in self.lstm:
             x = layer(x)
         for linear in self.linear:

@@ -11,6 +11,7 @@ from mlx_speech.audio import Samples, chunks
 from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.level import at_speaking_level
+from mlx_speech.backend import owner
 from mlx_speech.core.results import Turn
 from mlx_speech.models.protocols import Segmenter, SpeakerEmbedder
 from mlx_speech.pipeline.speakers.clustering import Pieces, cluster
@@ -47,6 +48,7 @@ class Diarizer:
             self._hear(stretch)
             yield stretch.samples
 
+    @owner.owned
     def _hear(self, stretch: Chunk) -> None:
         active = voices(self._segmenter, stretch)
         alone = active & (active.sum(axis=1, keepdims=True) == 1)
@@ -72,6 +74,7 @@ class Diarizer:
         return joined(((span.first, span.stop, str(label)) for span, label in spoken), seconds)
 
 
+@owner.owned
 def voices(segmenter: Segmenter, stretch: Chunk) -> np.ndarray:
     """(frames, tracks) bool. The segmenter can take hum beside digital silence for a voice."""
     active = segmenter.tracks(stretch.samples)

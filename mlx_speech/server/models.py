@@ -1,0 +1,57 @@
+"""The models that are served, and the options that hold for all requests."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import mlx_speech
+from mlx_speech import ModelError, OptionError, Speaker, Transcriber
+
+
+@dataclass
+class Models:
+    transcriber: Transcriber | None = None
+    speaker: Speaker | None = None
+    voices: tuple[str, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """For every transcription."""
+    speaker_model: str | None = None
+    why_no_speakers: str | None = None
+
+
+def load_models(
+    names: Sequence[str],
+    options: Mapping[str, Any],
+    decoding: Mapping[str, Any],
+    speaker_model: str | None = None,
+) -> Models:
+    """Everything that a request could need is loaded now, so that none can start a download."""
+    models = Models(options=decoding, speaker_model=speaker_model)
+    common = {key: options[key] for key in options.keys() & {"dtype", "quantize"}}
+    parts = {key: options[key] for key in options.keys() & {"codec", "vocoder"}}
+    for name in names:
+        speaks = mlx_speech.speaks(name)
+        if models.speaker if speaks else models.transcriber:
+            raise OptionError(
+                "The server takes one recogniser and one voice. Start another for more."
+            )
+        if speaks:
+            models.speaker = mlx_speech.load_speaker(name, **common, **parts)
+            models.voices = models.speaker.voices
+        else:
+            models.transcriber = mlx_speech.load_transcriber(
+                name, **common, checkpoint=options.get("checkpoint")
+            )
+            models.transcriber.preload(**decoding, word_timestamps=True)
+            try:
+                models.transcriber.preload(**decoding, diarize=True, speaker_model=speaker_model)
+            except ModelError as error:
+                if speaker_model:
+                    raise
+                models.why_no_speakers = str(error)
+    if parts and not models.speaker:
+        raise OptionError("--codec and --vocoder are for a voice. Add one with --model.")
+    given = [name for name, value in {**decoding, "speaker-model": speaker_model}.items() if value]
+    if given and not models.transcriber:
+        raise OptionError(f"--{given[0]} is for a recogniser. Add one with --model.")
+    return models
