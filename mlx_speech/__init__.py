@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mlx_speech.api.comparison import compare
     from mlx_speech.api.conversion import convert
     from mlx_speech.api.diarization import diarize
+    from mlx_speech.api.enrolment import enroll
     from mlx_speech.api.evaluation import evaluate
     from mlx_speech.api.export import export
     from mlx_speech.api.loading import (
@@ -91,6 +92,7 @@ __all__ = [
     "compare",
     "convert",
     "diarize",
+    "enroll",
     "evaluate",
     "export",
     "format_transcript",
@@ -112,6 +114,7 @@ _HOMES = {
     "api.comparison": ("compare",),
     "api.export": ("export",),
     "api.diarization": ("diarize",),
+    "api.enrolment": ("enroll",),
     "api.evaluation": ("evaluate",),
     "api.loading": (
         "load",

@@ -98,7 +98,7 @@ def der(systems: Iterable[Mapping[Path, Iterable]], collar: float = 0.25) -> lis
             lines = (
                 f"SPEAKER {file.stem} 1 {start} {end - start} <NA> <NA> {speaker} <NA> <NA>\n"
                 for file, turns in found.items()
-                for start, end, speaker in turns
+                for start, end, speaker, *_ in turns
             )
             files.append(Path(name, f"{index}.rttm"))
             files[-1].write_text("".join(lines), encoding="utf-8")

@@ -17,12 +17,14 @@ from mlx_speech.decoding.ranking import TextScorer
 from mlx_speech.models import registry, rotary
 from mlx_speech.models.campplus.weights import FILES
 from mlx_speech.models.protocols import Segmenter, SpeakerEmbedder, VoiceDetector, WordTimer
+from mlx_speech.pipeline.speakers.references import Galleries
 from mlx_speech.pipeline.speakers.turns import Diarizer
 
 logger = logging.getLogger(__name__)
 
 _DEFAULT_DETECTOR, _FALLBACK_DETECTOR = ALIASES["pyannote"], "spectral"
 TIMER = ALIASES["base"]  # Tiny's times lie half as far again from Parakeet's.
+_galleries = Galleries()  # Shared, so that `diarize` too hears each reference once.
 
 
 class Companions:
@@ -54,8 +56,11 @@ class Companions:
 
     def diarizer(self, options: Options) -> Diarizer | None:
         """A new one, for one recording."""
-        loaded = self.embedder(options)
-        return Diarizer(self.segmenter(options), loaded[0]) if loaded else None
+        if not ((loaded := self.embedder(options)) and options.speaker_plan):
+            return None
+        fresh = functools.partial(Diarizer, self.segmenter(options), loaded[0])
+        known = options.speaker_plan.known
+        return fresh(owner.run(_galleries.get, known, loaded[1], fresh) if known else None)
 
 
 def _load_lm(precision: Precision, name: str) -> TextScorer:

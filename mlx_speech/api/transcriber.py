@@ -23,6 +23,7 @@ from mlx_speech.pipeline import schedule
 from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.journal import Journal
 from mlx_speech.pipeline.live import LiveSession
+from mlx_speech.pipeline.speakers.ongoing import Ongoing
 from mlx_speech.pipeline.turning import TurnFinder
 from mlx_speech.pipeline.work import Progress, Recording, Router
 
@@ -214,12 +215,22 @@ class Transcriber:
         voice. Once `cancel` is set, the session raises `CancelledError` and does no more work.
         """
         checked = replace(self._checked(options), word_timestamps=True)
-        if checked.speaker_plan:
-            raise OptionError("Live text cannot name speakers. Record it, and use transcribe.")
+        plan = checked.speaker_plan
+        if plan and (plan.by_channel or plan.names):
+            idle = "split_channels" if plan.by_channel else "speaker_names"
+            raise OptionError(f"Live text does not offer {idle}. Use diarize or known_speakers.")
+        diarizer = self._companions.diarizer(checked)
+        speakers = Ongoing(diarizer, plan) if diarizer and plan else None
         turns, controls = TurnFinder(silence_seconds, threshold), Controls(None, None, cancel)
         recording = self._recording("The live audio", checked)
         return LiveSession(
-            recording, sample_rate, update_seconds, keep_up, turns, controls.check_cancelled
+            recording,
+            sample_rate,
+            update_seconds,
+            keep_up,
+            turns,
+            speakers,
+            controls.check_cancelled,
         )
 
     def start(

@@ -16,6 +16,7 @@ from mlx_speech.core.errors import MlxSpeechError, OptionError
 _COMMANDS = {
     "transcribe": "turn recordings into text or subtitles",
     "diarize": "find who speaks when",
+    "enroll": "remember the voices of a transcript's named speakers",
     "align": "give each word of a known script its time",
     "render": "write a saved transcript in another format",
     "evaluate": "score models and transcripts against references",

@@ -1,7 +1,7 @@
 """The argument parser, and the options that several commands share."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from mlx_speech.core.errors import OptionError
@@ -73,7 +73,12 @@ def add_speakers(parser: Parser, *, optional: bool = False) -> None:
     add("--max-speakers", type=int, metavar="N")
     add("--speaker-names", metavar="LIST", help="comma-separated, in order of first appearance")
     add("--speaker-model", metavar="MODEL", help="CAM++ as a hub id, folder or file")
+    add_known_speakers(add)
     add("--split-channels", action="store_true", help="take each channel for a speaker")
+
+
+def add_known_speakers(add: Callable[..., object]) -> None:
+    add("--known-speakers", metavar="FOLDER", help="name people by their recordings in this folder")
 
 
 def add_model(parser: Parser, default: str) -> None:

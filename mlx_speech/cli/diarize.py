@@ -73,7 +73,8 @@ def _field(text: str) -> str:
 
 
 def _json(recording: str, turns: Sequence[Turn]) -> str:
-    return json.dumps({"recording": recording, "turns": list(map(asdict, turns))}) + "\n"
+    records = [{k: v for k, v in asdict(turn).items() if v is not None} for turn in turns]
+    return json.dumps({"recording": recording, "turns": records}) + "\n"
 
 
 _WRITERS = {"rttm": _rttm, "json": _json}

@@ -51,6 +51,11 @@ def describe(parser: shared.Parser) -> None:
     )
     add("--update-seconds", type=float, default=0.5, metavar="S", help="default: 0.5")
     saving.describe(parser)
+    add = parser.add_argument_group("speakers").add_argument
+    add("--diarize", action="store_true", help="label each turn as it ends")
+    add("--max-speakers", type=int, metavar="N")
+    add("--speaker-model", metavar="MODEL", help="CAM++ as a hub id, folder or file")
+    shared.add_known_speakers(add)
     shared.add_decoding(parser)
 
 
@@ -120,11 +125,12 @@ def _first_turn(updates: Iterable[tuple[LiveUpdate, bool]]) -> Iterator[tuple[Li
 
 def _show_events(update: LiveUpdate, last: bool) -> None:
     events: list[dict[str, object]] = []
-    for _, run in itertools.groupby(update.events, type):
+    for speaker, run in itertools.groupby(update.events, lambda e: getattr(e, "speaker", False)):
         found = list(run)
         if words := [each for each in found if isinstance(each, Word)]:
             text, timed = "".join(word.word for word in words), list(map(word_as_json, words))
-            span = {"start": words[0].start, "end": words[-1].end}
+            span: dict = {"start": words[0].start, "end": words[-1].end}
+            span |= {"speaker": speaker} if speaker else {}
             events.append({"type": "committed", "text": text, **span, "words": timed})
         for edge in (each for each in found if isinstance(each, TurnEdge)):
             events.append({"type": f"turn_{edge.kind}", "text": "", edge.kind: edge.seconds})
@@ -151,6 +157,7 @@ class _Screen:
 
     def __init__(self) -> None:
         self._column = 0
+        self._speaker: str | None = None
 
     def show(self, update: LiveUpdate, last: bool) -> None:
         from rich.cells import cell_len
@@ -159,6 +166,9 @@ class _Screen:
         # The terminal echoes Ctrl-C at the cursor, so each update goes back before it clears.
         text = f"\x1b[{self._column + 1}G\x1b[K" if terminal else ""
         for word in update.committed:
+            if word.speaker and (word.speaker != self._speaker or not self._column):
+                text += "\n" * bool(self._column) + f"{word.speaker}:"
+                self._speaker, self._column = word.speaker, cell_len(word.speaker) + 1
             if terminal and self._column and self._column + cell_len(word.word) > width:
                 text, self._column = text + "\n", 0
             # A dictated line break after a sentence is the one that it already has.

@@ -30,6 +30,7 @@ def describe(parser: shared.Parser) -> None:
     shared.add_voice_parts(parser)
     shared.add_detector(parser)
     add("--speaker-model", metavar="MODEL", help="CAM++ for diarized_json: hub id, folder or file")
+    shared.add_known_speakers(add)
     shared.add_rewriting(parser)
     add("--unload-after", type=float, metavar="MINUTES", help="free the models' memory when idle")
     add("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine only")
@@ -48,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_range(name, getattr(arguments, name), 0.001, 1e9)
     decoding = shared.given(arguments, "vad", "digits")
     decoding["replace"] = dict(parse_replacements(arguments.replace or {}))
+    speakers = shared.given(arguments, "speaker_model", "known_speakers")
     origins = _origins(arguments.allow_origin or [])
     try:
         import websockets  # noqa: F401, since uvicorn would miss it only later.
@@ -74,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.max_idle,
         )
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-        load = functools.partial(load_models, names, options, decoding, arguments.speaker_model)
+        load = functools.partial(load_models, names, options, decoding, speakers)
         status, service = 0, None
         try:
             service = Service(load, arguments.unload_after and 60 * arguments.unload_after)

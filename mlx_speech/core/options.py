@@ -188,7 +188,7 @@ def _languages(names: str | Sequence[str], language: str | None) -> dict[str, An
 
 def _take_speaker_plan(given: dict[str, Any]) -> SpeakerPlan | None:
     """Any option about speakers asks for them."""
-    diarize = given.pop("diarize", False)
+    diarize = given.pop("diarize", False) or "known_speakers" in given
     plan = SpeakerPlan.parse(
         {name: given.pop(name, None) for name in DiarizeOptions.__annotations__}
     )

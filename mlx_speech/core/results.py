@@ -29,6 +29,8 @@ class Turn:
     start: float
     end: float
     speaker: str
+    score: float | None = None
+    """For a known speaker: how like theirs this voice is, up to 1."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ class Transcript:
     language: str | None = None
     language_probabilities: Mapping[str, float] = field(default_factory=dict)
     model: str = ""
+    speaker_scores: Mapping[str, float] = field(default_factory=dict)
+    """For each known speaker who was named."""
 
     @property
     def text(self) -> str:
@@ -105,6 +109,7 @@ class Transcript:
             "model": self.model,
             "language_probabilities": rounded(dict(likeliest)),
             "segments": [_segment_as_json(segment) for segment in self.segments],
+            **({"speaker_scores": dict(self.speaker_scores)} if self.speaker_scores else {}),
         }
 
     def __repr__(self) -> str:
@@ -130,6 +135,8 @@ class LiveUpdate:
     audio_seconds: float
     events: tuple[Word | TurnEdge, ...] = ()
     """The committed words again, with the starts and ends of turns in their places."""
+    turns: tuple[Turn, ...] = ()
+    """With speakers: who spoke when, in the stretch that was just labelled."""
 
     @property
     def text(self) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -10,9 +9,9 @@ from typing import Any, TypedDict
 from mlx_speech.core.checks import check_range, given_options
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
+from mlx_speech.core.people import KnownSpeakers, Reference, checked_name, references
 
 MOST_SPEAKERS = 100
-_LONGEST_NAME = 100
 
 
 class DiarizeOptions(TypedDict, total=False):
@@ -22,6 +21,7 @@ class DiarizeOptions(TypedDict, total=False):
     speaker_names: str | Sequence[str] | None
     speaker_model: StrPath | None
     split_channels: bool
+    known_speakers: KnownSpeakers | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,7 @@ class SpeakerPlan:
     names: tuple[str, ...] = ()
     model: str | None = None
     by_channel: bool = False
+    known: tuple[Reference, ...] = ()
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> "SpeakerPlan":
@@ -47,7 +48,11 @@ class SpeakerPlan:
         if given.get("split_channels") and (counts or model):
             idle = counts[0] if counts else "speaker_model"
             raise OptionError(f"With split_channels each channel is a speaker. Leave out {idle}.")
+        if "known_speakers" in given and (given.get("split_channels") or "speaker_names" in given):
+            other = "speaker_names" if "speaker_names" in given else "split_channels"
+            raise OptionError(f"known_speakers names people by their voices. Leave out {other}.")
         return cls(
+            known=references(given.get("known_speakers", {})),
             fewest=int(given.get("speakers", given.get("min_speakers", 1))),
             most=int(given.get("speakers", given.get("max_speakers", MOST_SPEAKERS))),
             names=_parse_names(given["speaker_names"]) if "speaker_names" in given else (),
@@ -74,15 +79,9 @@ def _parse_names(given: Any) -> tuple[str, ...]:
     entries = list(entries) if isinstance(entries, Iterable) else [entries]
     if not all(isinstance(entry, str) for entry in entries):
         raise OptionError(f"speaker_names must be a list of names, not {given!r:.60}.")
-    names = tuple(" ".join(unicodedata.normalize("NFC", entry).split()) for entry in entries)
+    names = tuple(map(checked_name, entries))
     if "" in names:
         raise OptionError('speaker_names has an empty name. Write them as in "Ada,Ben".')
-    for name in names:
-        if len(name) > _LONGEST_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
-            raise OptionError(
-                f"The speaker's name {name[:30]!r} is not plain text of at most {_LONGEST_NAME} "
-                "characters. Choose another."
-            )
     if len({name.replace(" ", "_") for name in names}) < len(names):  # As RTTM writes them.
         raise OptionError("speaker_names has a name twice. Give each speaker their own.")
     return names

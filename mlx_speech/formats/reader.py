@@ -123,7 +123,9 @@ def _transcript(record: _Record) -> Transcript:
     records = enumerate(record.records("segments", _REQUIRED))
     segments = tuple(separated(_segment(each, index) for index, each in records))
     likely = record.get("language_probabilities", dict, {})
+    scores, speakers = record.get("speaker_scores", dict, {}), {each.speaker for each in segments}
     return Transcript(
+        speaker_scores={k: v for k, v in scores.items() if k in speakers and type(v) is float},
         segments=segments,
         duration=record.time("duration", max((each.end for each in segments), default=0.0)),
         language=language,

@@ -41,6 +41,7 @@ class Job:
         self.segments: list[Segment] = []
         """Those found so far. They never change. With speakers, all come at the end."""
         self._heard: list[Segment] = []
+        self._scores: dict[str, float] = {}
         self.seconds_done = 0.0
         self.finished = False
         self._tally = Tally()
@@ -79,6 +80,11 @@ class Job:
             language=self._language(self._tally, self.segments),
             language_probabilities=self._tally.probabilities if self.segments else {},
             model=self._tally.model or self._recording.router.name,
+            speaker_scores={
+                s.speaker: self._scores[s.speaker]
+                for s in self.segments
+                if s.speaker in self._scores
+            },
         )
 
     def cancel(self) -> None:
@@ -133,6 +139,7 @@ class Job:
 
     def _apply(self, entry: Entry) -> None:
         self._heard += entry.segments
+        self._scores = {turn.speaker: turn.score for turn in entry.turns if turn.score is not None}
         self._tally, ready = Tally(entry.votes), entry.segments
         if plan := self._recording.options.speaker_plan:
             heard = self._heard if entry.last else []

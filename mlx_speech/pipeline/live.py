@@ -15,9 +15,10 @@ from mlx_speech.audio.mixing import Mixer
 from mlx_speech.backend import owner
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.results import LiveUpdate, Segment, TurnEdge, Word
+from mlx_speech.core.results import LiveUpdate, Segment, Turn, TurnEdge, Word
 from mlx_speech.pipeline import recent, stages
 from mlx_speech.pipeline.language import Tally, has_enough_voice
+from mlx_speech.pipeline.speakers.ongoing import LONGEST_WAIT_SECONDS, Ongoing
 from mlx_speech.pipeline.turning import LOOK_SECONDS, TurnFinder
 from mlx_speech.pipeline.work import Recording, Window
 from mlx_speech.text.rewriting import Rewriter
@@ -40,6 +41,7 @@ class LiveSession:
         update_seconds: float,
         keep_up: bool,
         turns: TurnFinder,
+        speakers: Ongoing | None,
         check_cancelled: Callable[[], None],
     ) -> None:
         router, options = recording.router, recording.options
@@ -65,10 +67,13 @@ class LiveSession:
         self._turns, self._check_cancelled = turns, check_cancelled
         self._rewriter, self._language = Rewriter(options.replace, options.digits), options.language
         self._events: list[Word | TurnEdge] = []
+        self._speakers, self._unlabelled, self._labelled = speakers, list[Word](), list[Turn]()
         self._next_update, self._next_draft = update_seconds - 1e-6, 0.0
         self._committed: list[Word] = []
         """The committed words that lie in the open stretch."""
         self._guess: list[Word] = []
+        self._settled = 0
+        """The sample up to which the open audio is only context."""
         self._finished = False
 
     def feed(self, samples: np.ndarray | bytes | memoryview) -> LiveUpdate | None:
@@ -116,7 +121,9 @@ class LiveSession:
 
     @property
     def _tentative(self) -> str:
-        return "".join(word.word for word in (*self._rewriter.held, *self._guess))
+        return "".join(
+            word.word for word in (*self._unlabelled, *self._rewriter.held, *self._guess)
+        )
 
     def _add(self, samples: np.ndarray) -> None:
         self._latest.append(samples)
@@ -137,15 +144,25 @@ class LiveSession:
         latest, fresh = np.concatenate(self._latest), self._received - self._open.stop
         self._open = recent.extended(self._open, latest, fresh, self._recording.detector)
         self._latest = [latest[-recent.HISTORY :]]
+        if self._speakers:
+            self._speakers.add(latest[len(latest) - fresh :])
         self._follow_turns()
-        self._close_phrases(self._open.stop if closing else None)
+        self._close_phrases(self._open.stop, whole=closing)
+        stale = self._open.stop - self._settled > _CONTEXT_SECONDS * SAMPLE_RATE
+        if stale and self._settled > self._open.offset and not self._turns.speaking:
+            self._commit(self._close(self._settled - self._open.offset))
         if draft:
             self._commit(self._commit_steady_words())
         self._follow_turns(closing=closing)
         self._forget_early_words()
+        if self._speakers and self._unlabelled:
+            reached = self._unlabelled[-1].end
+            if reached - self._speakers.labelled > LONGEST_WAIT_SECONDS:
+                self._label(reached)
         events, self._events = tuple(self._events), []
+        turns, self._labelled = tuple(self._labelled), []
         committed = tuple(each for each in events if isinstance(each, Word))
-        return LiveUpdate(committed, self._tentative, self._seconds, events)
+        return LiveUpdate(committed, self._tentative, self._seconds, events, turns)
 
     def _follow_turns(self, *, closing: bool = False) -> None:
         turns = self._turns
@@ -157,35 +174,64 @@ class LiveSession:
             gap = range(len(self._open.speech))[self._open.frames(*late)]
             if gap:
                 cut = self._open.quietest(slice(gap.start, gap.stop))
-                self._close_phrases(min(self._open.offset + cut, self._open.stop))
-            self._events += self._rewriter.words((), self._language, last=True)
+                self._commit_up_to(min(self._open.offset + cut, self._open.stop))
+            self._announce(self._rewriter.words((), self._language, last=True))
+            self._label(min(end + turns.silence, self._seconds))
             self._events.append(TurnEdge("end", round(end, 3)))
             turns.end(end)
+
+    def _commit_up_to(self, limit: int) -> None:
+        """The audio stays open, as context: whoever goes on is heard better with it."""
+        self._close_phrases(limit, whole=False)
+        if limit > self._open.offset:
+            stretch = self._open.part(0, limit - self._open.offset)
+            words = self._after_committed(self._decode(stretch, last=True))
+            self._committed, self._guess, self._settled = self._committed + words, [], limit
+            self._commit(words)
 
     def _started(self, seconds: float | None) -> bool:
         if seconds is not None:
             self._events.append(TurnEdge("start", round(seconds, 3)))
+            if self._speakers:
+                self._speakers.labelled = max(
+                    self._speakers.labelled, seconds - recent.LEAD_SECONDS
+                )
         return seconds is not None
 
     def _commit(self, words: list[Word]) -> None:
         # One tentative word may be a noise's, so it holds a turn but starts none.
         if (heard := words + self._guess) and (words or heard[1:] or self._turns.speaking):
             self._started(self._turns.heard(heard[0].start, heard[-1].end))
-        self._events += self._rewriter.words(words, self._language, last=False)
+        self._announce(self._rewriter.words(words, self._language, last=False))
 
-    def _close_phrases(self, limit: int | None) -> None:
-        """limit: a sample of the session, up to which all is closed, and past which nothing is."""
-        while (limit is None or limit > self._open.offset) and (end := self._end_of_stretch(limit)):
+    def _announce(self, words: list[Word]) -> None:
+        """With speakers, words wait for their label."""
+        if self._speakers:
+            self._unlabelled += words
+        else:
+            self._events += words
+
+    def _label(self, end: float) -> None:
+        if self._speakers:
+            words, turns = self._speakers.label(self._unlabelled, end)
+            self._events += words
+            self._labelled += turns
+            self._unlabelled = []
+
+    def _close_phrases(self, limit: int, *, whole: bool) -> None:
+        """Up to this sample of the session: all of it, or what has a pause after it."""
+        while limit > self._open.offset and (end := self._end_of_stretch(limit, whole)):
             self._check_cancelled()
             self._commit(self._close(end))
 
-    def _end_of_stretch(self, limit: int | None) -> int:
+    def _end_of_stretch(self, limit: int, whole: bool) -> int:
         """The sample up to which the open audio is ready for its last decoding; 0 if none is."""
         longest = int(_LONGEST_STRETCH_SECONDS * SAMPLE_RATE)
-        length = (self._open.stop if limit is None else limit) - self._open.offset
-        if limit is not None and length <= longest:
+        length = limit - self._open.offset
+        if whole and length <= longest:
             return length
-        head = self._open.part(0, longest) if length > longest else self._open
+        size = min(length, longest)
+        head = self._open.part(0, size) if size < len(self._open.samples) else self._open
         sound = recent.voiced(head)
         if not sound.any():
             return max(0, len(head.samples) - recent.LEAD_SECONDS * SAMPLE_RATE)
@@ -235,6 +281,7 @@ class LiveSession:
     def _decode(self, stretch: Chunk, *, last: bool) -> list[Word]:
         # A faint voice is heard when its stretch ends. A draft for each birdcall would be waste.
         voice = recent.voiced(stretch) if last else stretch.clear_voice
+        voice = voice[max(0, -((stretch.offset - self._settled) // FRAME)) :]
         chunk = stretch.trimmed() if voice.any() and self._turns.admits(stretch) else None
         if chunk is None or (not last and chunk.seconds < recent.LEAD_SECONDS):
             return []

@@ -16,6 +16,7 @@ from mlx_speech.pipeline.scores import Features
 
 LOOK_SECONDS = 0.1
 WEIGHTS = {"bias": -15.72, "voice": 1.53, "low": 0.69, "rise": 4.68}
+_MARGIN = 1.4  # Of the `tune` sounds only a whale scores more.
 _LOOK = round(LOOK_SECONDS * FRAMES_PER_SECOND)
 _ONSET_FRAMES, _SUREST_FRAMES = 15, 5
 _PITCH_BINS = 10  # Up to 400 Hz, where a voice has power and a bird or a baby has none.
@@ -57,7 +58,7 @@ class TurnFinder:
     def may_start(self, unmarked: Chunk) -> bool:
         """Whether the latest audio is worth the detector's time."""
         features = onset_features(unmarked, len(unmarked.speech))
-        return features["voice"] > 0 and self._starts({**features, "voice": _USUAL_ONSET})
+        return features["voice"] > 0 and self._score({**features, "voice": _USUAL_ONSET}) > 0
 
     def admits(self, chunk: Chunk) -> bool:
         """Words start a turn too, however faint, unless the caller has raised the threshold."""
@@ -68,7 +69,8 @@ class TurnFinder:
         first = chunk.frames(0, max(self._ended, self._searched) - chunk.start).stop
         self._searched = chunk.start + chunk.seconds - REVISED_SECONDS
         for stop in range(len(chunk.speech), first + _SUREST_FRAMES, -_LOOK)[::-1]:
-            if chunk.voice[stop - _LOOK : stop].any() and self._starts(onset_features(chunk, stop)):
+            voiced = chunk.voice[stop - _LOOK : stop].any()
+            if voiced and self._score(onset_features(chunk, stop)) > _MARGIN:
                 spans = runs(chunk.voice[:stop])
                 begin = next(a for a, b in spans if b > stop - _ONSET_FRAMES)
                 times = (chunk.start + each / FRAMES_PER_SECOND for each in (begin, spans[-1][1]))
@@ -97,9 +99,9 @@ class TurnFinder:
     def end(self, seconds: float) -> None:
         self.speaking, self._ended, self._searched = False, seconds, seconds
 
-    def _starts(self, features: Features) -> bool:
+    def _score(self, features: Features) -> float:
         score = sum(weight * features[name] for name, weight in WEIGHTS.items())
-        return score > WEIGHTS["voice"] * self._strictness
+        return score - WEIGHTS["voice"] * self._strictness
 
     def _voice(self, chunk: Chunk) -> np.ndarray:
         """(frames,) bool."""

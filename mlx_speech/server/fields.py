@@ -47,6 +47,8 @@ class TranscriptionFields(Fields):
     keywords: tuple[str, ...] = ()
     include: frozenset[Literal["logprobs"]] = frozenset()
     chunking_strategy: str = "auto"
+    known_speaker_names: tuple[str, ...] = ()
+    known_speaker_references: tuple[str, ...] = ()
 
     @property
     def diarized(self) -> bool:

@@ -15,7 +15,8 @@ class Models:
     voices: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     """For every transcription."""
-    speaker_model: str | None = None
+    speakers: Mapping[str, Any] = field(default_factory=dict)
+    """For those that ask for speakers."""
     why_no_speakers: str | None = None
 
 
@@ -23,10 +24,10 @@ def load_models(
     names: Sequence[str],
     options: Mapping[str, Any],
     decoding: Mapping[str, Any],
-    speaker_model: str | None = None,
+    speakers: Mapping[str, Any],
 ) -> Models:
     """Everything that a request could need is loaded now, so that none can start a download."""
-    models = Models(options=decoding, speaker_model=speaker_model)
+    models = Models(options=decoding, speakers=speakers)
     common = {key: options[key] for key in options.keys() & {"dtype", "quantize"}}
     parts = {key: options[key] for key in options.keys() & {"codec", "vocoder"}}
     for name in names:
@@ -44,14 +45,16 @@ def load_models(
             )
             models.transcriber.preload(**decoding, word_timestamps=True)
             try:
-                models.transcriber.preload(**decoding, diarize=True, speaker_model=speaker_model)
+                models.transcriber.preload(**decoding, **speakers, diarize=True)
             except ModelError as error:
-                if speaker_model:
+                if speakers:
                     raise
                 models.why_no_speakers = str(error)
     if parts and not models.speaker:
         raise OptionError("--codec and --vocoder are for a voice. Add one with --model.")
-    given = [name for name, value in {**decoding, "speaker-model": speaker_model}.items() if value]
+    given = [name for name, value in {**decoding, **speakers}.items() if value]
     if given and not models.transcriber:
-        raise OptionError(f"--{given[0]} is for a recogniser. Add one with --model.")
+        raise OptionError(
+            f"--{given[0].replace('_', '-')} is for a recogniser. Add one with --model."
+        )
     return models

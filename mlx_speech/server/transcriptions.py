@@ -1,7 +1,9 @@
 """`/v1/audio/transcriptions` and `/v1/audio/translations`."""
 
+import base64
 import string
 import threading
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
@@ -10,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from mlx_speech import Segment, TranscribeOptions, Transcriber, Transcript, format_transcript
+from mlx_speech.core import people
 from mlx_speech.core.formats import SUBTITLE_FORMATS
 from mlx_speech.core.languages import NAMES
 from mlx_speech.server import replies
@@ -18,16 +21,19 @@ from mlx_speech.server.fields import TranscriptionFields
 from mlx_speech.server.models import Models
 from mlx_speech.server.service import Service, Ticket
 
-_LISTS = ("timestamp_granularities", "keywords", "languages", "include")
+_NAMES, _REFERENCES = "known_speaker_names", "known_speaker_references"
+_LISTS = ("timestamp_granularities", "keywords", "languages", "include", _NAMES, _REFERENCES)
+_LARGEST_FIELD, _MOST_REFERENCES = 2**24, 100
 
 
 async def transcribe(request: Request, service: Service, task: str, max_seconds: float) -> Response:
-    form = await request.form(max_files=1, max_fields=1000)
+    form = await request.form(max_files=1, max_fields=1000, max_part_size=_LARGEST_FIELD)
     try:
         replies.check_model(form.get("model"), service.recognizer, replies.RECOGNISER)
         fields, upload = _fields(form), form.get("file")
         if not isinstance(upload, UploadFile):
             raise ApiError(400, "No audio came. Upload it as the multipart field `file`.", "file")
+        references = _references(fields)
         if fields.diarized and (reason := service.why_no_speakers):
             message = f"This server has no speaker model. Start it with --speaker-model. {reason}"
             raise ApiError(400, message, "response_format")
@@ -41,7 +47,12 @@ async def transcribe(request: Request, service: Service, task: str, max_seconds:
             assert model
             options = {**_options(fields, model), **models.options, "task": task}
             if fields.diarized:
-                options |= {"diarize": True, "speaker_model": models.speaker_model}
+                options |= {"diarize": True, **models.speakers}
+            if references:
+                served = defaultdict(list)
+                for name, path in people.recordings(options.get("known_speakers", {})):
+                    served[name].append(path)
+                options["known_speakers"] = served | references
             job = model.start(file, name="The upload", max_seconds=max_seconds, **options)
             yield from service.steps(model, job, left)
 
@@ -69,6 +80,29 @@ def _fields(form: FormData) -> TranscriptionFields:
     if fields.stream and fields.response_format not in ("json", "text", "diarized_json"):
         raise ApiError(400, "stream needs response_format json, text or diarized_json.", "stream")
     return fields
+
+
+def _references(fields: TranscriptionFields) -> dict[str, list[bytes]]:
+    """Only data URLs are read. Nothing is fetched or opened."""
+    names, urls = fields.known_speaker_names, fields.known_speaker_references
+    if len(names) != len(urls) or len(names) > _MOST_REFERENCES:
+        message = f"Give one of {_REFERENCES} for each of {_NAMES}, and at most {_MOST_REFERENCES}."
+        raise ApiError(400, message, _REFERENCES)
+    if names and not fields.diarized:
+        raise ApiError(400, f"{_NAMES} needs response_format diarized_json.", _NAMES)
+    found = defaultdict(list)
+    for name, url in zip(names, urls, strict=True):
+        head, _, data = url.partition(";base64,")
+        try:
+            if not (head.startswith("data:") and data):
+                raise ValueError(head)
+            found[name].append(base64.b64decode(data))
+        except ValueError:
+            message = (
+                f"The reference of {name[:100]!r} is no data URL. Send data:audio/wav;base64,…"
+            )
+            raise ApiError(400, message, _REFERENCES) from None
+    return found
 
 
 def _options(fields: TranscriptionFields, model: Transcriber) -> TranscribeOptions:
@@ -99,7 +133,7 @@ def _reply(transcript: Transcript, fields: TranscriptionFields, task: str) -> Re
             return PlainTextResponse(format_transcript(transcript, fields.response_format))
         case "diarized_json":
             facts = {"task": task, "duration": usage["seconds"], "text": transcript.text}
-            segments = list(map(_diarized, transcript.segments))
+            segments = [_diarized(each, fields) for each in transcript.segments]
             return JSONResponse(facts | {"segments": segments, "usage": usage})
     body, granularities = transcript.to_dict(), fields.timestamp_granularities or {"segment"}
     language = "en" if task == "translate" else transcript.language
@@ -126,15 +160,18 @@ def _logprobs(segments: Iterable[Segment], fields: TranscriptionFields) -> dict[
     return {"logprobs": replies.logprobs(pieces)} if fields.include else {}
 
 
-def _diarized(segment: Segment) -> dict[str, Any]:
-    number = int(str(segment.speaker).rpartition("_")[2])
+def _diarized(segment: Segment, fields: TranscriptionFields) -> dict[str, Any]:
+    if people.is_label(name := str(segment.speaker)):
+        number = int(name.rpartition("_")[2])
+        name = string.ascii_uppercase[number % 26] * (1 + number // 26)  # As OpenAI's are.
+        name += "_" * (name in fields.known_speaker_names)
     return {
         "type": "transcript.text.segment",
         "id": f"seg_{segment.id}",
         "start": segment.start,
         "end": segment.end,
         "text": segment.text,
-        "speaker": string.ascii_uppercase[number % 26] * (1 + number // 26),  # As OpenAI's are.
+        "speaker": name,
     }
 
 
@@ -147,7 +184,7 @@ async def _events(ticket: Ticket, event: Any, fields: TranscriptionFields) -> As
                 scores = _logprobs([segment], fields)
                 yield replies.event({"type": "transcript.text.delta", "delta": delta} | scores)
                 if segment.speaker:
-                    yield replies.event(_diarized(segment))
+                    yield replies.event(_diarized(segment, fields))
             event = await ticket.receive()
         yield replies.event({"type": "transcript.text.done"} | _text(event, fields))
     except Exception as error:  # The status line has gone, so the error travels as an event.

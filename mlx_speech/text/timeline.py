@@ -94,4 +94,4 @@ def _opens_segment(before: list[Word], word: Word) -> bool:
     # The longer a segment has run, the shorter the pause that ends it.
     needed = _SEGMENT_PAUSE_SECONDS * (1 - length / _LONGEST_SEGMENT_SECONDS)
     closes = ends_sentence(before[-1].word) and not word.word.lstrip()[:1].islower()
-    return closes or pause >= needed
+    return closes or pause >= needed or word.speaker != before[-1].speaker

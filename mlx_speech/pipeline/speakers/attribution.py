@@ -25,7 +25,7 @@ _SHORTEST_WORD_SECONDS = 0.1  # A model can give a word no time at all.
 def by_turns(segments: Sequence[Segment], turns: Sequence[Turn]) -> list[Segment]:
     """The segments with their speakers, split where the speaker changes."""
     words = list(map(_words, segments))
-    speakers = iter(_likeliest_speakers([word for own in words for word in own], words, turns))
+    speakers = iter(likeliest_speakers([word for own in words for word in own], words, turns))
     return [
         part
         for segment, own in zip(segments, words, strict=True)
@@ -53,16 +53,18 @@ def names(
     speakers: Iterable[str | None], plan: SpeakerPlan, recording: str
 ) -> dict[str | None, str]:
     """What each label is to be called, given the labels in order of time."""
-    labels = list(dict.fromkeys(speakers))
-    count, found = len(labels), f"{len(labels)} speaker{'s' * (len(labels) != 1)}"
+    known = {each.name for each in plan.known}
+    everyone = dict.fromkeys(speakers)
+    labels = [label for label in everyone if label not in known]
+    count, found = len(labels), f"{len(everyone)} speaker{'s' * (len(everyone) != 1)}"
     if labels and plan.names and len(plan.names) != count:
         advice = "" if plan.by_channel else " If that is wrong, give their number."
         logger.warning("%s has %s, not the %d named.%s", recording, found, len(plan.names), advice)
-    elif 0 < count < plan.fewest:
+    elif 0 < len(everyone) < plan.fewest:
         logger.warning("%s has enough speech for %s only, not %d.", recording, found, plan.fewest)
     defaults = labels if plan.by_channel else [f"SPEAKER_{n:02}" for n in range(count)]
     spare = (str(name) + "_" * (name in plan.names) for name in defaults[len(plan.names) :])
-    return dict(zip(labels, [*plan.names, *spare], strict=False))
+    return dict(zip([*known, *labels], [*known, *plan.names, *spare], strict=False))
 
 
 def with_speakers(
@@ -95,13 +97,13 @@ def _parts(segment: Segment, words: list[Word], keys: list[tuple[int, str]]) -> 
         first = stop
 
 
-def _likeliest_speakers(
+def likeliest_speakers(
     words: list[Word], by_segment: list[list[Word]], turns: Sequence[Turn]
 ) -> list[str]:
     """The cheapest path through the speakers. Word times are rough, so changes prefer stops."""
     speakers = sorted({turn.speaker for turn in turns})
     if len(speakers) < 2 or not words:
-        return (speakers or ["0"]) * len(words)
+        return (speakers or ["SPEAKER_0"]) * len(words)
     spans = np.array([(word.start, word.end) for word in words]).T
     misfits = np.stack(
         [_misfit(spans, [turn for turn in turns if turn.speaker == each]) for each in speakers], 1

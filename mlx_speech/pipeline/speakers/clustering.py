@@ -11,6 +11,7 @@ import numpy as np
 
 from mlx_speech.audio.activity import FRAMES_PER_SECOND
 
+TRACKS_A_HEARING = 1000
 _SAME_VOICE = 0.65  # The share at which two groups are one person.
 _CHANGE_PENALTY = 0.6  # For groups between which the segmenter always hears a change of voice.
 _MEETING_SECONDS = 3  # Over a longer pause the segmenter loses track of a voice.
@@ -40,6 +41,17 @@ class Pieces:
         return Pieces(self.first[rows], self.stop[rows], self.track[rows], self.vectors[rows])
 
 
+def noise(seconds: np.ndarray) -> np.ndarray:
+    """(pieces,) the noise of each one's vector, as a share of that of a piece of 2 s."""
+    return (2 + _HALF_RELIABLE_SECONDS) / (seconds + _HALF_RELIABLE_SECONDS)
+
+
+def going_on(pieces: Pieces) -> np.ndarray:
+    """The pieces whose voice the segmenter follows into the next."""
+    pause = (pieces.first[1:] - pieces.stop[:-1]) / FRAMES_PER_SECOND
+    return np.flatnonzero((pause < _MEETING_SECONDS) & (pieces.track[1:] == pieces.track[:-1]))
+
+
 def cluster(pieces: Pieces, fewest: int, most: int) -> np.ndarray:
     """(pieces,) each one's speaker. There are under `fewest` only if there are fewer pieces."""
     linked = pieces.seconds >= _HALF_RELIABLE_SECONDS
@@ -60,12 +72,12 @@ class _Linkage:
         self._seconds = seconds = pieces.seconds
         vectors = pieces.vectors * np.sqrt(1 + _HALF_RELIABLE_SECONDS / seconds)[:, None]
         pause = (pieces.first[1:] - pieces.stop[:-1]) / FRAMES_PER_SECOND
-        met = np.flatnonzero(pause < _MEETING_SECONDS)
+        hearing = pieces.track // TRACKS_A_HEARING  # No track goes on into the next.
+        met = np.flatnonzero((pause < _MEETING_SECONDS) & (hearing[1:] == hearing[:-1]))
         self._meetings = np.stack([met, met + 1])
         self._changed = pieces.track[met] != pieces.track[met + 1]
 
-        going_on = met[~self._changed]
-        likeness = (vectors[going_on] * vectors[going_on + 1]).sum(axis=1)
+        likeness = (vectors[first := going_on(pieces)] * vectors[first + 1]).sum(axis=1)
         self._vectors = vectors / np.sqrt(max(float(np.median([*likeness, 1])), 0.1))
 
     def speakers(self, fewest: int, most: int) -> np.ndarray:

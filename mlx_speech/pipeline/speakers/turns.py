@@ -1,8 +1,9 @@
 """Who speaks when: pieces of one voice are embedded as the audio passes, and named at its end."""
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,14 @@ from mlx_speech.audio.level import at_speaking_level
 from mlx_speech.backend import owner
 from mlx_speech.core.results import Turn
 from mlx_speech.models.protocols import Segmenter, SpeakerEmbedder
-from mlx_speech.pipeline.speakers.clustering import Pieces, cluster
+from mlx_speech.pipeline.speakers.clustering import TRACKS_A_HEARING, Pieces, cluster
+from mlx_speech.pipeline.speakers.known import Gallery
 
 STRETCH_SECONDS = 120.0  # Enough windows to fill the segmenter's batch.
 # In frames. The embedder needs the first, and the segmenter misses some changes of voice.
 _SHORTEST_PIECE, _LONGEST_PIECE = 10, 125
 _MARGIN = 6  # The segmenter clips soft onsets and endings.
+_AT_ONCE_FRAMES = 50  # The segmenter hears less overlap than this in a single voice.
 _NEIGHBOURS = 20  # Pieces searched to either side, which keeps the cost linear.
 
 
@@ -34,8 +37,10 @@ class Span(NamedTuple):
 class Diarizer:
     """Hears one recording. It keeps a vector for every two seconds or so, and no audio."""
 
-    def __init__(self, segmenter: Segmenter, embedder: SpeakerEmbedder) -> None:
-        self._segmenter, self._embedder = segmenter, embedder
+    def __init__(
+        self, segmenter: Segmenter, embedder: SpeakerEmbedder, gallery: Gallery | None = None
+    ) -> None:
+        self._segmenter, self._embedder, self.gallery = segmenter, embedder, gallery
         self._pieces: list[Span] = []
         self._vectors: list[np.ndarray] = []
         self._scraps: list[Span] = []
@@ -45,33 +50,58 @@ class Diarizer:
     def overhear(self, blocks: Iterable[Samples], offset: int = 0) -> Iterator[Samples]:
         """Pass the audio on unchanged."""
         for stretch in chunks.windows(blocks, STRETCH_SECONDS, offset, trim=False):
-            self._hear(stretch)
+            self.hear(stretch)
             yield stretch.samples
 
     @owner.owned
-    def _hear(self, stretch: Chunk) -> None:
+    def hear(self, stretch: Chunk, skipped: int = 0) -> None:
+        """skipped: the frames at its start that are only context."""
         active = voices(self._segmenter, stretch)
+        active[:skipped] = False
         alone = active & (active.sum(axis=1, keepdims=True) == 1)
         pieces = sorted(piece for span in _spans(alone) for piece in _pieces_of(span))
         for first, stop, track in pieces:
             active[first:stop, track] = False
         if pieces:
             clips = [stretch.samples[first * FRAME : stop * FRAME] for first, stop, _ in pieces]
-            self._vectors.append(self._embedder.embed(list(map(at_speaking_level, clips))))
+            self._vectors += list(self._embedder.embed(list(map(at_speaking_level, clips))))
         origin, seen = round(stretch.offset / FRAME), self._tracks_seen
         for kept, spans in ((self._pieces, pieces), (self._scraps, _spans(active))):
             kept += (Span(origin + a, origin + b, seen + track) for a, b, track in spans)
-        self._tracks_seen += active.shape[1]
+        self._tracks_seen += TRACKS_A_HEARING
+
+    @property
+    def pieces(self) -> Pieces | None:
+        if not self._pieces:
+            return None
+        first, stop, track = np.array(self._pieces).T
+        return Pieces(first, stop, track, np.stack(self._vectors))
+
+    def keep_only(self, spans: Container[Span]) -> None:
+        kept = [pair for pair in zip(self._pieces, self._vectors, strict=True) if pair[0] in spans]
+        self._pieces, self._vectors = [span for span, _ in kept], [vector for _, vector in kept]
+        self._scraps = [span for span in self._scraps if span in spans]
+
+    def grouped(
+        self, fewest: int, most: int
+    ) -> tuple[list[tuple[Span, int]], dict[int, tuple[str, float]]]:
+        """All speech with a label, and the name and score of each label that is a known voice."""
+        if not (pieces := self.pieces):
+            return [], {}
+        labels, known = cluster(pieces, fewest, most), dict[int, tuple[str, float]]()
+        if self.gallery:
+            at_once = _at_once(_placed(self._scraps, pieces, labels))
+            labels, known = self.gallery.named(pieces, labels, at_once, range(fewest, most + 1))
+        placed = _placed(self._scraps, pieces, labels, known)
+        return [*zip(self._pieces, labels.tolist(), strict=True), *placed], known
 
     def turns(self, fewest: int, most: int, seconds: float) -> list[Turn]:
-        """seconds: the recording's length. The speakers' labels are arbitrary."""
-        if not self._pieces:
-            return []
-        first, stop, track = np.array(self._pieces).T
-        pieces = Pieces(first, stop, track, np.concatenate(self._vectors))
-        labels = cluster(pieces, fewest, most)
-        spoken = [*zip(self._pieces, labels, strict=True), *_placed(self._scraps, pieces, labels)]
-        return joined(((span.first, span.stop, str(label)) for span, label in spoken), seconds)
+        """seconds: the recording's length. A turn with no score has an arbitrary label."""
+        spoken, known = self.grouped(fewest, most)
+        names = {label: name for label, (name, _) in known.items()}
+        called = ((s.first, s.stop, names.get(label, f"SPEAKER_{label}")) for s, label in spoken)
+        scores = dict(known.values())
+        return [replace(turn, score=scores.get(turn.speaker)) for turn in joined(called, seconds)]
 
 
 @owner.owned
@@ -111,10 +141,23 @@ def _pieces_of(span: Span) -> list[Span]:
     return [Span(first, stop, span.track) for first, stop in itertools.pairwise(edges)]
 
 
-def _placed(scraps: list[Span], pieces: Pieces, labels: np.ndarray) -> list[tuple[Span, int]]:
+def _at_once(placed: list[tuple[Span, int]]) -> set[tuple[int, int]]:
+    """The pairs of labels that speak at the same time, in both orders."""
+    speaking: dict[int, set[int]] = defaultdict(set)
+    for span, label in placed:
+        for frame in range(span.first, span.stop):
+            speaking[frame].add(label)
+    frames = Counter(pair for own in speaking.values() for pair in itertools.permutations(own, 2))
+    return {pair for pair, count in frames.items() if count >= _AT_ONCE_FRAMES}
+
+
+def _placed(
+    scraps: list[Span], pieces: Pieces, labels: np.ndarray, named: Container[int] = ()
+) -> list[tuple[Span, int]]:
     """Each scrap with the nearest piece's speaker, on its own track for choice.
 
     Scraps that overlap get different speakers, and the one that is surer of its own goes first.
+    A `named` speaker gets none but from their own track.
     """
     candidates = []
     for scrap in scraps:
@@ -123,14 +166,19 @@ def _placed(scraps: list[Span], pieces: Pieces, labels: np.ndarray) -> list[tupl
         distance = np.maximum(pieces.first[near] - scrap.stop, scrap.first - pieces.stop[near])
         elsewhere = pieces.track[near] != scrap.track
         order = np.lexsort((distance, elsewhere))
-        candidates.append((elsewhere[order[0]], distance[order[0]], scrap, labels[near][order]))
+        choices = zip(labels[near][order].tolist(), elsewhere[order], strict=True)
+        ranked = [label for label, guessed in choices if not (guessed and label in named)]
+        candidates.append((elsewhere[order[0]], distance[order[0]], scrap, ranked))
 
     placed = []
     speaking: dict[int, set[int]] = defaultdict(set)
     for *_, scrap, ranked in sorted(candidates, key=lambda each: each[:3]):
         frames = range(scrap.first, scrap.stop)
         busy = set().union(*(speaking[frame] for frame in frames))
-        speaker = next((each for each in ranked if each not in busy), ranked[0])
+        speaker = next((each for each in ranked if each not in busy), None)
+        if speaker is None and (not ranked or ranked[0] in named):
+            continue  # An unknown voice for a moment, which no one's name may cover.
+        speaker = ranked[0] if speaker is None else speaker
         placed.append((scrap, speaker))
         for frame in frames:
             speaking[frame].add(speaker)
