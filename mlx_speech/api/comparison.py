@@ -19,6 +19,7 @@ from mlx_speech.audio import Samples
 from mlx_speech.audio.reader import AudioReader, AudioSource
 from mlx_speech.backend import device, owner
 from mlx_speech.backend.device import Precision
+from mlx_speech.core.aliases import Dtype
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.core.files import StrPath, expanded
@@ -52,7 +53,7 @@ def compare(
     tolerance: float | str | None = None,
     runtime: str | None = None,
     compute_units: str | None = None,
-    dtype: str = "float32",
+    dtype: Dtype = "float32",
     checkpoint: StrPath | None = None,
     rope_theta: float | None = None,
 ) -> Comparison: ...
@@ -69,7 +70,7 @@ def compare(
     tolerance: float | str | None = None,
     runtime: str | None = None,
     compute_units: str | None = None,
-    dtype: str = "float32",
+    dtype: Dtype = "float32",
     checkpoint: StrPath | None = None,
 ) -> AudioComparison: ...
 
@@ -89,7 +90,7 @@ def compare(
     tolerance: float | str | None = None,
     runtime: str | None = None,
     compute_units: str | None = None,
-    dtype: str = "float32",
+    dtype: Dtype = "float32",
     checkpoint: StrPath | None = None,
     rope_theta: float | None = None,
 ) -> Comparison:
@@ -188,7 +189,7 @@ def _heard(audio: AudioSource) -> Samples:
 def _subject(
     model: StrPath | DecoderStep,
     bundle: tuple[Path, BundleFormat] | None,
-    dtype: str,
+    dtype: Dtype,
     checkpoint: StrPath | None,
     rope_theta: float | None,
 ) -> tuple[Subject, Path | None]:

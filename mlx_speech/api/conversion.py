@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mlx_speech.backend import owner
 from mlx_speech.backend.device import Precision
+from mlx_speech.core.aliases import Dtype
 from mlx_speech.core.errors import OptionError, OutputError
 from mlx_speech.core.files import StrPath, atomic, check_writable, expanded
 from mlx_speech.models import registry
@@ -16,7 +17,7 @@ def convert(
     source: StrPath,
     output: StrPath | None = None,
     *,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
     codec: StrPath | None = None,
@@ -42,7 +43,7 @@ def convert(
     return folder
 
 
-def _in_checkout(source: StrPath, dtype: str | None, bits: int | None) -> Path:
+def _in_checkout(source: StrPath, dtype: Dtype | None, bits: int | None) -> Path:
     for root in (Path(), Path(__file__).parents[2]):
         if (root / "weights").is_dir() and (root / "mlx_speech").is_dir():
             parts = (Path(source).resolve().name, dtype, bits and f"{bits}bit")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
+from mlx_speech.core.aliases import Dtype
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError, TranscriptError
 from mlx_speech.core.files import StrPath
@@ -32,7 +33,7 @@ def evaluate(
     where: Where = (),
     normalize: str = "whisper",
     collar: float | None = None,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
     progress: Callable[[float, float | None], object] | None = None,

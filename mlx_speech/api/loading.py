@@ -12,7 +12,7 @@ from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.audio.reader import AudioSource
 from mlx_speech.backend import device, owner
 from mlx_speech.backend.device import Precision
-from mlx_speech.core.aliases import RecognizerAlias, VoiceAlias
+from mlx_speech.core.aliases import Dtype, RecognizerAlias, VoiceAlias
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.core.options import Options, TranscribeOptions
@@ -29,7 +29,7 @@ from mlx_speech.pipeline.work import Progress
 
 @overload
 def load(
-    model: RecognizerAlias = "auto", *, dtype: str | None = None, quantize: int | None = None
+    model: RecognizerAlias = "auto", *, dtype: Dtype | None = None, quantize: int | None = None
 ) -> Transcriber: ...
 
 
@@ -37,7 +37,7 @@ def load(
 def load(
     model: VoiceAlias,
     *,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     quantize: int | None = None,
     codec: StrPath | None = None,
     vocoder: StrPath | None = None,
@@ -49,7 +49,7 @@ def load(
 def load(
     model: StrPath = "auto",
     *,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
     codec: StrPath | None = None,
@@ -61,7 +61,7 @@ def load(
 def load(
     model: StrPath = "auto",
     *,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
     codec: StrPath | None = None,
@@ -117,7 +117,7 @@ def speaks(model: StrPath) -> bool:
 def load_transcriber(
     model: StrPath = "auto",
     *,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
 ) -> Transcriber:
@@ -138,7 +138,7 @@ def load_transcriber(
 def load_speaker(
     model: StrPath = "plapre",
     *,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     quantize: int | None = None,
     codec: StrPath | None = None,
     vocoder: StrPath | None = None,
@@ -161,7 +161,7 @@ def load_speaker(
 def load_decoder(
     model: StrPath,
     *,
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
     rope_theta: float | None = None,
@@ -190,7 +190,7 @@ def transcribe(
     audio: AudioSource,
     *,
     model: StrPath = "auto",
-    dtype: str | None = None,
+    dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
     sample_rate: float | None = None,

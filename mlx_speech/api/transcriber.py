@@ -1,7 +1,9 @@
 """The object that `load` returns for a speech recogniser."""
 
+import copy
 import functools
 import hashlib
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
@@ -129,11 +131,16 @@ class Transcriber:
         if isinstance(inputs, str | bytes | os.PathLike):
             raise OptionError("transcribe_many takes a list. For one input, call transcribe.")
 
-        def outcome(done: Job) -> Transcript | MlxSpeechError:
+        def outcome(index: int, done: Job) -> Transcript | MlxSpeechError:
+            if done.error:
+                done.error = copy.copy(failure := done.error)  # Inputs can share one.
+                done.error.__cause__ = failure.__cause__
+                done.error.input_index, done.error.input_name = index, done.name
             return done.error if done.error and return_errors else done.result()
 
         controls = Controls(progress, resume, cancel)
-        return map(outcome, self._finished(inputs, sample_rate, self._checked(options), controls))
+        jobs = self._finished(inputs, sample_rate, self._checked(options), controls, numbered=True)
+        return map(outcome, itertools.count(), jobs)
 
     def stream(
         self,
@@ -151,9 +158,7 @@ class Transcriber:
         """
         controls = Controls(progress, resume, cancel)
         checked = self._checked(options)
-        work = self._job(
-            AudioReader(audio, sample_rate, track=checked.audio_track), checked, controls
-        )
+        work = self._job(_reader(audio, sample_rate, checked), checked, controls)
 
         def segments() -> Iterator[Segment]:
             yield from list(work.segments)
@@ -239,20 +244,17 @@ class Transcriber:
         *,
         sample_rate: float | None = None,
         name: str | None = None,
-        max_seconds: float | None = None,
         journal: StrPath | None = None,
         progress: Progress | None = None,
         **options: Unpack[TranscribeOptions],
     ) -> Job:
         """A job, for a program that schedules its own work. `advance` and `finish` run it.
 
-        name: what messages call the input. max_seconds: a longer input is an `AudioError`.
+        name: what messages call the input.
         journal: a file to resume from and to add to. The caller removes it.
         """
         checked = self._checked(options)
-        reader = AudioReader(
-            audio, sample_rate, name=name, max_seconds=max_seconds, track=checked.audio_track
-        )
+        reader = _reader(audio, sample_rate, checked, name)
 
         def opened(key: Callable[[str], str]) -> Journal | None:
             digest = journal and reader.digest()
@@ -317,8 +319,14 @@ class Transcriber:
         rate: float | None,
         options: Options,
         controls: Controls,
+        *,
+        numbered: bool = False,
     ) -> Iterator[Job]:
-        readers = (AudioReader(audio, rate, track=options.audio_track) for audio in inputs)
+        def name(index: int, audio: AudioSource) -> str | None:
+            named = isinstance(audio, str | os.PathLike) or hasattr(audio, "name")
+            return f"inputs[{index}]" if numbered and not named else None
+
+        readers = (_reader(each, rate, options, name(n, each)) for n, each in enumerate(inputs))
         jobs = (self._job(reader, options, controls) for reader in readers)
         failed, total = False, len(inputs) if isinstance(inputs, Sized) else None
         for count, done in enumerate(schedule.finish(jobs, controls.check_cancelled), 1):
@@ -329,3 +337,10 @@ class Transcriber:
             yield done
         if not failed:
             controls.remove_journals()
+
+
+def _reader(
+    audio: AudioSource, rate: float | None, options: Options, name: str | None = None
+) -> AudioReader:
+    limit, track = options.max_seconds, options.audio_track
+    return AudioReader(audio, rate, name=name, max_seconds=limit, track=track)

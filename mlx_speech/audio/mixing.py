@@ -17,6 +17,11 @@ _PULSE, _FAINTEST_CENTRE = 10, 1e-4  # Ratios of power.
 _DUCKED = 0.05
 
 
+def check_channels(channels: int, name: str) -> None:
+    if not 1 <= channels <= _MOST_CHANNELS:
+        raise AudioError(f"{name} has {channels} channels. Keep 1 to {_MOST_CHANNELS}.")
+
+
 class Mixer:
     """Converts one stream, block by block."""
 
@@ -59,8 +64,7 @@ class Mixer:
                 f"{self._name} holds {block.dtype} of shape {block.shape}. Give numbers of shape "
                 "(samples,) or (samples, channels)."
             )
-        if not 1 <= channels <= _MOST_CHANNELS:
-            raise AudioError(f"{self._name} has {channels} channels. Keep 1 to {_MOST_CHANNELS}.")
+        check_channels(channels, self._name)
         if block.dtype.kind != "f":
             # No PCM is 64 bits wide: those are 16-bit samples that went through a Python list.
             half = 2.0 ** (8 * block.itemsize - 1 if block.itemsize < 8 else 15)

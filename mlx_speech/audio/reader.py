@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import inspect
 import io
 import itertools
 import logging
@@ -18,7 +19,9 @@ import numpy as np
 
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.container import Frames, Track, candidates, described, opened
-from mlx_speech.audio.mixing import Mixer
+from mlx_speech.audio.forms import AudioSource as AudioSource
+from mlx_speech.audio.forms import plain_form
+from mlx_speech.audio.mixing import Mixer, check_channels
 from mlx_speech.audio.parts import Part, parts_of
 from mlx_speech.audio.timing import with_gaps
 from mlx_speech.core import interrupts
@@ -29,7 +32,6 @@ from mlx_speech.core.files import expanded
 
 logger = logging.getLogger(__name__)
 
-AudioSource = str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray
 _BLOCK_SECONDS = 2
 _RUN_UP_SECONDS = 2
 _SEEKS_EXACTLY = frozenset({"wav", "aiff", "caf", "flac", "mp3", "mp4", "matroska"})
@@ -53,6 +55,7 @@ class AudioReader:
         max_seconds: float | None = None,
         track: Track = None,
     ) -> None:
+        source, sample_rate = plain_form(source, sample_rate)
         self._source, self._sample_rate, self._max_seconds = source, sample_rate, max_seconds
         self._is_encoded = isinstance(
             source, str | os.PathLike | bytes | bytearray | memoryview
@@ -124,7 +127,10 @@ class AudioReader:
         if not self._is_encoded or self._stored:
             return
         with self._explained(), self._open() as file:
-            if not (hasattr(file, "seekable") and file.seekable() and file.tell() == 0):
+            seeks = hasattr(file, "seekable") and file.seekable()
+            if seeks and (place := file.tell()):  # At its end, it has just been written.
+                file.seek(place % max(place, file.seek(0, os.SEEK_END)))
+            if not (seeks and file.tell() == 0):
                 self._stored = tempfile.TemporaryFile()  # noqa: SIM115
                 weakref.finalize(self, self._stored.close)
                 shutil.copyfileobj(file, self._stored)
@@ -138,7 +144,13 @@ class AudioReader:
         try:
             array = np.asarray(source)
         except (TypeError, ValueError, RuntimeError) as error:
-            raise AudioError(f"{self.name} is not an array of samples: {error}") from error
+            raise AudioError(
+                f"{self.name} is not an array of samples: {error} For a list, use transcribe_many."
+            ) from error
+        if array.dtype.kind in "USO" and array.ndim:
+            raise AudioError(
+                f"{self.name} is no array of samples. For a list, use transcribe_many."
+            )
         if array.ndim == 0:
             raise AudioError(f"Cannot read {source!r}. Give a path, bytes, a file or an array.")
         return array
@@ -187,6 +199,8 @@ class AudioReader:
                 file = stack.enter_context(expanded(file).open("rb"))
             elif not hasattr(file, "read"):
                 file = io.BytesIO(file)
+            elif inspect.iscoroutinefunction(file.read):
+                raise AudioError(f"{self.name} is read asynchronously. Give `await file.read()`.")
             elif isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
                 raise AudioError(f"{self.name} is closed or in text mode. Open it with 'rb'.")
             yield file
@@ -209,6 +223,7 @@ class AudioReader:
         for attempt in range(_MOST_ATTEMPTS):
             with opened(file, part) as container:
                 tracks = candidates(container, self._track, self.name)
+                check_channels(_channels(container.streams.audio[tracks[attempt]]), self.name)
                 frames = Frames(container, stream := container.streams.audio[tracks[attempt]])
                 if (opening := next(rest := frames.read(), None)) is not None:
                     if not part.first and (attempt or (tracks[1:] and self._track is None)):
@@ -311,6 +326,10 @@ def load_audio(
     """
     reader = AudioReader(audio, sample_rate, track=checked_track(audio_track))
     return np.concatenate(list(reader.blocks()))
+
+
+def _channels(stream: av.AudioStream) -> int:
+    return (stream.codec_context and stream.codec_context.channels) or 1
 
 
 def first_sample(spans: Spans) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from mlx_speech import __version__
 from mlx_speech.cli import console
 from mlx_speech.cli.arguments import Parser
-from mlx_speech.core import interrupts
+from mlx_speech.core import files, interrupts
 from mlx_speech.core.errors import MlxSpeechError, OptionError
 
 # Each command is a module with `describe(parser)` and `run(arguments) -> exit status`. They import
@@ -28,6 +28,7 @@ _COMMANDS = {
     "compare": "hold MLX against a Core ML decoder or encoder",
     "doctor": "check the device, libraries and model cache",
 }
+_READING_TEXT = ("transcribe", "enroll", "align", "render", "evaluate", "listen", "speak", "serve")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -76,4 +77,13 @@ def _dispatch(argv: list[str]) -> int:
     command = importlib.import_module(f"{__name__}.{name}")
     parser = Parser(f"mlx-speech {name}", _COMMANDS[name][0].upper() + _COMMANDS[name][1:] + ".")
     command.describe(parser)
-    return int(command.run(parser.parse(argv[1:])))
+    if name in _READING_TEXT:
+        about = "of text files that are not UTF-8, such as windows-1250"
+        parser.add_argument("--encoding", metavar="NAME", help=about)
+    arguments = parser.parse(argv[1:])
+    encoding = getattr(arguments, "encoding", None)
+    before = files.ENCODING.set(encoding and files.checked_encoding(encoding))
+    try:
+        return int(command.run(arguments))
+    finally:
+        files.ENCODING.reset(before)

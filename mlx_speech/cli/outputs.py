@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
@@ -21,7 +22,12 @@ from mlx_speech.core.files import (
     write_text,
     writing,
 )
-from mlx_speech.core.formats import SUBTITLE_FORMATS, TRANSCRIPT_FORMATS, WRITTEN_FORMATS
+from mlx_speech.core.formats import (
+    SUBTITLE_FORMATS,
+    TRANSCRIPT_FORMATS,
+    WRITTEN_FORMATS,
+    OutputFormat,
+)
 from mlx_speech.core.subtitles import CueLimits
 
 _LIMITS = ("max_line_width", "max_line_count", "max_words_per_line")
@@ -65,8 +71,8 @@ def shaping(arguments: argparse.Namespace, formats: Iterable[str]) -> dict[str, 
     return wishes
 
 
-def format_of(path: Path) -> str | None:
-    return suffix if (suffix := path.suffix[1:].lower()) in WRITTEN_FORMATS else None
+def format_of(path: Path) -> OutputFormat | None:
+    return next((each for each in WRITTEN_FORMATS if each == path.suffix[1:].lower()), None)
 
 
 def path_from(output: Path | None, recording: Path | None) -> str | None:
@@ -134,7 +140,7 @@ class Outputs:
                 replace(transcript, segments=bare) if kind == "json" and not words else transcript
             )
             options: dict = self._shaping | {"audio": path_from(path, audio)}
-            text = mlx_speech.format_transcript(shown, kind, **options)
+            text = mlx_speech.format_transcript(shown, cast(OutputFormat, kind), **options)
             if path:
                 write_text(path, text)
             else:

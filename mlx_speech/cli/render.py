@@ -1,6 +1,7 @@
 """`mlx-speech render`. It loads no model, and no MLX."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import mlx_speech
@@ -9,7 +10,8 @@ from mlx_speech.cli import console, outputs
 from mlx_speech.cli.inputs import MEDIA_SUFFIXES, find_inputs
 from mlx_speech.core.errors import MlxSpeechError, OptionError
 from mlx_speech.core.files import expanded
-from mlx_speech.core.replacements import parse_replacements
+from mlx_speech.core.languages import language_code
+from mlx_speech.core.replacements import check_digits, parse_replacements
 
 _SUFFIXES = frozenset({".json", ".srt", ".vtt"})
 
@@ -18,12 +20,16 @@ def describe(parser: shared.Parser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="TRANSCRIPT", help="JSON, SRT or VTT files, folders, or -")
     add("--audio", type=expanded, help="for html (default: the recording of the same name)")
+    add("-l", "--language", help="for --remove-fillers and --digits (default: the text's own)")
     outputs.describe(parser)
     shared.add_rewriting(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     inputs, errors = find_inputs(arguments.inputs, _SUFFIXES, "transcripts")
+    language = language_code(arguments.language) if arguments.language else None
+    if arguments.digits:
+        check_digits(language)
     pairs = parse_replacements(arguments.replace or {})
     results = outputs.Outputs(arguments, inputs, replace=dict(pairs), digits=arguments.digits)
     if arguments.audio and (len(inputs) > 1 or "html" not in results.formats):
@@ -39,6 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
     for each in ready:
         try:
             transcript = mlx_speech.read_transcript(each.path or "/dev/stdin")
+            if language:
+                segments = tuple(replace(s, language=language) for s in transcript.segments)
+                transcript = replace(transcript, segments=segments, language=language)
             beside = _recording(each.path) if each.path and "html" in results.formats else None
             results.write(each, transcript, arguments.audio or beside)
         except MlxSpeechError as error:

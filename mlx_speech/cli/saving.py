@@ -6,6 +6,7 @@ import argparse
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import cast
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
@@ -13,7 +14,7 @@ from mlx_speech.cli import outputs
 from mlx_speech.cli.tape import SUFFIXES, tape
 from mlx_speech.core.errors import OptionError, OutputError
 from mlx_speech.core.files import expanded, write_text
-from mlx_speech.core.formats import WRITTEN_FORMATS
+from mlx_speech.core.formats import WRITTEN_FORMATS, OutputFormat
 from mlx_speech.core.results import LiveUpdate, Transcript, TurnEdge, Word
 from mlx_speech.text.timeline import sentences_of
 
@@ -91,5 +92,5 @@ class Saver:
         transcript = Transcript(segments=segments, duration=seconds, **self._about)
         audio = outputs.path_from(self._text, self._audio)
         return mlx_speech.format_transcript(
-            transcript, str(self._format), audio=audio, **self._shaping
+            transcript, cast(OutputFormat, self._format), audio=audio, **self._shaping
         )

@@ -90,7 +90,8 @@ def run(arguments: argparse.Namespace) -> int:
             duration=timeline.seconds,
             model=model.name,
         )
-        kind, audio = str(outputs.format_of(subtitles)), outputs.path_from(subtitles, output)
+        kind, audio = outputs.format_of(subtitles), outputs.path_from(subtitles, output)
+        assert kind
         write_text(subtitles, mlx_speech.format_transcript(transcript, kind, audio=audio))
     return 0
 

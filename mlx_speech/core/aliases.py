@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+Dtype = Literal["float32", "float16", "bfloat16"]
 RecognizerAlias = Literal[
     "auto", "parakeet", "qwen3-asr", "qwen3-asr-1.7b", "voxtral", "audio8",
     "turbo", "large", "distil-large-v3",

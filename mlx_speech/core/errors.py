@@ -4,6 +4,10 @@
 class MlxSpeechError(Exception):
     """Base of every error that this package raises on purpose."""
 
+    input_index: int | None = None
+    """From `transcribe_many`: the place of the input that failed, from 0."""
+    input_name: str | None = None
+
 
 class AudioError(MlxSpeechError):
     """The input cannot be read as audio."""

@@ -1,5 +1,6 @@
 """Atomic output, and users' text files."""
 
+import codecs
 import contextlib
 import csv
 import io
@@ -11,6 +12,7 @@ import shutil
 import stat
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO
 
@@ -20,7 +22,9 @@ logger = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 
-_ENCODINGS = ["utf-8", "windows-1252"]  # In this order, unless a byte order mark names another.
+ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
+"""What a command was told of all its text files that are not UTF-8."""
+_USUAL_OTHER = "cp1252"
 _LARGEST_TEXT = 2**28
 _DOCUMENTS = {
     b"{\\rtf": "rich text (RTF)",
@@ -118,10 +122,10 @@ def names_a_file(text: str) -> bool:
     return "\n" not in text and "://" not in text and bool(_LIKE_A_PATH.search(text))
 
 
-def read_text(path: StrPath) -> str:
+def read_text(path: StrPath, encoding: str | None = None) -> str:
     try:
         with expanded(path).open("rb") as file:
-            return text_of(file, str(path))
+            return text_of(file, str(path), encoding)
     except (OSError, ValueError) as error:
         if isinstance(error, OptionError):
             raise
@@ -129,8 +133,16 @@ def read_text(path: StrPath) -> str:
         raise OptionError(f"Cannot read {path}: {cause}. Check the path.") from error
 
 
-def text_of(file: IO[bytes], name: str) -> str:
-    """With every line ending in `\\n`."""
+def checked_encoding(name: str) -> str:
+    try:
+        " ".encode(name)  # Some codecs are not for text.
+        return codecs.lookup(name).name
+    except (LookupError, ValueError) as error:
+        raise OptionError(f"{name!r} is no encoding. Give one such as windows-1250.") from error
+
+
+def text_of(file: IO[bytes], name: str, encoding: str | None = None) -> str:
+    """With every line ending in `\\n`. Valid UTF-8 is that, and a byte order mark is believed."""
     from bs4.dammit import EncodingDetector, UnicodeDammit
 
     data = file.read(_LARGEST_TEXT + 1)
@@ -140,17 +152,16 @@ def text_of(file: IO[bytes], name: str) -> str:
         raise OptionError(f"{name} is {kind}. Save it as plain text.")
     if not EncodingDetector.strip_byte_order_mark(data)[0]:
         return ""
-    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
-    known = (
-        encoding.startswith(("utf-", *_ENCODINGS)) and not decoded.contains_replacement_characters
-    )
-    if not known or "\0" in text:
-        raise OptionError(f"{name} is not text in a known encoding. Save it as UTF-8.")
-    if encoding == "windows-1252":
-        logger.warning(
-            "Reading %s as Windows-1252. If its accents are wrong, save it as UTF-8.", name
-        )
+    other = checked_encoding(named) if (named := encoding or ENCODING.get()) else _USUAL_OTHER
+    wide = other.startswith(("utf-16", "utf-32"))  # Their ASCII is valid UTF-8 too, with NULs.
+    decoded = UnicodeDammit(data, user_encodings=[other] if wide else ["utf-8", other])
+    text, found = decoded.unicode_markup or "", decoded.original_encoding or ""
+    remedy = "Name its encoding with --encoding, or save it as UTF-8."
+    known = found.startswith("utf-") or found == other
+    if not known or decoded.contains_replacement_characters or "\0" in text:
+        raise OptionError(f"{name} is not text in UTF-8 or {other}. {remedy}")
+    if found == other and not named:
+        logger.warning("%s is not UTF-8, and is read as Windows-1252. %s", name, remedy)
     return re.sub("\r\n?", "\n", text)
 
 

@@ -1,10 +1,13 @@
 """The names of the formats that can be read and written."""
 
+from typing import Literal, get_args
+
 from mlx_speech.core.errors import OptionError
 
+OutputFormat = Literal["txt", "srt", "vtt", "tsv", "json", "md", "html"]
 TRANSCRIPT_FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 """Those that `all` stands for."""
-WRITTEN_FORMATS = (*TRANSCRIPT_FORMATS, "md", "html")
+WRITTEN_FORMATS = get_args(OutputFormat)
 SUBTITLE_FORMATS = frozenset({"srt", "vtt"})
 AUDIO_FORMATS = ("wav", "flac", "ogg", "opus", "mp3", "aac")
 MEDIA_SUFFIXES = frozenset(

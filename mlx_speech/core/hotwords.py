@@ -66,11 +66,12 @@ def _from_table(text: str, name: str) -> Entries:
     def is_entry(row: list[str]) -> bool:
         return len(row) == 1 or (len(row) == 2 and bool(re.fullmatch(_BOOST, row[1])))
 
+    headed = (n for n, row in enumerate(rows[:5]) if not is_entry(row) and _is_heading(row[0]))
+    rows = rows[next(headed, 0) :]  # A spreadsheet can put a title above the heading.
     if len(rows) == 1 and not is_entry(rows[0]):
         return map(_split_boost, rows[0])
     if rows[1:] and (
-        rows[0][0].lower().removesuffix("s") in _HEADINGS
-        or (not is_entry(rows[0]) and any(row[1:] for row in rows[1:]))
+        _is_heading(rows[0][0]) or (not is_entry(rows[0]) and any(row[1:] for row in rows[1:]))
     ):
         del rows[0]
     if odd := next((row for row in rows if not is_entry(row)), None):
@@ -82,6 +83,10 @@ def _from_table(text: str, name: str) -> Entries:
         (row[0], float(row[1].replace(",", "."))) if row[1:] else _split_boost(row[0])
         for row in rows
     )
+
+
+def _is_heading(cell: str) -> bool:
+    return cell.lower().removesuffix("s") in _HEADINGS
 
 
 def _split_boost(entry: str) -> tuple[str, float | None]:

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 from mlx_speech.core import clock
 from mlx_speech.core.checks import check_range, check_sampling, checked_track, given_options
@@ -23,7 +23,7 @@ class TranscribeOptions(DiarizeOptions, total=False):
 
     language: str | None
     languages: Sequence[str] | None
-    task: str
+    task: Literal["transcribe", "translate"]
     prompt: str | None
     hotwords: Hotwords | None
     beam_size: int | None
@@ -49,6 +49,7 @@ class TranscribeOptions(DiarizeOptions, total=False):
     audio_track: int | str | None
     replace: Replacements | None
     digits: bool
+    max_seconds: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +84,7 @@ class Options:
     audio_track: int | str | None = None
     replace: Pairs = ()
     digits: bool = False
+    max_seconds: float | None = None
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> "Options":
@@ -124,6 +126,7 @@ class Options:
         check_range("lm_weight", self.lm_weight, 0, 10)
         check_range("max_tokens", self.max_tokens, 1, 2048, whole=True)
         check_range("batch_size", self.batch_size, 1, 256, whole=True)
+        check_range("max_seconds", self.max_seconds, 0, math.inf)
         self._check_combinations()
 
     def _check_combinations(self) -> None:

@@ -83,17 +83,18 @@ class Segment:
 class Transcript:
     """`language` is None where it was neither given nor detected."""
 
+    text: str = field(default="", init=False, compare=False)
+    """A field, so that whatever takes dataclasses finds it."""
     segments: tuple[Segment, ...]
     duration: float
     language: str | None = None
-    language_probabilities: Mapping[str, float] = field(default_factory=dict)
+    language_probabilities: Mapping[str, float] = field(default_factory=dict, hash=False)
     model: str = ""
-    speaker_scores: Mapping[str, float] = field(default_factory=dict)
+    speaker_scores: Mapping[str, float] = field(default_factory=dict, hash=False)
     """For each known speaker who was named."""
 
-    @property
-    def text(self) -> str:
-        return "".join(segment.text for segment in self.segments).strip()
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", "".join(each.text for each in self.segments).strip())
 
     @property
     def words(self) -> tuple[Word, ...]:

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 
 from mlx_speech.core.results import Segment, Transcript, Word
 from mlx_speech.core.subtitles import CueLimits
-from mlx_speech.formats.layout import LONGEST_SECONDS, Line, fits, lay_out
+from mlx_speech.formats.layout import LONGEST_SECONDS, MOST_WORDS, Line, fits, lay_out
 from mlx_speech.text.breaks import split_words
 from mlx_speech.text.phrases import reading_seconds
 from mlx_speech.text.sentences import ends_clause, ends_sentence
 from mlx_speech.text.words import timed_words
 
 _BRIEFEST_LAST_SECONDS = 0.25
-_BRIEFEST_INTERRUPTED_MS = 700
+_BRIEFEST_MS, _BRIEFEST_INTERRUPTED_MS = 200, 700
+_DIRECTIONS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _PHRASE_PAUSE_SECONDS, _LONGEST_PHRASE_SECONDS = 0.3, 3.0
 
 
@@ -35,11 +36,16 @@ class Cue:
         return self.lines[0][0].speaker
 
 
-def cues(transcript: Transcript, limits: CueLimits, *, name_speakers: bool = False) -> list[Cue]:
-    """In order and never overlapping. `name_speakers` writes a name wherever it changes."""
-    wishes: list[Cue] = []
+def cues(
+    transcript: Transcript, limits: CueLimits, *, name_speakers: bool = False, short: bool = False
+) -> list[Cue]:
+    """In order. Only those that were cues already may overlap.
+
+    name_speakers: write a name wherever it changes. short: even those have only so many words.
+    """
+    found: list[Cue] = []
     speaker = None
-    for run in _runs(transcript.segments):
+    for run, later in itertools.pairwise([*_runs(transcript.segments), []]):
         words = _in_order_of_time(run)
         if name_speakers and words:
             words, speaker = list(_with_names(words, speaker)), words[-1].speaker
@@ -47,12 +53,43 @@ def cues(transcript: Transcript, limits: CueLimits, *, name_speakers: bool = Fal
             continue
         if not run[0].cue:
             last = max(transcript.duration, words[-1].end, words[-1].start + _BRIEFEST_LAST_SECONDS)
-            wishes += (_readable(lines, last) for lines in lay_out(words, limits))
-        elif fits(lines := _own_lines(words), limits):
-            wishes.append(Cue(_ms(run[0].start), _ms(run[0].end), lines))
+            if following := next(filter(None, (s.start for s in later if s.text.strip())), None):
+                last = min(last, max(following, words[-1].end))
+            wishes = [_readable(lines, last) for lines in lay_out(words, limits)]
+            found += _one_at_a_time(wishes, by_the_word=bool(limits.words))
+        elif fits(lines := _own_lines(words), limits) and not (short and words[MOST_WORDS:]):
+            found.append(Cue(_ms(run[0].start), _ms(run[0].end), lines))
         else:
-            wishes += (_readable(lines, run[0].end) for lines in lay_out(words, limits))
-    return list(_one_at_a_time(wishes))
+            found += _wrapped_anew(run[0], words, limits)
+    return sorted(found, key=lambda cue: cue.start_ms)
+
+
+def _wrapped_anew(cue: Segment, words: list[Word], limits: CueLimits) -> Iterator[Cue]:
+    """Within its own time. Direction marks that all its lines had go on all the new ones."""
+    edges = {
+        (line.removesuffix(line.lstrip(_DIRECTIONS)), line.removeprefix(line.rstrip(_DIRECTIONS)))
+        for line in cue.text.strip().split("\n")
+    }
+    opening, closing = edges.pop() if len(edges) == 1 else ("", "")
+    if opening or closing:
+        bare = (
+            replace(w, word=w.word.translate(dict.fromkeys(map(ord, opening + closing))))
+            for w in words
+        )
+        words = [word for word in bare if word.word.strip()] or words
+    parts = list(lay_out(words, limits))
+    start, stop = _ms(cue.start), _ms(cue.end)
+    least = max(1, min(_BRIEFEST_MS, (stop - start) // len(parts)))
+    for index, lines in enumerate(parts, 1):
+        wished = _ms(parts[index][0][0].start) if index < len(parts) else stop
+        end = max(start + least, min(wished, stop - least * (len(parts) - index)))
+        yield Cue(start, end, tuple(_marked(line, opening, closing) for line in lines))
+        start = end
+
+
+def _marked(line: Line, opening: str, closing: str) -> Line:
+    words = [replace(line[0], word=opening + line[0].word.lstrip()), *line[1:]]
+    return *words[:-1], replace(words[-1], word=words[-1].word + closing)
 
 
 def highlighted(cue: Cue) -> Iterator[Cue]:
@@ -125,7 +162,8 @@ def _readable(lines: tuple[Line, ...], latest: float) -> Cue:
     return Cue(_ms(start), end, lines)
 
 
-def _one_at_a_time(wishes: list[Cue]) -> Iterator[Cue]:
+def _one_at_a_time(wishes: list[Cue], *, by_the_word: bool) -> Iterator[Cue]:
+    """by_the_word: a cue may be as brief as its words, or the text would fall behind them."""
     free = 0
     for cue, following in itertools.zip_longest(wishes, wishes[1:]):
         start, end = max(cue.start_ms, free), cue.end_ms
@@ -135,5 +173,6 @@ def _one_at_a_time(wishes: list[Cue]) -> Iterator[Cue]:
             end = max(end, min(start + _BRIEFEST_INTERRUPTED_MS, cue.end_ms))
         elif start > cue.start_ms + _BRIEFEST_INTERRUPTED_MS // 2 and cue.speaker:
             end = max(end, start + min(_BRIEFEST_INTERRUPTED_MS, cue.end_ms - cue.start_ms) // 2)
-        free = max(end, start + 1)
+        spoken = _ms(cue.words[-1].end) - cue.start_ms if by_the_word else _BRIEFEST_MS
+        free = max(end, start + max(1, min(spoken, _BRIEFEST_MS)))
         yield replace(cue, start_ms=start, end_ms=free)

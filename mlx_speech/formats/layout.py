@@ -14,7 +14,7 @@ from mlx_speech.text.words import spread
 
 LONGEST_SECONDS = 7.0
 _LONGEST_PAUSE = 2.0
-_MOST_WORDS = 60
+MOST_WORDS = 60
 _HURRIED_RATE = 20  # Cells a second.
 
 Line = tuple[Word, ...]
@@ -63,7 +63,7 @@ class _Layout:
     def __init__(self, words: list[Word], limits: CueLimits) -> None:
         self._words = words
         self._width, self._lines = limits.width or LINE_WIDTH, limits.lines or LINE_COUNT
-        self._most_words = min(limits.words or _MOST_WORDS, _MOST_WORDS)
+        self._most_words = min(limits.words or MOST_WORDS, MOST_WORDS)
         self._spaces = [word.word[0].isspace() for word in words]
         widths = (width(w.word.strip()) + s for w, s in zip(words, self._spaces, strict=True))
         self._offsets = [0, *itertools.accumulate(widths)]

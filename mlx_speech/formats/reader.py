@@ -1,34 +1,62 @@
 """Transcripts back in: our JSON and that of OpenAI's `whisper`, SubRip and WebVTT."""
 
+import io
 import json
 import math
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 from mlx_speech.core.errors import OptionError, TranscriptError
-from mlx_speech.core.files import StrPath, expanded, read_text
+from mlx_speech.core.files import StrPath, expanded, read_text, text_of
 from mlx_speech.core.results import Alternative, Segment, Token, Transcript, Word
-from mlx_speech.formats.subtitles import are_subtitles, read_subtitles
+from mlx_speech.formats.blocks import are_subtitles
+from mlx_speech.formats.captions import read_subtitles
 from mlx_speech.text.words import separated, with_edits
 
 _LATEST_SECONDS = 1e8
 _REQUIRED: Any = object()
 
 
-def read_transcript(path: StrPath) -> Transcript:
-    """Read a JSON, SRT or WebVTT file. Where a segment's text was edited, its words follow it."""
-    text = read_file(path)
-    transcript = _parsed(text, str(path))
-    if transcript is None and not text.strip() and expanded(path).suffix.lower() == ".srt":
+def read_transcript(
+    path: StrPath | bytes | IO[bytes] | IO[str] | Mapping[str, Any], *, encoding: str | None = None
+) -> Transcript:
+    """Read JSON, SRT or WebVTT: a path, a file, its content, or what `to_dict` gave.
+
+    Where a segment's text was edited, its words follow it. encoding: of what is not UTF-8.
+    """
+    if isinstance(path, Mapping):
+        return _transcript(_Record(path, "The transcript"))
+    text, name = _content(path, encoding)
+    transcript = _parsed(text, name)
+    if transcript is None and not text.strip() and name.lower().endswith(".srt"):
         return Transcript(segments=(), duration=0.0)  # As it is written for silence.
     if transcript is None:
         raise TranscriptError(
-            f"{path} is no JSON, SRT or WebVTT transcript. To time plain text, use align."
+            f"{name} is no JSON, SRT or WebVTT transcript. To time plain text, use align."
         )
     return transcript
+
+
+def _content(source: Any, encoding: str | None) -> tuple[str, str]:
+    """The text, and what to call it."""
+    is_text = isinstance(source, str) and ("\n" in source or source.lstrip().startswith('{"'))
+    if isinstance(source, str | os.PathLike) and (not is_text or os.path.exists(source)):  # noqa: PTH110
+        return read_file(source, encoding), str(source)
+    name = str(getattr(source, "name", "The transcript"))
+    try:
+        data = source.read() if hasattr(source, "read") else source
+        data = data.encode(errors="replace") if isinstance(data, str) else data
+        return text_of(io.BytesIO(memoryview(data)), name, encoding), name
+    except OptionError as error:
+        raise TranscriptError(str(error)) from error
+    except (TypeError, ValueError, OSError) as error:
+        raise TranscriptError(
+            f"Cannot read {source!r:.60} as a transcript. Give a path, bytes, a dict, or a file "
+            "that is open with 'rb'."
+        ) from error
 
 
 def read_script(script: StrPath | Transcript) -> str | Transcript:
@@ -46,9 +74,9 @@ def read_script(script: StrPath | Transcript) -> str | Transcript:
     return _parsed(text, name) or text
 
 
-def read_file(path: StrPath) -> str:
+def read_file(path: StrPath, encoding: str | None = None) -> str:
     try:
-        return read_text(expanded(path))
+        return read_text(expanded(path), encoding)
     except OptionError as error:
         raise TranscriptError(str(error)) from error
 
@@ -83,8 +111,12 @@ class _Record:
             )
         if value is None:
             return default
-        if kind is str and type(value) is str:
-            return value.encode(errors="replace").decode()  # JSON can hold half a character.
+        if kind is list and isinstance(value, tuple):
+            return value
+        if kind is float and isinstance(value, float):
+            return float(value)
+        if kind is str and isinstance(value, str):  # JSON can hold a NUL, or half a character.
+            return value.replace("\0", "").encode(errors="replace").decode()
         if type(value) is kind or (kind is float and type(value) is int and abs(value) < 1e300):
             return value
         noun = {float: "a number", int: "a whole number", str: "text", list: "a list"}

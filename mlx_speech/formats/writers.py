@@ -7,7 +7,7 @@ import re
 
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
-from mlx_speech.core.formats import WRITTEN_FORMATS
+from mlx_speech.core.formats import WRITTEN_FORMATS, OutputFormat
 from mlx_speech.core.replacements import Replacements, parse_replacements
 from mlx_speech.core.results import Segment, Transcript
 from mlx_speech.core.subtitles import CueLimits
@@ -17,11 +17,13 @@ from mlx_speech.text.rewriting import Rewriter
 from mlx_speech.text.words import separated, with_edits
 
 _FORMULA = re.compile(r'^(?=[-=+@"])')  # A spreadsheet would evaluate or unquote such a cell.
+# A space keeps it text, and so it does the words that pandas takes for a missing value.
+_NOT_TEXT = re.compile(r'^(?=[-=+@"]|(?i:#?n/?a|nan|null|none|<na>)$)')
 
 
 def format_transcript(
     transcript: Transcript,
-    output_format: str,
+    output_format: OutputFormat,
     *,
     max_line_width: int | None = None,
     max_line_count: int | None = None,
@@ -73,7 +75,7 @@ def format_transcript(
 
 
 def _one_line(text: str | None) -> str:
-    return " ".join((text or "").split())
+    return " ".join((text or "").replace("\0", "").split())
 
 
 def _lines(segments: list[Segment]) -> str:
@@ -94,6 +96,6 @@ def _tsv(segments: list[Segment]) -> str:
     for segment in segments:
         times = (str(round(1000 * time)) for time in (segment.start, segment.end))
         speaker = _FORMULA.sub("\u2060", _one_line(segment.speaker))
-        rows.append([*times, _one_line(segment.text), speaker])
+        rows.append([*times, _NOT_TEXT.sub(" ", _one_line(segment.text)), speaker])
     columns = 4 if any(segment.speaker for segment in segments) else 3
     return "".join("\t".join(row[:columns]) + "\n" for row in rows)

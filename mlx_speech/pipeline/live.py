@@ -50,6 +50,7 @@ class LiveSession:
             "n_best",
             "remove_fillers",
             "audio_track",
+            "max_seconds",
         }:
             raise OptionError(f"Live transcription does not offer {min(refused)}. Leave it out.")
         if options.spans:

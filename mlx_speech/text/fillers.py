@@ -4,18 +4,27 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from mlx_speech.core.languages import NAMES
 from mlx_speech.core.results import Segment, Word
+from mlx_speech.text.identify import language_odds
 from mlx_speech.text.sentences import ends_sentence
 from mlx_speech.text.words import timed_words
 
-_ANYWHERE = r"uh+|uh+m+|umm+|erm+|ehm+|[äøö]h+m*|euh+"
+# "Um" is a word in German and Portuguese, and "er" in several more.
+_SOUNDS = {
+    "en": r"uh+|uh*m+|erm+|ehm+|er(?=,)",
+    "de": r"[äö]h+m*|ehm+|uhm+",
+    "nl": r"uh+m*|ehm+|euh+m*",
+    "fr": r"h?euh+m*",
+    **dict.fromkeys(("sv", "da", "no", "fi"), r"[øö]h+m*|[eä]hm+"),
+    **dict.fromkeys(("es", "it", "pt", "cs", "sk", "pl"), r"ehm+"),
+}
 _FILLER = r"(\s*)([\"“‘(]*)({})([,.…!?—–-]*)([\"”’)]*)"
-_ENGLISH, _OTHER = (
-    re.compile(_FILLER.format(sounds), re.IGNORECASE)
-    for sounds in (f"{_ANYWHERE}|um|er(?=,)", _ANYWHERE)
-)
-# "Um" is a word in German and Portuguese. These tell those from English where no label does.
-_NOT_ENGLISH = re.compile(r"\b(der|das|und|ist|nicht|ich|wir|zu|uhr|não|que|uma|é|eu|para)\b", re.I)
+_FILLERS = {code: re.compile(_FILLER.format(s), re.IGNORECASE) for code, s in _SOUNDS.items()}
+_ANY_FILLER = re.compile(rf"\b({'|'.join(_SOUNDS.values())})\b", re.IGNORECASE)
+_CODES = {name: code for code, name in NAMES.items()}  # OpenAI's API gives names.
+_SURE_OF_A_LANGUAGE = 0.3  # Among over a hundred. A short English sentence gets about 0.4.
+_TELLING_CHARACTERS = 5000
 _GRUNTS = re.compile(r"\W*(?:(?:h?[aou]+h*|e+h+|u+h*m+|h?m+(?:hm+)?)\b\W*)+", re.IGNORECASE)
 
 
@@ -27,18 +36,26 @@ def is_only_grunts(text: str) -> bool:
 def without_fillers(segments: Iterable[Segment], language: str | None) -> list[Segment]:
     """A segment that has nothing else goes too."""
     segments, kept = list(segments), []
-    foreign = bool(_NOT_ENGLISH.search("".join(each.text for each in segments)))
+    unlabelled = "".join(each.text for each in segments if not (each.language or language))
+    usual = _language_of(unlabelled) if _ANY_FILLER.search(unlabelled) else None
     for segment in segments:
         spoken = segment.language or language
-        english = spoken in ("en", "english") if spoken else not foreign
-        words = timed_words([segment])
-        fluent = _fluent(words, _ENGLISH if english else _OTHER)
+        if usual and not spoken and _ANY_FILLER.search(segment.text):
+            spoken = usual if _language_of(segment.text) in (None, usual) else None
+        words, filler = timed_words([segment]), _FILLERS.get(_CODES.get(spoken or "", spoken or ""))
+        fluent = _fluent(words, filler) if filler else words
         if len(fluent) == len(words):
             kept.append(segment)
         elif fluent:
             text = "".join(word.word for word in fluent)
             kept.append(replace(segment, text=text, words=tuple(fluent) if segment.words else ()))
     return kept
+
+
+def _language_of(text: str) -> str | None:
+    """None on doubt."""
+    code, odds = next(iter(language_odds(_ANY_FILLER.sub("", text[:_TELLING_CHARACTERS])).items()))
+    return code if odds > _SURE_OF_A_LANGUAGE else None
 
 
 def _fluent(words: list[Word], filler: re.Pattern[str]) -> list[Word]:

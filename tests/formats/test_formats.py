@@ -56,7 +56,7 @@ def test_times_past_an_hour_and_awkward_text():
     )
     assert format_transcript(late, "srt") == "1\n01:02:05,500 --> 01:02:07,004\na b c\n\n"
     assert format_transcript(late, "tsv") == "start\tend\ttext\n3725500\t3727004\ta b c\n"
-    assert format_transcript(late, "txt") == "a b c\n"
+    assert format_transcript(late, "txt") == "a b\nc\n"
     assert json.loads(format_transcript(late, "json"))["segments"][0]["text"] == " a\tb\nc"
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from mlx_speech import (
@@ -124,6 +124,8 @@ def test_writing_reading_and_writing_changes_nothing(tmp_path, script, limits, k
     first = format_transcript(spoken(script, speakers), kind, highlight_words=lit, **limits)
     (path := tmp_path / f"a.{kind}").write_text(first, encoding="utf-8")
     read = read_transcript(path)
+    # One underline alone is a style, so a cue in which only one word takes time cannot come back.
+    assume(not lit or all(each.words or len(each.text.split()) < 2 for each in read.segments))
     assert format_transcript(read, kind, highlight_words=lit, **limits) == first
     (path := tmp_path / "via.json").write_text(format_transcript(read, "json"), encoding="utf-8")
     assert format_transcript(read_transcript(path), kind, highlight_words=lit) == first
@@ -225,11 +227,11 @@ def test_subtitles_as_people_save_them_read_like_clean_ones(tmp_path, data):
 
 
 @pytest.mark.parametrize(
-    "text", [CLEAN.replace("00:00:03,000", "00:03"), EDITORS_VTT.replace("00:03.000", "00:03")]
+    "text", [CLEAN.replace("00:00:03,000", "0003"), EDITORS_VTT.replace("00:03.000", "0003")]
 )
 def test_a_broken_cue_is_named_and_not_dropped(tmp_path, text):
     (tmp_path / "a.srt").write_text(text, encoding="utf-8")
-    with pytest.raises(TranscriptError, match="00:03 -->"):
+    with pytest.raises(TranscriptError, match=r"line \d+.*0003 -->"):
         read_transcript(tmp_path / "a.srt")
 
 

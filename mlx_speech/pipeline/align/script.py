@@ -11,6 +11,7 @@ from rapidfuzz.distance import Indel, Levenshtein
 
 from mlx_speech.core.errors import TranscriptError
 from mlx_speech.core.results import Segment, Transcript, Word
+from mlx_speech.pipeline.align import lines
 from mlx_speech.pipeline.align.matching import Side, Step, steps
 from mlx_speech.text.breaks import split_words
 from mlx_speech.text.phrases import reading_seconds
@@ -37,7 +38,7 @@ def check_script(script: str | Transcript) -> None:
 
 
 def aligned(script: str | Transcript, heard: Transcript, recording: str) -> Transcript:
-    """Plain text becomes sentences. A transcript keeps its segments, cues and speakers."""
+    """Plain text becomes sentences or cues. A transcript keeps its segments, cues and speakers."""
     given = [] if isinstance(script, str) else [s for s in script.segments if s.text.strip()]
     parts = re.split(r"\n\s*\n", script) if isinstance(script, str) else [s.text for s in given]
     texts = [split_words("\n" + part.lstrip()) for part in parts]
@@ -51,6 +52,9 @@ def aligned(script: str | Transcript, heard: Transcript, recording: str) -> Tran
     groups = [list(itertools.islice(remaining, len(each))) for each in texts]
     if given:
         segments = list(_retimed(given, groups, heard.duration))
+    elif cues := lines.as_cues(groups):
+        shown = [Segment(start=0, end=0, text="", cue=True)] * len(cues)
+        segments = list(_retimed(shown, cues, heard.duration))
     else:
         segments = [each for group in groups for each in sentences_of(_on_one_line(group))]
     numbered = (replace(s, id=i, language=heard.language) for i, s in enumerate(segments))

@@ -15,7 +15,7 @@ from mlx_speech.pipeline.speakers.clustering import Pieces, going_on, noise
 # `python -m tools.known tune` prints the distances that these were set by.
 _FARTHEST = 1.05
 _UNLIKE = 2.0  # For a single piece.
-_ONE_VOICE = 0.45
+_ONE_VOICE = 0.8
 _LEAD = 0.25  # By which the best name must beat the next.
 _CAUTION = 0.5  # The share of a mean's own noise that counts against it.
 _SHORTEST_SECONDS = 1.0

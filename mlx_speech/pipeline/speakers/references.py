@@ -38,7 +38,9 @@ class Galleries:
                 people[reference.name].append(pieces)
         gallery = Gallery(people) if people else None
         for pair in gallery.doubles() if gallery else ():
-            logger.warning("%s and %s have one voice, so it gets neither name. Remove one.", *pair)
+            logger.warning(
+                "%s and %s have one voice, which may get either name. Remove one.", *pair
+            )
         self._heard, self._gallery = heard, gallery
         return gallery
 
