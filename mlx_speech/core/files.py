@@ -2,8 +2,6 @@
 
 import codecs
 import contextlib
-import csv
-import io
 import logging
 import os
 import re
@@ -163,15 +161,3 @@ def text_of(file: IO[bytes], name: str, encoding: str | None = None) -> str:
     if found == other and not named:
         logger.warning("%s is not UTF-8, and is read as Windows-1252. %s", name, remedy)
     return re.sub("\r\n?", "\n", text)
-
-
-def rows_of(text: str, name: str) -> list[list[str]]:
-    """Those rows of a spreadsheet's CSV or TSV that hold anything."""
-    text = re.sub(r"(?m)^(# .*|sep=.)\n", "", text)
-    # A cell may hold the others, so the delimiter is the one on the most lines.
-    delimiter = max("\t;,", key=lambda each: sum(each in line for line in text.split("\n")))
-    try:
-        rows = [list(map(str.strip, r)) for r in csv.reader(io.StringIO(text), delimiter=delimiter)]
-    except csv.Error as error:
-        raise OptionError(f"Cannot read {name} as CSV: {error}. Save it again.") from error
-    return list(filter(any, rows))

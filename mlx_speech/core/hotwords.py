@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.files import StrPath, expanded, names_a_file, read_text, rows_of
+from mlx_speech.core.files import StrPath, expanded, names_a_file, read_text
+from mlx_speech.core.sheets import rows_of, under_headings
 
 MAX_HOTWORDS = 10_000
 MAX_HOTWORD_LENGTH = 200
-_BOOST = r"[-+]?\d+(?:[.,]\d+)?"
+_BOOST = r"[-+]?\d+(?:[.,]\d+)?(?:E[-+]\d\d)?"
 _BOOST_SUFFIX = re.compile(rf"(.*?)(?:\t\s*|(?<!\d):)({_BOOST})")
 _HEADINGS = {"name", "word", "hotword", "keyword", "phrase", "term"}
 
@@ -61,7 +62,8 @@ def _read_hotwords(path: StrPath) -> Entries:
 
 def _from_table(text: str, name: str) -> Entries:
     """One row or column of phrases. A column may have boosts beside it, and a heading above."""
-    rows = [list(filter(None, row)) for row in rows_of(text, name)]
+    table = under_headings(rows_of(text, name), _HEADINGS, ("boost", "weight", "score"))
+    rows = [list(filter(None, row)) for row in table]
 
     def is_entry(row: list[str]) -> bool:
         return len(row) == 1 or (len(row) == 2 and bool(re.fullmatch(_BOOST, row[1])))

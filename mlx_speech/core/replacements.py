@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.files import StrPath, expanded, read_text, rows_of
+from mlx_speech.core.files import StrPath, expanded, read_text
+from mlx_speech.core.sheets import rows_of, under_headings
 
 Replacements = StrPath | Mapping[str, str]
 Pairs = tuple[tuple[str, str], ...]
@@ -13,10 +14,8 @@ DIGIT_LANGUAGES = ("en", "de", "es", "fr", "it", "nl", "pt", "da")
 """Those whose numbers text2num reads."""
 
 _MOST, _LONGEST_HEARD, _LONGEST_WRITTEN = 10_000, 200, 10_000
-_HEADINGS = {
-    *(("heard", "written"), ("spoken", "written"), ("from", "to"), ("find", "replace")),
-    *(("search", "replace"), ("original", "replacement"), ("word", "replacement")),
-}
+_HEARD = ("heard", "spoken", "from", "find", "search", "original", "word")
+_WRITTEN = ("written", "to", "replace", "replacement")
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
 
 
@@ -54,14 +53,13 @@ def _read(path: StrPath) -> Iterator[tuple[str, str]]:
     if any("=>" in line for line in lines[:2]):
         rows = [[cell.strip() for cell in line.split("=>", 1)] for line in lines]
     elif expanded(path).suffix.lower() == ".csv" or "\t" in text:
-        rows = rows_of(text, str(path))
+        rows = under_headings(rows_of(text, str(path)), _HEARD, _WRITTEN)
     else:
         rows = [[line] for line in lines]
-    for index, row in enumerate(rows):
+    for row in rows:
         if len(row) < 2 or any(row[2:]):
             raise OptionError(
                 f"{path} has the line {', '.join(row)[:60]!r}. "
                 "Write each as `heard => written`, or save two columns as CSV."
             )
-        if index or (row[0].lower(), row[1].lower()) not in _HEADINGS:
-            yield row[0], re.sub(r"\\([nt\\])", lambda found: _ESCAPES[found[1]], row[1])
+        yield row[0], re.sub(r"\\([nt\\])", lambda found: _ESCAPES[found[1]], row[1])

@@ -18,7 +18,7 @@ _CLOCK_TAG = r"<[\d:]+\.\d+>"
 _SRT_TAG = re.compile(rf"{_HTML_TAG}|{_READINGS}|\{{\\[^{{}}\n]*\}}|\{{/?[biu]\}}", re.I)
 _VTT_TAG = re.compile(rf"{_HTML_TAG}|{_READINGS}|{_CLOCK_TAG}|</?(?:v|lang)\b[^<>\n]*>", re.I)
 _BREAK, _WINDOWS_PATH = re.compile(r"<br\s*/?>", re.I), re.compile(r"\b[A-Za-z]:\\")
-_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?[ \t]+([^<>\n]+)>")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?[^\S\n]+([^<>\n]+)>")
 _TOUCHING_SECONDS, _FLASH_SECONDS = 0.002, 0.05
 
 

@@ -110,6 +110,7 @@ def test_dictated_breaks_damage_no_format(output_format, tmp_path):
         ("a.txt", "# Mine\r\n\r\nnew line => \\n\r\n  a, b=>c; d  \r\n"),
         ("a.csv", '\ufeffHeard,Written\nnew line,\\n\n"a, b",c; d\n'),
         ("a.csv", 'sep=;\nnew line;\\n;\na, b;"c; d";\n'),
+        ("a.csv", 'My words,,\nNote,Written,Heard\n,\\n,new line\nx,c; d,"a, b"'),
         ("a.txt", "new line\t\\n\na, b\tc; d"),
     ],
 )
