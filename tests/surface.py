@@ -15,6 +15,9 @@ def _signature(name, function):
     for position, each in enumerate(inspect.signature(function).parameters.values()):
         if each.kind == each.VAR_KEYWORD:
             yield f"{name} takes options"
+            for options in typing.get_args(each.annotation):
+                for key in options.__annotations__:  # For each, None means its default.
+                    yield from (f"{name} takes {key}", f"{name} defaults {key} to None")
             continue
         yield f"{name} takes {each.name}"
         if each.kind != each.KEYWORD_ONLY:

@@ -177,4 +177,5 @@ def test_no_unfinished_graph_outlives_a_call(family, folders, monkeypatch):
 
     here = exercise(family, folders, dtype="float32")
     monkeypatch.setattr(owner._Owner, "_alone", elsewhere)
-    assert exercise(family, folders, dtype="float32") == here
+    # A threaded BLAS can differ in the last bit from run to run.
+    assert exercise(family, folders, dtype="float32") == pytest.approx(here, rel=1e-5)

@@ -28,10 +28,10 @@ def test_nothing_released_requires_more_than_it_did():
 def test_every_released_route_is_still_there():
     from mlx_speech.server.app import create_app
     from mlx_speech.server.guard import Limits
-    from mlx_speech.server.worker import Models, Worker
+    from mlx_speech.server.models import Models
+    from mlx_speech.server.service import Service
 
-    with Worker(Models) as worker:
-        routes = create_app(worker, Limits(1, 1, 1), None).routes
+    routes = create_app(Service(Models), Limits(1, 1, 1), None).routes
     assert {
         f"{method} {route.path}" for route in routes for method in getattr(route, "methods", ())
     } >= {

@@ -72,7 +72,7 @@ def test_openblas_takes_over_even_after_mlx_has_multiplied():
 def test_a_slow_blas_is_reported(monkeypatch, caplog, cli):
     monkeypatch.setattr(blas, "openblas", lambda: None)
     monkeypatch.delenv("LD_PRELOAD", raising=False)
-    device._prepare_process.__wrapped__()
+    device.prepare.__wrapped__()
     assert "reference BLAS" in caplog.text
     status, output, _ = cli("doctor")
     assert status == 1

@@ -90,7 +90,7 @@ def test_skip_existing_loads_no_model(cli, tmp_path):
         (["sing"], 2, "invalid choice"),
         (["transcribe", HELLO, "--language", "elvish"], 2, "Unknown language"),
         (["transcribe", HELLO, "-f", "all"], 2, "--output-dir"),
-        (["transcribe", HELLO, *FAST, "--word-timestamps"], 2, "no times"),
+        (["transcribe", HELLO, *FAST, "--task", "translate"], 2, "only transcribes"),
         (["transcribe", "gone.wav"], 1, "No such file"),
         (["transcribe", HELLO, "-m", PLAPRE / "lm"], 1, "no recogniser"),
         (["transcribe", HELLO, *FAST, "-o", HELLO], 1, "Cannot write"),

@@ -84,7 +84,7 @@ def test_a_hotword_file_as_people_save_it(tmp_path, encoding, newline):
 
 def test_a_utf_16_file_is_refused_with_the_remedy(tmp_path):
     (tmp_path / "words.txt").write_bytes(bytes(range(256)))
-    with pytest.raises(OptionError, match="Save it as UTF-8"):
+    with pytest.raises(OptionError, match="save it as UTF-8"):
         hotwords(tmp_path / "words.txt")
 
 

@@ -1,4 +1,5 @@
 import itertools
+import json
 import random
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 import mlx_speech
 from mlx_speech import Segment, Transcript, TranscriptError, Word, format_transcript
 from mlx_speech.pipeline.align.script import aligned
-from tests.support import AUDIO8, HELLO, STORY_TEXT
+from tests.support import DATA, HELLO, STORY_TEXT
 
 COMMON = ["the", "a", "of", "and", "to", "it", "was"]
 
@@ -128,6 +129,10 @@ def test_a_script_that_is_not_the_recordings_is_refused(tiny, text):
         tiny.align(HELLO, text)
 
 
-def test_a_model_without_word_times_is_refused():
-    with pytest.raises(mlx_speech.OptionError, match="Whisper or Parakeet"):
-        mlx_speech.load(AUDIO8 / "checkpoint").align(HELLO, "Thank you.")
+def test_a_model_without_word_times_aligns_with_borrowed_ones():
+    digits = DATA / "digits"
+    first = json.loads((digits / "unseen.json").read_text())[0]
+    clip = mlx_speech.load_audio(digits / "unseen.opus")[: first["stop"]]
+    words = mlx_speech.load(digits / "model").align(clip, first["text"].upper()).words
+    assert [word.word.strip() for word in words if word.heard] == first["text"].upper().split()
+    assert words[0].start < words[-1].start

@@ -83,10 +83,11 @@ def test_a_finished_journal_keeps_its_speakers(tiny, model, tmp_path):
     assert {word.speaker for word in again.result().words} == {"SPEAKER_00"}
 
 
-def test_a_model_without_word_times_gets_speakers_on_its_segments(model):
+def test_a_model_without_word_times_gets_speakers_on_borrowed_ones(model):
     audio8 = mlx_speech.load(AUDIO8 / "checkpoint", dtype="float32")
     result = audio8.transcribe(HELLO, max_tokens=6, vad="off", **model)
-    assert {(segment.speaker, segment.words) for segment in result.segments} == {("SPEAKER_00", ())}
+    assert {each.speaker for each in (*result.segments, *result.words)} == {"SPEAKER_00"}
+    assert result.words
 
 
 @needs_speech
