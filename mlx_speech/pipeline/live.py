@@ -147,14 +147,16 @@ class LiveSession:
         self._latest = [latest[-recent.HISTORY :]]
         if self._speakers:
             self._speakers.add(latest[len(latest) - fresh :])
-        self._follow_turns()
-        self._close_phrases(self._open.stop, whole=closing)
+        # Phrases are read in the longest stretches that have come, and then shared out among turns.
+        heard = self._open
+        words = self._close_phrases(whole=closing)
+        self._commit(self._follow_turns(heard, words))
         stale = self._open.stop - self._settled > _CONTEXT_SECONDS * SAMPLE_RATE
         if stale and self._settled > self._open.offset and not self._turns.speaking:
             self._commit(self._close(self._settled - self._open.offset))
         if draft:
             self._commit(self._commit_steady_words())
-        self._follow_turns(closing=closing)
+        self._follow_turns(self._open, [], closing=closing)
         self._forget_early_words()
         if self._speakers and self._unlabelled:
             reached = self._unlabelled[-1].end
@@ -165,25 +167,31 @@ class LiveSession:
         committed = tuple(each for each in events if isinstance(each, Word))
         return LiveUpdate(committed, self._tentative, self._seconds, events, turns)
 
-    def _follow_turns(self, *, closing: bool = False) -> None:
+    def _follow_turns(
+        self, heard: Chunk, words: list[Word], *, closing: bool = False
+    ) -> list[Word]:
+        """Commit those of the words whose turns end in this audio. Returns the rest."""
         turns = self._turns
-        while turns.speaking or self._started(turns.start(self._open)):
-            if (end := turns.pause(self._open, closing=closing)) is None:
-                return
+        while turns.speaking or self._started(turns.start(heard)):
+            if (end := turns.pause(heard, closing=closing)) is None:
+                break
             # A voice that is too faint to hold the turn may go on, so the cut avoids its words.
-            late = (end + share * turns.silence - self._open.start for share in (0.5, 1))
-            gap = range(len(self._open.speech))[self._open.frames(*late)]
+            late = (end + share * turns.silence - heard.start for share in (0.5, 1))
+            gap = range(len(heard.speech))[heard.frames(*late)]
+            own = sum((word.start + word.end) / 2 < end + turns.silence for word in words)
+            self._commit(words[:own])
+            words = words[own:]
             if gap:
-                cut = self._open.quietest(slice(gap.start, gap.stop))
-                self._commit_up_to(min(self._open.offset + cut, self._open.stop))
+                cut = heard.quietest(slice(gap.start, gap.stop))
+                self._commit_up_to(min(heard.offset + cut, heard.stop))
             self._announce(self._rewriter.words((), self._language, last=True))
             self._label(min(end + turns.silence, self._seconds))
             self._events.append(TurnEdge("end", round(end, 3)))
             turns.end(end)
+        return words
 
     def _commit_up_to(self, limit: int) -> None:
         """The audio stays open, as context: whoever goes on is heard better with it."""
-        self._close_phrases(limit, whole=False)
         if limit > self._open.offset:
             stretch = self._open.part(0, limit - self._open.offset)
             words = self._after_committed(self._decode(stretch, last=True))
@@ -219,20 +227,21 @@ class LiveSession:
             self._labelled += turns
             self._unlabelled = []
 
-    def _close_phrases(self, limit: int, *, whole: bool) -> None:
-        """Up to this sample of the session: all of it, or what has a pause after it."""
-        while limit > self._open.offset and (end := self._end_of_stretch(limit, whole)):
+    def _close_phrases(self, *, whole: bool) -> list[Word]:
+        """The last words of all the open audio, or of what has a pause after it."""
+        words: list[Word] = []
+        while end := self._end_of_stretch(whole):
             self._check_cancelled()
-            self._commit(self._close(end))
+            words += self._close(end)
+        return words
 
-    def _end_of_stretch(self, limit: int, whole: bool) -> int:
+    def _end_of_stretch(self, whole: bool) -> int:
         """The sample up to which the open audio is ready for its last decoding; 0 if none is."""
         longest = int(_LONGEST_STRETCH_SECONDS * SAMPLE_RATE)
-        length = limit - self._open.offset
+        length = len(self._open.samples)
         if whole and length <= longest:
             return length
-        size = min(length, longest)
-        head = self._open.part(0, size) if size < len(self._open.samples) else self._open
+        head = self._open.part(0, longest) if length > longest else self._open
         sound = recent.voiced(head)
         if not sound.any():
             return max(0, len(head.samples) - recent.LEAD_SECONDS * SAMPLE_RATE)
