@@ -66,7 +66,9 @@ class TurnFinder:
 
     def start(self, chunk: Chunk) -> float | None:
         """Begin a turn, if a voice does."""
-        first = chunk.frames(0, max(self._ended, self._searched) - chunk.start).stop
+        # The last turn's own fading voice is no start.
+        since = max(self._ended and self._ended + self.silence, self._searched)
+        first = chunk.frames(0, since - chunk.start).stop
         self._searched = chunk.start + chunk.seconds - REVISED_SECONDS
         for stop in range(len(chunk.speech), first + _SUREST_FRAMES, -_LOOK)[::-1]:
             voiced = chunk.voice[stop - _LOOK : stop].any()
