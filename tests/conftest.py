@@ -2,7 +2,6 @@ import ctypes
 import functools
 import itertools
 import os
-import shutil
 import signal
 import tempfile
 from pathlib import Path
@@ -20,6 +19,7 @@ from mlx_speech.backend import device, ops, owner
 from mlx_speech.cli import main
 from mlx_speech.layers import lstm
 from tests.support import PARAKEET_VOCAB, PLAPRE, STORY_TEXT, VOICE_PARTS, needs_kokoro, reference
+from tools import browsers
 from tools import kokoro as kokoro_files
 
 NO_FUSE = 2
@@ -102,15 +102,12 @@ def kokoro():
     return mlx_speech.load(kokoro_files.folder(), dtype="float32")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := os.environ.get("MLX_SPEECH_TEST_CHROMIUM") or shutil.which("chromium")):
-        pytest.skip("no chromium: set MLX_SPEECH_TEST_CHROMIUM")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+@pytest.fixture(scope="module", params=browsers.ENGINES)
+def browser(request):
+    if reason := browsers.lacking(request.param):
+        (pytest.fail if os.environ.get("MLX_SPEECH_TEST_BROWSERS") else pytest.skip)(reason)
+    with browsers.started(request.param) as driver:
+        yield driver
 
 
 @pytest.fixture

@@ -18,17 +18,28 @@ _COMMANDS = {
     "diarize": "find who speaks when",
     "enroll": "remember the voices of a transcript's named speakers",
     "align": "give each word of a known script its time",
+    "edit": "correct a transcript in the browser, beside its recording",
     "render": "write a saved transcript in another format",
     "evaluate": "score models and transcripts against references",
     "listen": "live text from the microphone or standard input",
-    "speak": "read English or Danish text aloud",
+    "speak": "read text aloud",
     "serve": "an OpenAI-compatible audio API",
     "convert": "write a self-contained, optionally quantised model folder",
     "export": "write a rotary decoder as a Core ML package",
     "compare": "hold MLX against a Core ML decoder or encoder",
     "doctor": "check the device, libraries and model cache",
 }
-_READING_TEXT = ("transcribe", "enroll", "align", "render", "evaluate", "listen", "speak", "serve")
+_READING_TEXT = (
+    "transcribe",
+    "enroll",
+    "align",
+    "edit",
+    "render",
+    "evaluate",
+    "listen",
+    "speak",
+    "serve",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -42,8 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     with console.progress() as show:
         progress = functools.partial(show, str(each.name))
         # The line end keeps a script of one word from being taken for a file's name.
-        timed = model.align(
-            each.path or sys.stdin.buffer, text + "\n", progress=progress, **options
-        )
+        text = text.removesuffix("\n") + "\n"
+        timed = model.align(each.path or sys.stdin.buffer, text, progress=progress, **options)
     results.write(each, timed, each.path)
     return 0

@@ -5,7 +5,7 @@ import json
 
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
-from mlx_speech.core.files import check_apart, check_writable, expanded, write_text
+from mlx_speech.core.files import check_apart, check_writable, expanded, write_file
 
 _OPTIONS = ("audio", "text", "tokens", "steps", "seed", "function", "tolerance", "runtime")
 
@@ -80,5 +80,5 @@ def run(arguments: argparse.Namespace) -> int:
         json.dumps(result.to_dict(), indent=2) + "\n" if arguments.json else result.to_text()
     )
     if arguments.report:
-        write_text(arguments.report, result.to_html())
+        write_file(arguments.report, result.to_html())
     return 0 if result.passed else 1

@@ -12,7 +12,7 @@ from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console, outputs
 from mlx_speech.cli.inputs import find_inputs
 from mlx_speech.core.errors import AudioError, MlxSpeechError, OutputError
-from mlx_speech.core.files import check_apart, expanded, write_text, writing
+from mlx_speech.core.files import check_apart, expanded, write_file, writing
 from mlx_speech.core.results import Turn
 from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
 
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
                     console.say(f"No speech found in {each.path or 'standard input'}.")
                 text = _WRITERS[suffix](str(each.name), turns)
                 if folder:
-                    write_text(each.output(folder, suffix), text)
+                    write_file(each.output(folder, suffix), text)
                 else:
                     console.write(text)
             except (AudioError, OutputError) as error:

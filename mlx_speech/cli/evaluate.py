@@ -15,7 +15,7 @@ from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
-from mlx_speech.core.files import check_apart, check_writable, expanded, write_text
+from mlx_speech.core.files import check_apart, check_writable, expanded, write_file
 
 _FORMATS = ("txt", "json", "html")
 
@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
             report.to_html(output.parent if output else ".") if kind == "html" else report.to_text()
         )
     if output and journals:
-        write_text(output, text)
+        write_file(output, text)
         with contextlib.suppress(OSError):
             journals.rmdir()
     else:

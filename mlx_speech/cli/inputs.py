@@ -1,6 +1,7 @@
 """Which files a command line names, and what each one's output is called."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
@@ -120,3 +121,11 @@ def _longer(each: Input, level: int) -> Path:
     return each.name.with_name(
         "-".join([*folders, each.path.name if level % 2 else each.path.stem])
     )
+
+
+def recording_beside(transcript: Path) -> Path | None:
+    """That of the same name. `film.en.srt` also goes with `film.mkv`."""
+    suffixes = sorted(MEDIA_SUFFIXES | {suffix.upper() for suffix in MEDIA_SUFFIXES}, reverse=True)
+    stems = [transcript.stem, re.sub(r"\.([a-z]{2,3}(-\w+)?|edited-\d+)$", "", transcript.stem)]
+    paths = (transcript.parent / (stem + suffix) for stem in stems for suffix in suffixes)
+    return next(filter(os.path.isfile, paths), None)

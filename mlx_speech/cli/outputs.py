@@ -19,7 +19,7 @@ from mlx_speech.core.files import (
     check_apart,
     check_writable,
     expanded,
-    write_text,
+    write_file,
     writing,
 )
 from mlx_speech.core.formats import (
@@ -27,6 +27,7 @@ from mlx_speech.core.formats import (
     TRANSCRIPT_FORMATS,
     WRITTEN_FORMATS,
     OutputFormat,
+    TextFormat,
 )
 from mlx_speech.core.subtitles import CueLimits
 
@@ -67,7 +68,9 @@ def shaping(arguments: argparse.Namespace, formats: Iterable[str]) -> dict[str, 
     idle = [name for name, value in wishes.items() if value and name != "remove_fillers"]
     if idle and SUBTITLE_FORMATS.isdisjoint(formats):
         flag = idle[0].replace("_", "-")
-        console.say(f"note: --{flag} shapes only srt and vtt. Choose one with --output-format.")
+        console.say(
+            f"note: --{flag} shapes only srt, vtt and ass. Choose one with --output-format."
+        )
     return wishes
 
 
@@ -102,6 +105,9 @@ class Outputs:
         whole_files = {*SUBTITLE_FORMATS, "html"}
         if not self.folder and (wanted == "all" or (self._headed and wanted in whole_files)):
             raise OptionError("This would write several files. Give --output-dir.")
+        if not self.folder and wanted == "docx":
+            raise OptionError("A Word document needs a file. Give one with -o.")
+        self._track = getattr(arguments, "audio_track", None)
         self._shaping = shaping(arguments, self.formats) | more
 
     def paths(self, each: Input) -> dict[str, Path]:
@@ -140,11 +146,15 @@ class Outputs:
                 replace(transcript, segments=bare) if kind == "json" and not words else transcript
             )
             options: dict = self._shaping | {"audio": path_from(path, audio)}
-            text = mlx_speech.format_transcript(shown, cast(OutputFormat, kind), **options)
+            if kind == "html" and audio:
+                from mlx_speech.editor.recording import waveform
+
+                options["waveform"] = waveform(audio, self._track)
+            content = mlx_speech.format_transcript(shown, cast(TextFormat, kind), **options)
             if path:
-                write_text(path, text)
+                write_file(path, content)
             else:
-                console.write(text)
+                console.write(content)
 
 
 def writable(paths: Iterable[Path]) -> bool:

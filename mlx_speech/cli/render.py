@@ -2,23 +2,23 @@
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console, outputs
-from mlx_speech.cli.inputs import MEDIA_SUFFIXES, find_inputs
+from mlx_speech.cli.inputs import find_inputs, recording_beside
 from mlx_speech.core.errors import MlxSpeechError, OptionError
 from mlx_speech.core.files import expanded
+from mlx_speech.core.formats import TRANSCRIPT_SUFFIXES
 from mlx_speech.core.languages import language_code
 from mlx_speech.core.replacements import check_digits, parse_replacements
-
-_SUFFIXES = frozenset({".json", ".srt", ".vtt"})
 
 
 def describe(parser: shared.Parser) -> None:
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="TRANSCRIPT", help="JSON, SRT or VTT files, folders, or -")
+    add(
+        "inputs", nargs="+", metavar="TRANSCRIPT", help="JSON, SRT, VTT or ASS files, folders, or -"
+    )
     add("--audio", type=expanded, help="for html (default: the recording of the same name)")
     add("-l", "--language", help="for --remove-fillers and --digits (default: the text's own)")
     outputs.describe(parser)
@@ -26,7 +26,7 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    inputs, errors = find_inputs(arguments.inputs, _SUFFIXES, "transcripts")
+    inputs, errors = find_inputs(arguments.inputs, TRANSCRIPT_SUFFIXES, "transcripts")
     language = language_code(arguments.language) if arguments.language else None
     if arguments.digits:
         check_digits(language)
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise OptionError("--audio is for one transcript written as html. Leave it out.")
     if arguments.audio and not arguments.audio.is_file():
         raise OptionError(f"There is no recording {arguments.audio}. Check the path.")
-    failed = bool(errors)
+    failed, titled = bool(errors), not {"html", "docx"}.isdisjoint(results.formats)
     for error in errors:
         console.report(error)
     read = [arguments.audio, arguments.replace, *(each.path or "/dev/stdin" for each in inputs)]
@@ -48,14 +48,9 @@ def run(arguments: argparse.Namespace) -> int:
             if language:
                 segments = tuple(replace(s, language=language) for s in transcript.segments)
                 transcript = replace(transcript, segments=segments, language=language)
-            beside = _recording(each.path) if each.path and "html" in results.formats else None
+            beside = recording_beside(each.path) if each.path and titled else None
             results.write(each, transcript, arguments.audio or beside)
         except MlxSpeechError as error:
             console.report(error)
             failed = True
     return int(failed)
-
-
-def _recording(transcript: Path) -> Path | None:
-    suffixes = sorted(MEDIA_SUFFIXES | {suffix.upper() for suffix in MEDIA_SUFFIXES}, reverse=True)
-    return next(filter(Path.is_file, map(transcript.with_suffix, suffixes)), None)

@@ -13,7 +13,7 @@ from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import outputs
 from mlx_speech.cli.tape import SUFFIXES, tape
 from mlx_speech.core.errors import OptionError, OutputError
-from mlx_speech.core.files import expanded, write_text
+from mlx_speech.core.files import expanded, write_file
 from mlx_speech.core.formats import WRITTEN_FORMATS, OutputFormat
 from mlx_speech.core.results import LiveUpdate, Transcript, TurnEdge, Word
 from mlx_speech.text.timeline import sentences_of
@@ -84,9 +84,9 @@ class Saver:
     def _save(self) -> None:
         self._saved_at = self._samples
         if self._text:
-            write_text(self._text, self._transcript())
+            write_file(self._text, self._transcript())
 
-    def _transcript(self) -> str:
+    def _transcript(self) -> str | bytes:
         segments = tuple(sentences_of(self._words))
         seconds = self._samples / self._rate
         transcript = Transcript(segments=segments, duration=seconds, **self._about)

@@ -20,9 +20,9 @@ from mlx_speech.core.files import (
     names_a_file,
     read_text,
     text_of,
-    write_text,
+    write_file,
 )
-from mlx_speech.core.formats import audio_format
+from mlx_speech.core.formats import TRANSCRIPT_SUFFIXES, audio_format
 from mlx_speech.core.results import Transcript, Word
 from mlx_speech.core.speaking import Delivery, SpeakOptions, check_text
 from mlx_speech.text.danish import warn_unless_danish
@@ -92,7 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
         kind, audio = outputs.format_of(subtitles), outputs.path_from(subtitles, output)
         assert kind
-        write_text(subtitles, mlx_speech.format_transcript(transcript, kind, audio=audio))
+        write_file(subtitles, mlx_speech.format_transcript(transcript, kind, audio=audio))
     return 0
 
 
@@ -122,7 +122,7 @@ def _file(arguments: argparse.Namespace) -> Path | None:
 
 
 def _text(given: str | None, file: Path | None) -> str:
-    if file and file.suffix.lower() in (".srt", ".vtt", ".json"):
+    if file and file.suffix.lower() in TRANSCRIPT_SUFFIXES:
         return mlx_speech.read_transcript(file).text
     if file:
         text = read_text(file)

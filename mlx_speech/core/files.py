@@ -31,7 +31,7 @@ _DOCUMENTS = {
     b"\xd0\xcf\x11\xe0": "a Word or Excel document",
 }
 _LIKE_A_PATH = re.compile(
-    r"(?i)\w\.(txt|text|[ct]sv|md|markdown|rtfd?|docx?|xlsx?|pages|numbers|pdf|html?|srt|vtt|li?st)$"
+    r"(?i)\w\.(txt|text|[ct]sv|md|markdown|rtfd?|docx?|xlsx?|pages|numbers|pdf|html?|srt|vtt|ass|ssa|li?st)$"
     r"|^(~|\.\.?)/|^/[^\s,]+/[^\s,]*$|^[^\s,]+/[^\s,/]+\.[a-z]{3,4}$"
 )
 
@@ -108,9 +108,13 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode(errors="replace") if isinstance(content, str) else content
+
+
+def write_file(path: Path, content: str | bytes) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+        scratch.write_bytes(as_bytes(content))
 
 
 def names_a_file(text: str) -> bool:

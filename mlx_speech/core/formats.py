@@ -4,11 +4,14 @@ from typing import Literal, get_args
 
 from mlx_speech.core.errors import OptionError
 
-OutputFormat = Literal["txt", "srt", "vtt", "tsv", "json", "md", "html"]
+TextFormat = Literal["txt", "srt", "vtt", "ass", "tsv", "json", "md", "html"]
+OutputFormat = Literal[TextFormat, "docx"]
 TRANSCRIPT_FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 """Those that `all` stands for."""
 WRITTEN_FORMATS = get_args(OutputFormat)
-SUBTITLE_FORMATS = frozenset({"srt", "vtt"})
+SUBTITLE_FORMATS = frozenset({"srt", "vtt", "ass"})
+TRANSCRIPT_SUFFIXES = frozenset({".json", ".srt", ".vtt", ".ass", ".ssa"})
+"""Of the files that `read_transcript` takes."""
 AUDIO_FORMATS = ("wav", "flac", "ogg", "opus", "mp3", "aac")
 MEDIA_SUFFIXES = frozenset(
     f".{suffix}"

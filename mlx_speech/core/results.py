@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from mlx_speech.core.styles import CueStyle, FileStyle
+
 _MOST_LANGUAGES = 5
 _SHOWN_CHARACTERS = 60
 
@@ -74,6 +76,9 @@ class Segment:
     speaker: str | None = None
     cue: bool = False
     """Whether it is a subtitle already, whose times and line breaks are to be kept."""
+    style: CueStyle | None = field(default=None, compare=False)
+    paragraph: bool | None = None
+    """Whether it opens a paragraph, where someone has decided that."""
 
     def __repr__(self) -> str:
         return f"<Segment {self.start:.2f}-{self.end:.2f} s: {_shortened(self.text)!r}>"
@@ -92,6 +97,7 @@ class Transcript:
     model: str = ""
     speaker_scores: Mapping[str, float] = field(default_factory=dict, hash=False)
     """For each known speaker who was named."""
+    style: FileStyle | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "text", "".join(each.text for each in self.segments).strip())
@@ -111,6 +117,7 @@ class Transcript:
             "language_probabilities": rounded(dict(likeliest)),
             "segments": [_segment_as_json(segment) for segment in self.segments],
             **({"speaker_scores": dict(self.speaker_scores)} if self.speaker_scores else {}),
+            **({"style": asdict(self.style)} if self.style else {}),
         }
 
     def __repr__(self) -> str:
@@ -164,10 +171,15 @@ def word_as_json(word: Word) -> dict[str, Any]:
 
 
 def _segment_as_json(segment: Segment) -> dict[str, Any]:
-    record = asdict(replace(segment, words=())) | {"words": list(map(word_as_json, segment.words))}
-    for optional in ("words", "timed_tokens", "alternatives", "speaker", "cue"):
+    record: dict[str, Any] = asdict(replace(segment, words=()))
+    record |= {"words": list(map(word_as_json, segment.words))}
+    for optional in ("words", "timed_tokens", "alternatives", "speaker", "cue", "style"):
         if not record[optional]:
             del record[optional]
+    if segment.style:
+        record["style"] = {key: value for key, value in vars(segment.style).items() if value}
+    if segment.paragraph is None:
+        del record["paragraph"]
     seek, ratio = round(segment.start * 100), compression_ratio(segment.text)
     return rounded(record | {"seek": seek, "compression_ratio": ratio})
 

@@ -20,8 +20,8 @@ from mlx_speech.formats.reader import read_file, read_transcript
 logger = logging.getLogger(__name__)
 
 # Beside a recording, the plain text is what a person wrote. A program's may hold speakers' labels.
-_REFERENCE_ORDER = (".txt", ".srt", ".vtt", ".json", ".rttm")
-_HYPOTHESIS_ORDER = (".json", ".vtt", ".srt", ".txt", ".rttm")
+_REFERENCE_ORDER = (".txt", ".srt", ".vtt", ".ass", ".json", ".rttm")
+_HYPOTHESIS_ORDER = (".json", ".vtt", ".srt", ".ass", ".txt", ".rttm")
 _CHAPTER = ".trans.txt"
 _FOLDER_TABLES = ("metadata.csv", "metadata.jsonl")
 

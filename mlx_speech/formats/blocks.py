@@ -3,7 +3,6 @@
 import itertools
 import logging
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from mlx_speech.core.errors import TranscriptError
@@ -11,7 +10,7 @@ from mlx_speech.core.errors import TranscriptError
 logger = logging.getLogger(__name__)
 
 _CLOCK = r"(-?)(?:(\d{1,4}): ?)?(\d{1,4}): ?(\d{1,2})(?:[.,:，] ?(\d{1,9}))?"
-_TIMES = re.compile(rf"{_CLOCK}\s*(-->|[-–—= ]{{1,4}}>|[-–—→])\s*{_CLOCK}(?:\s.*)?")
+_TIMES = re.compile(rf"{_CLOCK}\s*(-->|[-–—= ]{{1,4}}>|[-–—→])\s*{_CLOCK}(\s.*)?")
 _BROKEN_TIMES = re.compile(r"\S{0,3}\d[\d:.,]{2,15}\s*-->.*")
 _OPENS_WITH_A_CLOCK = re.compile(r"\d+:\d\d:\d\d[.,]\d")
 _NOT_A_CUE = re.compile(r"(WEBVTT|NOTE)(\s|$)|(STYLE|REGION)$|Region:|Style:|X-TIMESTAMP-MAP")
@@ -21,6 +20,10 @@ class Block(NamedTuple):
     start: float
     end: float
     markup: str
+    label: str
+    settings: str
+    before: str
+    """The header, styles and notes since the last cue."""
 
 
 def is_webvtt(text: str) -> bool:
@@ -33,10 +36,12 @@ def are_subtitles(text: str) -> bool:
     return is_webvtt(text) or any(found)
 
 
-def blocks(text: str, name: str) -> Iterator[Block]:
-    lines, webvtt = _lines(text), is_webvtt(text)
+def blocks(text: str, name: str) -> tuple[list[Block], str]:
+    """And the notes that follow the last."""
+    lines, webvtt, written = _lines(text), is_webvtt(text), text.lstrip("\ufeff").split("\n")
     timed = {index: span for index in range(len(lines)) if (span := _times(lines, index))}
-    number = None
+    found: list[Block] = []
+    number, own_label, notes = None, "", ""
     for at, following in itertools.pairwise([-1, *timed, len(lines)]):
         stop = following
         if following - at > 1 and following in timed:
@@ -46,12 +51,15 @@ def blocks(text: str, name: str) -> Iterator[Block]:
             is_label = (apart and (counted or webvtt)) or (counted and int(label) - 1 == number)
             stop -= bool(label and is_label)
             number = int(label) if counted and is_label else None
-        body = _body(lines, range(at + 1, stop), name, webvtt=webvtt, in_a_cue=at in timed)
+        body, others = _body(lines, range(at + 1, stop), name, webvtt=webvtt, in_a_cue=at in timed)
         if at in timed:
-            start, end = timed[at]
+            start, end, settings = timed[at]
             if end < start:
                 logger.warning("%s, line %d: the cue ends before it starts. Mend it.", name, at + 1)
-            yield Block(start, max(start, end), body)
+            found.append(Block(start, max(start, end), body, own_label, settings, notes))
+        own_label = lines[stop] if stop < following else ""
+        notes = "".join("\n".join(written[row] for row in rows) + "\n\n" for rows in others)
+    return found, notes
 
 
 def _lines(text: str) -> list[str]:
@@ -59,7 +67,7 @@ def _lines(text: str) -> list[str]:
     return [line.replace("\0", "").strip().strip("\ufeff") for line in text.split("\n")]
 
 
-def _times(lines: list[str], index: int) -> tuple[float, float] | None:
+def _times(lines: list[str], index: int) -> tuple[float, float, str] | None:
     if not (found := _TIMES.fullmatch(lines[index])):
         return None
     parts = found.groups()
@@ -69,7 +77,7 @@ def _times(lines: list[str], index: int) -> tuple[float, float] | None:
         fractions, hours = parts[4] and parts[10], parts[1] and parts[7]
         if not (opens and (fractions or (hours and ">" in parts[5]))):
             return None
-    return _seconds(*parts[:5]), _seconds(*parts[6:])
+    return _seconds(*parts[:5]), _seconds(*parts[6:11]), parts[11] or ""
 
 
 def _seconds(sign: str, hours: str | None, minutes: str, seconds: str, part: str | None) -> float:
@@ -77,13 +85,18 @@ def _seconds(sign: str, hours: str | None, minutes: str, seconds: str, part: str
     return 0.0 if sign else round(float(f"{whole}.{part or 0}"), 3)
 
 
-def _body(lines: list[str], rows: range, name: str, *, webvtt: bool, in_a_cue: bool) -> str:
-    """A cue's text, with whatever follows a blank line in it."""
-    kept = []
+def _body(
+    lines: list[str], rows: range, name: str, *, webvtt: bool, in_a_cue: bool
+) -> tuple[str, list[list[int]]]:
+    """A cue's text, with whatever follows a blank line in it; and the rows of each note."""
+    kept, notes = [], []
     for filled, run in itertools.groupby(rows, lambda row: bool(lines[row])):
         paragraph = list(run)
         later = paragraph[0] != rows[0] or not in_a_cue
-        if not filled or (later and webvtt and _NOT_A_CUE.match(lines[paragraph[0]])):
+        if not filled:
+            continue
+        if later and webvtt and _NOT_A_CUE.match(lines[paragraph[0]]):
+            notes.append(paragraph)
             continue
         for row in paragraph:
             opening = later and row - paragraph[0] < 2 and _OPENS_WITH_A_CLOCK.match(lines[row])
@@ -98,4 +111,4 @@ def _body(lines: list[str], rows: range, name: str, *, webvtt: bool, in_a_cue: b
             logger.warning(
                 "%s, line %d: this is in no cue, and is left out.", name, paragraph[0] + 1
             )
-    return "\n".join(lines[row] for row in kept)
+    return "\n".join(lines[row] for row in kept), notes

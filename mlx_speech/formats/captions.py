@@ -1,6 +1,5 @@
 """What the cues of a subtitle file say: markup, voices, highlighting and rolling lines."""
 
-import html
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -8,17 +7,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mlx_speech.core.results import Segment, Transcript, Word
+from mlx_speech.core.styles import CueStyle, FileStyle
 from mlx_speech.formats.blocks import Block, blocks, is_webvtt
-from mlx_speech.formats.subtitles import SRT_ESCAPE
+from mlx_speech.formats.markup import CLOCK_TAG, SRT, VOICE, VTT, Dialect, voice_in
 from mlx_speech.text.breaks import split_words
 
-_HTML_TAG = r"</?(?:[bius]|font|span|ruby|c)(?:\.[^\s<>]*)?(?:\s+[\w-]+\s*=[^<>\n]*)?\s*>"
-_READINGS = r"<r[tp]\b[^<>]*>[^<>]*(?:</r[tp]>)?"  # A ruby's, which are not said twice.
-_CLOCK_TAG = r"<[\d:]+\.\d+>"
-_SRT_TAG = re.compile(rf"{_HTML_TAG}|{_READINGS}|\{{\\[^{{}}\n]*\}}|\{{/?[biu]\}}", re.I)
-_VTT_TAG = re.compile(rf"{_HTML_TAG}|{_READINGS}|{_CLOCK_TAG}|</?(?:v|lang)\b[^<>\n]*>", re.I)
-_BREAK, _WINDOWS_PATH = re.compile(r"<br\s*/?>", re.I), re.compile(r"\b[A-Za-z]:\\")
-_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?[^\S\n]+([^<>\n]+)>")
 _TOUCHING_SECONDS, _FLASH_SECONDS = 0.002, 0.05
 
 
@@ -31,44 +24,45 @@ class _Stored(NamedTuple):
     """Where in the text an underline begins."""
     rolls: bool
     """Whether it has the signs of captions that scroll."""
+    style: CueStyle | None
 
 
 def read_subtitles(text: str, name: str) -> Transcript:
-    """A segment for each cue and voice. Styling is dropped, and highlighting becomes word times."""
-    webvtt = is_webvtt(text)
-    stored = (cue for block in blocks(text, name) for cue in _voices(block, webvtt) if cue.text)
+    """A segment for each cue and voice. Highlighting becomes word times."""
+    dialect = VTT if is_webvtt(text) else SRT
+    found, footer = blocks(text, name)
+    header, footer = (found[0].before, footer) if found else (footer, "")
+    found[:1] = [block._replace(before="") for block in found[:1]]
+    stored = [cue for block in found for cue in _voices(block, dialect) if cue.text]
+    if (unrolled := list(_unrolled(stored))) != stored:  # Their tags and places served the scroll.
+        unrolled = [cue._replace(style=None) for cue in unrolled]
     groups: list[list[_Stored]] = []
-    for cue in _unrolled(stored):
+    for cue in unrolled:
         if groups and _continues(groups[-1], cue):
             groups[-1].append(cue)
         else:
             groups.append([cue])
     segments = tuple(replace(_segment(group), id=index) for index, group in enumerate(groups))
-    return Transcript(segments=segments, duration=max((s.end for s in segments), default=0.0))
+    return Transcript(
+        segments=segments,
+        duration=max((each.end for each in segments), default=0.0),
+        style=FileStyle("vtt", header, footer) if header else None,
+    )
 
 
-def _voices(block: Block, webvtt: bool) -> Iterator[_Stored]:
-    opening, *rest = _VOICE.split(block.markup) if webvtt else [block.markup]
-    if rest and not any(map(str.isalnum, _plain(opening, webvtt))):  # A dash, or a style.
-        opening, rest[1] = "", opening + rest[1]
-    names = (" ".join(html.unescape(each).split()) or None for each in rest[::2])
-    parts = zip([None, *names], [opening, *rest[1::2]], strict=True)
-    rolls = block.end - block.start < _FLASH_SECONDS or bool(re.search(_CLOCK_TAG, block.markup))
-    for speaker, run in itertools.groupby(parts, lambda part: part[0]):
-        before, underline, _ = (markup := "".join(part for _, part in run)).partition("<u>")
-        underlined = len(_plain(before, webvtt)) if underline else None
-        yield _Stored(block.start, block.end, _plain(markup, webvtt), speaker, underlined, rolls)
-
-
-def _plain(markup: str, webvtt: bool) -> str:
-    text = _BREAK.sub("\n", markup)
-    if not _WINDOWS_PATH.search(text) and not webvtt:
-        text = text.replace("\\N", "\n").replace("\\h", " ")
-    if webvtt:
-        text = html.unescape(_VTT_TAG.sub("", text))
-    else:
-        text = SRT_ESCAPE.sub(r"\1", _SRT_TAG.sub("", text))
-    return "\n".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
+def _voices(block: Block, dialect: Dialect) -> Iterator[_Stored]:
+    starts = [each.start() for each in VOICE.finditer(block.markup)] if dialect is VTT else []
+    if starts and not any(map(str.isalnum, dialect.plain(block.markup[: starts[0]]))):
+        del starts[0]  # A dash or a style, which is the first voice's.
+    parts = [block.markup[a:b] for a, b in itertools.pairwise([0, *starts, len(block.markup)])]
+    rolls = block.end - block.start < _FLASH_SECONDS or bool(re.search(CLOCK_TAG, block.markup))
+    style = CueStyle(dialect.name, "", block.label, block.settings, block.before)
+    for speaker, run in itertools.groupby(parts, lambda p: voice_in(p) if dialect is VTT else None):
+        before, underline, _ = (markup := "".join(run)).partition("<u>")
+        underlined = len(dialect.plain(before)) if underline else None
+        text, own = dialect.plain(markup), replace(style, markup=markup)
+        yield _Stored(block.start, block.end, text, speaker, underlined, rolls, own)
+        style = replace(style, label="", before="", joined=True)
 
 
 def _unrolled(cues: Iterable[_Stored]) -> Iterator[_Stored]:
@@ -104,7 +98,7 @@ def _segment(group: list[_Stored]) -> Segment:
     )
     marked = [cue for cue in group if cue.underlined is not None]
     if not (marked and group[1:]):  # One underline alone is a style.
-        return segment
+        return replace(segment, style=first.style)
     words, offset = [], -1
     for text in split_words(segment.text):
         offset += len(text)

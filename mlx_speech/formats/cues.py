@@ -26,6 +26,8 @@ class Cue:
     end_ms: int
     lines: tuple[Line, ...]
     underlined: Word | None = None
+    source: Segment | None = None
+    """The segment that it shows, if that was a cue already."""
 
     @property
     def words(self) -> list[Word]:
@@ -33,13 +35,13 @@ class Cue:
 
     @property
     def speaker(self) -> str | None:
-        return self.lines[0][0].speaker
+        return (self.source or self.lines[0][0]).speaker
 
 
 def cues(
     transcript: Transcript, limits: CueLimits, *, name_speakers: bool = False, short: bool = False
 ) -> list[Cue]:
-    """In order. Only those that were cues already may overlap.
+    """In the order of the segments. Only those that were cues already may overlap.
 
     name_speakers: write a name wherever it changes. short: even those have only so many words.
     """
@@ -49,19 +51,19 @@ def cues(
         words = _in_order_of_time(run)
         if name_speakers and words:
             words, speaker = list(_with_names(words, speaker)), words[-1].speaker
-        if not words:
-            continue
-        if not run[0].cue:
+        if not words:  # A drawing has none.
+            found += (Cue(_ms(s.start), _ms(s.end), (), source=s) for s in run if s.cue and s.style)
+        elif not run[0].cue:
             last = max(transcript.duration, words[-1].end, words[-1].start + _BRIEFEST_LAST_SECONDS)
             if following := next(filter(None, (s.start for s in later if s.text.strip())), None):
                 last = min(last, max(following, words[-1].end))
             wishes = [_readable(lines, last) for lines in lay_out(words, limits)]
             found += _one_at_a_time(wishes, by_the_word=bool(limits.words))
         elif fits(lines := _own_lines(words), limits) and not (short and words[MOST_WORDS:]):
-            found.append(Cue(_ms(run[0].start), _ms(run[0].end), lines))
+            found.append(Cue(_ms(run[0].start), _ms(run[0].end), lines, source=run[0]))
         else:
             found += _wrapped_anew(run[0], words, limits)
-    return sorted(found, key=lambda cue: cue.start_ms)
+    return found
 
 
 def _wrapped_anew(cue: Segment, words: list[Word], limits: CueLimits) -> Iterator[Cue]:
@@ -83,7 +85,7 @@ def _wrapped_anew(cue: Segment, words: list[Word], limits: CueLimits) -> Iterato
     for index, lines in enumerate(parts, 1):
         wished = _ms(parts[index][0][0].start) if index < len(parts) else stop
         end = max(start + least, min(wished, stop - least * (len(parts) - index)))
-        yield Cue(start, end, tuple(_marked(line, opening, closing) for line in lines))
+        yield Cue(start, end, tuple(_marked(line, opening, closing) for line in lines), source=cue)
         start = end
 
 
@@ -98,7 +100,7 @@ def highlighted(cue: Cue) -> Iterator[Cue]:
     edges = [*itertools.accumulate(starts, max, initial=cue.start_ms), cue.end_ms]
     for word, (start, end) in zip(cue.words, itertools.pairwise(edges), strict=True):
         if end > start:
-            yield Cue(start, end, cue.lines, word)
+            yield Cue(start, end, cue.lines, word, cue.source)
 
 
 def _ms(seconds: float) -> int:

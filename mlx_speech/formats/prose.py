@@ -1,77 +1,63 @@
-"""A transcript for reading: Markdown, and a page that plays its recording."""
+"""A transcript for reading: its paragraphs, and those as Markdown."""
 
-import html
-import json
 import re
-from collections.abc import Sequence
-from importlib import resources
-from pathlib import PurePath
-from urllib.parse import quote
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from mlx_speech.core.results import Segment, Transcript
+from mlx_speech.formats.markup import tidied
 from mlx_speech.text.sentences import ends_sentence
-from mlx_speech.text.words import timed_words
 
-_PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 1.5, 4.0
-_LONG_PARAGRAPH, _LONGEST_PARAGRAPH = 600, 1500  # Characters.
+PAUSE_SECONDS, LONG_PAUSE_SECONDS = 1.5, 4.0
+LONG_PARAGRAPH, LONGEST_PARAGRAPH = 600, 1500  # Characters.
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>~|$#]|&(?=#?\w+;)")
 
 
-def paragraphs(segments: Sequence[Segment]) -> list[list[int]]:
-    """The indices of each paragraph's segments."""
-    found: list[list[int]] = []
+class Passage(NamedTuple):
+    speaker: str
+    clock: str
+    text: str
+
+
+def passages(transcript: Transcript) -> Iterator[Passage]:
+    for group in _paragraphs([each for each in transcript.segments if each.text.strip()]):
+        minutes, seconds = divmod(int(group[0].start), 60)
+        clock = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else f"{minutes:02}"
+        # A subtitle's line breaks are for the screen.
+        text = "".join(s.text.replace("\n", " ") if s.cue else s.text for s in group)
+        speaker = " ".join((group[0].speaker or "").split())
+        yield Passage(speaker, f"{clock}:{seconds:02}", tidied(text))
+
+
+def _paragraphs(segments: Sequence[Segment]) -> list[list[Segment]]:
+    found: list[list[Segment]] = []
     length = 0
-    for index, segment in enumerate(segments):
-        if not found or _opens_paragraph(segments[index - 1], segment, length):
+    for segment in segments:
+        if not found or _opens_paragraph(found[-1][-1], segment, length):
             found.append([])
             length = 0
-        found[-1].append(index)
+        found[-1].append(segment)
         length += len(segment.text)
     return found
 
 
 def _opens_paragraph(before: Segment, segment: Segment, length: int) -> bool:
-    pause = segment.start - before.end
-    if ends_sentence(before.text.rstrip()) and (
-        pause >= _PAUSE_SECONDS or length > _LONG_PARAGRAPH
-    ):
+    """The page has the same rule, in source.js."""
+    if segment.speaker != before.speaker:
         return True
-    changed = segment.speaker != before.speaker
-    return changed or pause >= _LONG_PAUSE_SECONDS or length > _LONGEST_PARAGRAPH
+    if segment.paragraph is not None:
+        return segment.paragraph
+    pause = segment.start - before.end
+    if ends_sentence(before.text.rstrip()) and (pause >= PAUSE_SECONDS or length > LONG_PARAGRAPH):
+        return True
+    return pause >= LONG_PAUSE_SECONDS or length > LONGEST_PARAGRAPH
 
 
 def markdown(transcript: Transcript) -> str:
     def escaped(text: str) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
 
-    segments, blocks = [each for each in transcript.segments if each.text.strip()], []
-    for indices in paragraphs(segments):
-        first = segments[indices[0]]
-        minutes, seconds = divmod(int(first.start), 60)
-        clock = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else f"{minutes:02}"
-        heading = f"{escaped(first.speaker or '')} ({clock}:{seconds:02})".strip()
-        blocks.append(f"**{heading}** {escaped(''.join(segments[i].text for i in indices))}\n")
-    return "\n".join(blocks)
-
-
-def page(transcript: Transcript, audio: str | None) -> str:
-    """audio: the recording's path from the page's folder."""
-    title = PurePath(audio).stem.encode(errors="replace").decode() if audio else "Transcript"
-    data = {
-        "transcript": transcript.to_dict(),
-        "paragraphs": paragraphs(transcript.segments),
-        "words": [
-            [[w.word, w.start, w.end, round(w.probability, 2) if s.words else 1] for w in words]
-            for s, words in ((each, timed_words([each])) for each in transcript.segments)
-        ],
-        "audio": audio and quote(audio, errors="surrogateescape"),
-    }
-    folder = resources.files(__package__)
-    fields = {
-        "title": html.escape(title),
-        "style": (folder / "page.css").read_text(encoding="utf-8"),
-        "script": (folder / "page.js").read_text(encoding="utf-8"),
-        # With no `<`, nothing in it can end its element.
-        "data": json.dumps(data, ensure_ascii=False).replace("<", "\\u003c"),
-    }
-    return (folder / "page.html").read_text(encoding="utf-8").format_map(fields)
+    return "\n".join(
+        f"**{f'{escaped(speaker)} ({clock})'.strip()}** {escaped(text)}\n"
+        for speaker, clock, text in passages(transcript)
+    )

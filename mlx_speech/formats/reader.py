@@ -1,4 +1,4 @@
-"""Transcripts back in: our JSON and that of OpenAI's `whisper`, SubRip and WebVTT."""
+"""Transcripts back in: our JSON and that of OpenAI's `whisper`, SubRip, WebVTT and ASS."""
 
 import io
 import json
@@ -6,24 +6,28 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import IO, Any
+from dataclasses import fields, replace
+from typing import IO, Any, TypeVar, cast
 
 from mlx_speech.core.errors import OptionError, TranscriptError
 from mlx_speech.core.files import StrPath, expanded, read_text, text_of
 from mlx_speech.core.results import Alternative, Segment, Token, Transcript, Word
+from mlx_speech.core.styles import CueStyle, FileStyle
+from mlx_speech.formats.ass import is_ass, read_ass
 from mlx_speech.formats.blocks import are_subtitles
 from mlx_speech.formats.captions import read_subtitles
+from mlx_speech.formats.markup import DIALECTS
 from mlx_speech.text.words import separated, with_edits
 
 _LATEST_SECONDS = 1e8
 _REQUIRED: Any = object()
+Style = TypeVar("Style", CueStyle, FileStyle)
 
 
 def read_transcript(
     path: StrPath | bytes | IO[bytes] | IO[str] | Mapping[str, Any], *, encoding: str | None = None
 ) -> Transcript:
-    """Read JSON, SRT or WebVTT: a path, a file, its content, or what `to_dict` gave.
+    """Read JSON, SRT, WebVTT or ASS: a path, a file, its content, or what `to_dict` gave.
 
     Where a segment's text was edited, its words follow it. encoding: of what is not UTF-8.
     """
@@ -35,7 +39,7 @@ def read_transcript(
         return Transcript(segments=(), duration=0.0)  # As it is written for silence.
     if transcript is None:
         raise TranscriptError(
-            f"{name} is no JSON, SRT or WebVTT transcript. To time plain text, use align."
+            f"{name} is no JSON, SRT, WebVTT or ASS transcript. To time plain text, use align."
         )
     return transcript
 
@@ -84,6 +88,8 @@ def read_file(path: StrPath, encoding: str | None = None) -> str:
 def _parsed(text: str, name: str) -> Transcript | None:
     """None for plain text."""
     if not re.match(r'\s*\{\s*"', text):
+        if is_ass(text):
+            return read_ass(text, name)
         return read_subtitles(text, name) if are_subtitles(text) else None
     try:
         data = json.loads(text)
@@ -140,6 +146,17 @@ class _Record:
         items = enumerate(self.get(key, list, default))
         return [_Record(item, f"{self._place}, {key}[{index}]") for index, item in items]
 
+    def style(self, kind: type[Style]) -> Style | None:
+        """Another program's key of this name is passed over."""
+        data = self._data.get("style")
+        if not isinstance(data, Mapping) or data.get("format") not in list(DIALECTS):
+            return None
+        record = _Record(data, f"{self._place}, style")
+        empty: dict[Any, Any] = {str: "", bool: False}
+        return kind(
+            **{f.name: record.get(f.name, cast(type, f.type), empty[f.type]) for f in fields(kind)}
+        )
+
     def ids(self, key: str) -> tuple[int, ...]:
         if not all(type(each) is int for each in self.get(key, list, ())):
             raise self._fault(key, "a list of whole numbers")
@@ -163,6 +180,7 @@ def _transcript(record: _Record) -> Transcript:
         language=language,
         language_probabilities={k: v for k, v in likely.items() if type(v) in (int, float)},
         model=record.get("model", str, ""),
+        style=record.style(FileStyle),
     )
 
 
@@ -182,6 +200,8 @@ def _segment(record: _Record, index: int) -> Segment:
         no_speech_prob=record.score("no_speech_prob", 0.0),
         speaker=" ".join(record.get("speaker", str, "").split()) or None,
         cue=record.get("cue", bool, False),
+        style=record.style(CueStyle),
+        paragraph=record.get("paragraph", bool, None),
     )
     return with_edits(replace(segment, id=index))
 

@@ -1,17 +1,26 @@
-"""A transcript as the text of a file."""
+"""A transcript as the content of a file."""
 
 import dataclasses
 import json
-import os
 import re
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Literal, TypedDict, Unpack, overload
 
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
-from mlx_speech.core.formats import WRITTEN_FORMATS, OutputFormat
+from mlx_speech.core.formats import WRITTEN_FORMATS, OutputFormat, TextFormat
 from mlx_speech.core.replacements import Replacements, parse_replacements
 from mlx_speech.core.results import Segment, Transcript
+from mlx_speech.core.styles import FileStyle
 from mlx_speech.core.subtitles import CueLimits
-from mlx_speech.formats import prose, subtitles
+from mlx_speech.formats.ass import write_ass
+from mlx_speech.formats.docx import write_docx
+from mlx_speech.formats.markup import ASS, SRT, VTT
+from mlx_speech.formats.page import write_page
+from mlx_speech.formats.prose import markdown
+from mlx_speech.formats.shown import shown
+from mlx_speech.formats.subtitles import write_srt, write_vtt
 from mlx_speech.text.fillers import without_fillers
 from mlx_speech.text.rewriting import Rewriter
 from mlx_speech.text.words import separated, with_edits
@@ -21,6 +30,26 @@ _FORMULA = re.compile(r'^(?=[-=+@"])')  # A spreadsheet would evaluate or unquot
 _NOT_TEXT = re.compile(r'^(?=[-=+@"]|(?i:#?n/?a|nan|null|none|<na>)$)')
 
 
+class _Options(TypedDict, total=False):
+    max_line_width: int | None
+    max_line_count: int | None
+    max_words_per_line: int | None
+    highlight_words: bool
+    remove_fillers: bool
+    replace: Replacements | None
+    digits: bool
+    audio: StrPath | None
+    waveform: Sequence[float]
+
+
+@overload
+def format_transcript(
+    transcript: Transcript, output_format: TextFormat, **options: Unpack[_Options]
+) -> str: ...
+@overload
+def format_transcript(
+    transcript: Transcript, output_format: Literal["docx"], **options: Unpack[_Options]
+) -> bytes: ...
 def format_transcript(
     transcript: Transcript,
     output_format: OutputFormat,
@@ -33,11 +62,13 @@ def format_transcript(
     replace: Replacements | None = None,
     digits: bool = False,
     audio: StrPath | None = None,
-) -> str:
-    """The transcript as `txt`, `srt`, `vtt`, `tsv`, `json`, `md` or `html`.
+    waveform: Sequence[float] = (),
+) -> str | bytes:
+    """The transcript as txt, srt, vtt, ass, tsv, json, md or html; or as docx, which is bytes.
 
     The first four options shape subtitles; docs/transcripts.md describes them.
-    audio: for `html`, the recording's path from the page's folder.
+    audio: for `html`, the recording's path from the page's folder. Its name is the title.
+    waveform: for `html`, the recording's loudness at even steps.
     """
     limits = CueLimits(max_line_width, max_line_count, max_words_per_line)
     segments = list(map(with_edits, transcript.segments))
@@ -54,24 +85,37 @@ def format_transcript(
         segments = rewriter.segments(segments, transcript.language, last=True)
         segments = [dataclasses.replace(each, id=index) for index, each in enumerate(segments)]
     transcript = dataclasses.replace(transcript, segments=tuple(segments))
+    title = PurePath(audio).stem.encode(errors="replace").decode() if audio else "Transcript"
     match output_format:
         case "txt":
             return _lines(segments)
         case "srt":
-            return subtitles.srt(transcript, limits, highlight_words)
+            return write_srt(shown(transcript, SRT, limits, highlight_words))
         case "vtt":
-            return subtitles.vtt(transcript, limits, highlight_words)
+            return write_vtt(
+                shown(transcript, VTT, limits, highlight_words), _frame(transcript, "vtt")
+            )
+        case "ass":
+            return write_ass(
+                shown(transcript, ASS, limits, highlight_words), _frame(transcript, "ass")
+            )
         case "tsv":
             return _tsv(segments)
         case "json":
             return json.dumps(transcript.to_dict(), ensure_ascii=False) + "\n"
         case "md":
-            return prose.markdown(transcript)
+            return markdown(transcript)
         case "html":
-            return prose.page(transcript, os.fspath(audio) if audio else None)
+            return write_page(transcript.to_dict(), title, audio=audio, waveform=waveform)
+        case "docx":
+            return write_docx(transcript, title)
     raise OptionError(
         f"Unknown format {output_format!r}. Choose from {', '.join(WRITTEN_FORMATS)}."
     )
+
+
+def _frame(transcript: Transcript, name: str) -> FileStyle | None:
+    return transcript.style if transcript.style and transcript.style.format == name else None
 
 
 def _one_line(text: str | None) -> str:
@@ -93,7 +137,7 @@ def _lines(segments: list[Segment]) -> str:
 
 def _tsv(segments: list[Segment]) -> str:
     rows = [["start", "end", "text", "speaker"]]
-    for segment in segments:
+    for segment in (each for each in segments if each.text.strip() or not each.cue):
         times = (str(round(1000 * time)) for time in (segment.start, segment.end))
         speaker = _FORMULA.sub("\u2060", _one_line(segment.speaker))
         rows.append([*times, _NOT_TEXT.sub(" ", _one_line(segment.text)), speaker])

@@ -16,7 +16,7 @@ _UNSPACED = {
     "\u1000-\u109f": ("my",),
     "\u1780-\u17ff": ("km",),
 }
-_UNSPACED_LETTER = re.compile(f"[{''.join(_UNSPACED)}]")
+UNSPACED_LETTER = re.compile(f"[{''.join(_UNSPACED)}]")
 
 
 def script_of(language: str | None) -> str | None:
@@ -35,11 +35,11 @@ def uses_spaces(language: str | None) -> bool:
 
 def starts_unspaced(text: str) -> bool:
     """Whether the text begins in a script that puts no space before a word."""
-    return bool(_UNSPACED_LETTER.match(text))
+    return bool(UNSPACED_LETTER.match(text))
 
 
 def has_unspaced(text: str) -> bool:
-    return bool(_UNSPACED_LETTER.search(text))
+    return bool(UNSPACED_LETTER.search(text))
 
 
 def width(text: str) -> int:

@@ -9,7 +9,7 @@ TITLES = (
 )
 _END = r"[.!?…。！？؟।។။][\"'”’»」』)]*"
 _NO_TITLE = "".join(rf"(?<!\b{title[:-1]}(?=\.))" for title in TITLES)
-_SENTENCE_END = re.compile(f"(?={_END}){_NO_TITLE}{_END}")
+SENTENCE_END = re.compile(f"(?={_END}){_NO_TITLE}{_END}")
 _CLAUSE_END = re.compile(r"[,;:—，、；：،][\"'”’»」』)]*$")
 
 
@@ -18,9 +18,9 @@ def ends_clause(word: str) -> bool:
 
 
 def ends_sentence(word: str) -> bool:
-    return any(match.end() == len(word) for match in _SENTENCE_END.finditer(word))
+    return any(match.end() == len(word) for match in SENTENCE_END.finditer(word))
 
 
 def sentences(text: str) -> list[str]:
     """The stretches between sentence ends, without their closing marks or outer spaces."""
-    return [part.strip() for part in _SENTENCE_END.split(text)]
+    return [part.strip() for part in SENTENCE_END.split(text)]

@@ -9,6 +9,7 @@ import pytest
 
 import mlx_speech
 from mlx_speech.models.whisper.recognizer import WhisperRecognizer
+from tests.page.driving import Page
 from tests.support import HELLO, HELLO_TEXT, count_calls
 
 MARKUP = "</p><img/src=x/onerror=document.title='run'>&amp;"
@@ -96,15 +97,15 @@ def test_the_page_plays_the_worst_files_and_keeps_markup_as_text(corpus, cli, br
     named = (corpus / "app.tsv").rename("<b>app.tsv")
     systems = "--hypotheses", "clips.tsv", "--hypotheses", named, "--normalize", "none"
     cli("evaluate", "clips.tsv", *systems, "--by", "language", "-o", "reports/a.html")
-    page, requests = browser.new_page(), []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto((corpus / "reports/a.html").as_uri())
-    assert (page.title(), page.locator("img").count()) == ("Evaluation", 0)
-    assert page.locator("svg circle").count() == 2
-    assert page.locator("h2").last.inner_text() == "<b>app.tsv"
-    worst = page.locator("article").first
-    assert MARKUP in worst.locator("ins").all_inner_texts()
-    assert MARKUP in page.locator(".confusions").inner_text()
-    played = worst.locator("audio").evaluate("a => a.play().then(() => a.duration)")
+    browser.get((corpus / "reports/a.html").as_uri())
+    page = Page(browser)
+    assert (browser.title, page.all("img"), len(page.all("svg circle"))) == ("Evaluation", [], 2)
+    assert page.all("h2")[-1] == "<b>app.tsv"
+    assert MARKUP in page.all("article:first-of-type ins")
+    assert MARKUP in "".join(page.all(".confusions"))
+    played = page.run(
+        "const a = arguments[0]; return a.play().then(() => a.duration)", page.find("audio")
+    )
     assert played == pytest.approx(len(mlx_speech.load_audio(HELLO)) / 16000, abs=0.1)
-    assert all(url.startswith(("file:", "data:")) for url in requests)
+    fetched = page.run("return performance.getEntriesByType('resource').map((each) => each.name)")
+    assert all(url.startswith(("file:", "data:")) for url in fetched)

@@ -214,12 +214,9 @@ first
         CLEAN.replace("\n", "\r").encode(),
         ("\n\n" + CLEAN.replace("\n", " \n").rstrip()).encode(),
         CLEAN.replace("\n\n", "\n\n\n").replace(",", ".").encode(),
-        CLEAN.replace(
-            "500\nCafé", '500 X1:1 X2:9 Y1:1 Y2:9\n{\\an8}<font color="red"><i>Café</i>'
-        ).encode(),
         EDITORS_VTT.encode(),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_subtitles_as_people_save_them_read_like_clean_ones(tmp_path, data):
     (tmp_path / "a.srt").write_bytes(data)

@@ -18,7 +18,7 @@ import soundfile
 import mlx_speech
 from mlx_speech.api.benchmark import STORY
 from tools import accuracy, campplus, corpus, kokoro, random_models
-from tools.bench import report, server, speed
+from tools.bench import page, report, server, speed
 from tools.bench.transcribe import BASELINE, PLAIN, US, cores
 
 ROOT = Path(__file__).parents[2]
@@ -126,6 +126,15 @@ class Benchmark:
         row = ["Resident MB", *(f"{each:.0f}" for each in memory)]
         return {"serving": report.table(["After requests", *counts], [row])}
 
+    def editing(self) -> dict[str, str]:
+        results = self.repeated({e: functools.partial(page.measures, e) for e in page.ENGINES})
+        rows = [
+            [name, f"{m['opening']:.2f}", f"{m['median']:.0f}", f"{m['slow']:.0f}"]
+            for name, m in results.items()
+        ]
+        header = ["Three hours in", "Opens in, s", "A key, ms", "95th percentile, ms"]
+        return {"editing": report.table(header, rows)}
+
     def speakers(self) -> dict[str, str]:
         speech = self.arguments.speech
         audio = self.long
@@ -191,7 +200,8 @@ def _numeric(measures: dict) -> list[str]:
 
 
 def main() -> None:
-    parts = ("speed", "startup", "scaling", "scoring", "serving", "speakers", "kokoro", "speaking")
+    parts = ["speed", "startup", "scaling", "scoring", "serving", "editing"]
+    parts += "speakers", "kokoro", "speaking"
     parser = argparse.ArgumentParser("tools/benchmark", description=__doc__)
     parser.add_argument("--speech", type=Path, help="the corpus (default: the synthetic samples)")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -11,12 +11,11 @@ from rapidfuzz.distance import Indel, Levenshtein
 
 from mlx_speech.core.errors import TranscriptError
 from mlx_speech.core.results import Segment, Transcript, Word
-from mlx_speech.pipeline.align import lines
+from mlx_speech.pipeline.align import lines, retiming
 from mlx_speech.pipeline.align.matching import Side, Step, steps
 from mlx_speech.text.breaks import split_words
-from mlx_speech.text.phrases import reading_seconds
 from mlx_speech.text.sentences import ends_clause, ends_sentence
-from mlx_speech.text.timeline import segment_of, sentences_of
+from mlx_speech.text.timeline import sentences_of
 from mlx_speech.text.words import spelling, spread, timed_words
 
 logger = logging.getLogger(__name__)
@@ -39,8 +38,10 @@ def check_script(script: str | Transcript) -> None:
 
 def aligned(script: str | Transcript, heard: Transcript, recording: str) -> Transcript:
     """Plain text becomes sentences or cues. A transcript keeps its segments, cues and speakers."""
-    given = [] if isinstance(script, str) else [s for s in script.segments if s.text.strip()]
-    parts = re.split(r"\n\s*\n", script) if isinstance(script, str) else [s.text for s in given]
+    if isinstance(script, str):
+        parts = re.split(r"\n\s*\n", script)
+    else:
+        parts = [script.segments[index].text for index in retiming.spoken(script.segments)]
     texts = [split_words("\n" + part.lstrip()) for part in parts]
     words = _timed(list(itertools.chain(*texts)), timed_words(heard.segments), recording)
     if unheard := [word for word in words if not word.heard]:
@@ -50,11 +51,12 @@ def aligned(script: str | Transcript, heard: Transcript, recording: str) -> Tran
         )
     remaining = iter(words)
     groups = [list(itertools.islice(remaining, len(each))) for each in texts]
-    if given:
-        segments = list(_retimed(given, groups, heard.duration))
+    if not isinstance(script, str):
+        segments = retiming.retimed(script.segments, groups, heard.duration)
+        heard = replace(heard, style=script.style)
     elif cues := lines.as_cues(groups):
         shown = [Segment(start=0, end=0, text="", cue=True)] * len(cues)
-        segments = list(_retimed(shown, cues, heard.duration))
+        segments = list(retiming.as_heard(shown, cues, heard.duration))
     else:
         segments = [each for group in groups for each in sentences_of(_on_one_line(group))]
     numbered = (replace(s, id=i, language=heard.language) for i, s in enumerate(segments))
@@ -63,15 +65,6 @@ def aligned(script: str | Transcript, heard: Transcript, recording: str) -> Tran
 
 def _on_one_line(words: Iterable[Word]) -> list[Word]:
     return [replace(word, word=re.sub(r"[^\S\u00a0\u202f]+", " ", word.word)) for word in words]
-
-
-def _retimed(given: list[Segment], groups: list[list[Word]], duration: float) -> Iterator[Segment]:
-    limits = [*(group[0].start for group in groups[1:]), duration]
-    for old, (first, *rest), limit in zip(given, groups, limits, strict=True):
-        words = [replace(first, word=" " + first.word.lstrip()), *rest]
-        new = segment_of([replace(word, speaker=old.speaker) for word in words])
-        read = round(min(new.start + reading_seconds(new.text), limit), 3) if old.cue else 0
-        yield replace(new, cue=old.cue, end=max(new.end, read))
 
 
 def _timed(texts: list[str], heard: list[Word], recording: str) -> list[Word]:

@@ -1,0 +1,1 @@
+"""Private: the server behind `mlx-speech edit`, and the waveforms of pages."""

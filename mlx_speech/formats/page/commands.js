@@ -1,0 +1,162 @@
+// The keys, the toolbar, and what a click in the text does.
+import { element, onPress } from "./dom.js";
+import { Finder, selectDoubtful } from "./finder.js";
+import { askSpeaker } from "./speakers.js";
+
+const IS_MAC = /Mac|iPad|iPhone/.test(navigator.platform);
+
+/**
+ * @param {import("./editor.js").Editor} editor @param {import("./view.js").View} view
+ * @param {import("./player.js").Player} player @param {() => unknown} save
+ */
+export function offerCommands(editor, view, player, save) {
+  const finder = new Finder(editor, view);
+  const help = element("help", HTMLDialogElement);
+  const menu = element("menu", HTMLDetailsElement);
+
+  function speaker() {
+    const { from, to } = view.readSelection();
+    askSpeaker(
+      editor,
+      view,
+      from.paragraph,
+      Math.max(from.paragraph, to.paragraph - Number(!to.offset)),
+    );
+  }
+
+  /** @param {number} direction */
+  function doubtful(direction) {
+    const time = selectDoubtful(editor, view, direction);
+    if (time !== undefined) player.seek(time);
+  }
+
+  function playFromCaret() {
+    const time = timeAt(editor, view.readSelection().from);
+    if (time !== undefined) player.seek(time, false);
+    player.play();
+  }
+
+  function selectAll() {
+    const paragraph = editor.paragraphs.length - 1;
+    const to = { paragraph, offset: editor.paragraphs[paragraph].text.length };
+    view.select({ from: { paragraph: 0, offset: 0 }, to }, false);
+  }
+
+  /** @param {"undo" | "redo"} step */
+  function travel(step) {
+    editor[step]();
+    if (!view.hasFocus) view.reveal(editor.selection.to);
+  }
+
+  // A Mac's function keys need fn, so each of oTranscribe's has a twin with Ctrl.
+  /** @type {Record<string, () => unknown>} */
+  const anywhere = {
+    Escape: () => player.toggle(),
+    F1: () => player.skip(-1),
+    F2: () => player.skip(1),
+    F3: () => player.changeSpeed(-1),
+    F4: () => player.changeSpeed(1),
+    "Ctrl+Comma": () => player.skip(-1),
+    "Ctrl+Period": () => player.skip(1),
+    "Ctrl+Shift+Comma": () => player.changeSpeed(-1),
+    "Ctrl+Shift+Period": () => player.changeSpeed(1),
+    "Mod+Enter": playFromCaret,
+    "Mod+j": () => doubtful(1),
+    "Mod+Shift+j": () => doubtful(-1),
+    "Mod+k": speaker,
+    "Mod+f": () => finder.open(),
+    "Mod+g": () => finder.step(1),
+    "Mod+Shift+g": () => finder.step(-1),
+    "Mod+s": save,
+    "Mod+/": () => help.showModal(),
+  };
+  /** A field has its own. @type {Record<string, () => unknown>} */
+  const outsideFields = {
+    "Mod+a": selectAll,
+    "Mod+z": () => travel("undo"),
+    "Mod+Shift+z": () => travel("redo"),
+    "Mod+y": () => travel("redo"),
+  };
+  addEventListener("keydown", (event) => {
+    if (
+      event.defaultPrevented ||
+      event.isComposing ||
+      event.altKey ||
+      document.querySelector("dialog[open]")
+    )
+      return;
+    if (event.key === "Escape" && menu.open) {
+      menu.open = false;
+      return;
+    }
+    const inField = event.target instanceof HTMLInputElement && event.target.type === "text";
+    const command = namesOf(event)
+      .map((name) => anywhere[name] ?? (inField ? null : outsideFields[name]))
+      .find(Boolean);
+    if (!command) return;
+    event.preventDefault();
+    command();
+  });
+
+  const [undo, redo] = [
+    onPress("undo", () => travel("undo")),
+    onPress("redo", () => travel("redo")),
+  ];
+  editor.listen(() => {
+    [undo.disabled, redo.disabled] = [!editor.canUndo, !editor.canRedo];
+  });
+  onPress("find", () => finder.open());
+  onPress("doubtful", () => doubtful(1));
+  onPress("speaker", speaker);
+  onPress("keys", () => help.showModal());
+  addEventListener("click", (event) => {
+    if (!(event.target instanceof Element && event.target.closest("summary"))) menu.open = false;
+  });
+  if (!IS_MAC)
+    for (const key of document.querySelectorAll("kbd"))
+      key.textContent = key.textContent.replace("⌘", "Ctrl+");
+  takeClicks(editor, view, player);
+}
+
+/** Those that a key may have in the tables above. @param {KeyboardEvent} event */
+function namesOf({ key, code, ctrlKey, metaKey, shiftKey }) {
+  const shift = shiftKey ? "Shift+" : "";
+  // In a layout with another alphabet, a letter goes by its place.
+  const letter = /^[^ -~]$/.test(key) ? code.replace("Key", "") : key;
+  const name = letter.length === 1 ? letter.toLowerCase() : letter;
+  if (!(ctrlKey || metaKey)) return [shift + name];
+  const withMod =
+    metaKey || !IS_MAC ? [`Mod+${shift}${name}`, ...(name === "/" ? ["Mod+/"] : [])] : [];
+  return ctrlKey ? [`Ctrl+${shift}${code}`, ...withMod] : withMod;
+}
+
+/**
+ * A click on a word goes there. With Alt, or on a time, it plays from there and leaves the caret.
+ * @param {import("./editor.js").Editor} editor @param {import("./view.js").View} view
+ * @param {import("./player.js").Player} player
+ */
+function takeClicks(editor, view, player) {
+  view.root.onmousedown = (event) => {
+    if (event.altKey || event.target instanceof HTMLButtonElement) event.preventDefault();
+  };
+  view.root.onclick = (event) => {
+    const { target } = event;
+    if (target instanceof HTMLButtonElement && target.matches(".speaker")) {
+      const { paragraph } = view.positionOf(target, 0);
+      return askSpeaker(editor, view, paragraph, paragraph);
+    }
+    const isTime = target instanceof HTMLButtonElement;
+    const start = isTime ? Number(target.value) : timeAt(editor, view.positionUnder(event));
+    if (start === undefined || event.shiftKey) return;
+    const listens = isTime || event.altKey;
+    player.seek(start, !listens);
+    if (listens) player.play();
+  };
+}
+
+/** @param {import("./editor.js").Editor} editor @param {Position | null} position */
+function timeAt(editor, position) {
+  if (!position) return undefined;
+  const words = editor.words(position.paragraph);
+  return (words.findLast((each) => each.from <= position.offset) ?? words.at(0))?.start;
+}

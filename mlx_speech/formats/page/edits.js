@@ -1,0 +1,93 @@
+// The changes that can be made to a document. Each gives a new version and leaves the old alone.
+import { rules } from "./tokens.js";
+import { wordsOf } from "./words.js";
+
+/** @param {Position} position @returns {Extent} */
+export function caretAt(position) {
+  return { from: position, to: position };
+}
+
+/** @param {number} paragraph @param {Stretch} stretch @returns {Extent} */
+export function extentIn(paragraph, { from, to }) {
+  return { from: { paragraph, offset: from }, to: { paragraph, offset: to } };
+}
+
+/** @param {Position} a @param {Position} b */
+export function comparePositions(a, b) {
+  return a.paragraph - b.paragraph || a.offset - b.offset;
+}
+
+/** A blank line parts the paragraphs. @param {readonly Paragraph[]} paragraphs @param {Extent} extent */
+export function textIn(paragraphs, { from, to }) {
+  const texts = paragraphs.slice(from.paragraph, to.paragraph + 1).map((each) => each.text);
+  texts[texts.length - 1] = texts[texts.length - 1].slice(0, to.offset);
+  texts[0] = texts[0].slice(from.offset);
+  return texts.join("\n\n");
+}
+
+/**
+ * Typing, deleting, splitting and joining are all this.
+ * @param {Source} source @param {readonly Paragraph[]} paragraphs @param {Extent} extent
+ * @param {string[]} lines a new paragraph begins with each after the first
+ * @returns {Version}
+ */
+export function replaced(source, paragraphs, { from, to }, lines) {
+  const [opening, closing] = [paragraphs[from.paragraph], paragraphs[to.paragraph]];
+  let [head, tail] = [opening.text.slice(0, from.offset), closing.text.slice(to.offset)];
+  if (lines.length > 1 && !lines[0]) head = head.trimEnd();
+  if (lines.length > 1 && !lines.at(-1)) tail = tail.trimStart();
+  const texts = [head + lines[0], ...lines.slice(1)];
+  const last = texts.length - 1;
+  const offset = texts[last].length;
+  texts[last] += tail;
+
+  const shift = texts[last].length - closing.text.length;
+  const left = opening.marks.filter((mark) => mark.to <= from.offset);
+  const right = closing.marks
+    .filter((mark) => mark.from >= to.offset)
+    .map((mark) => ({ from: mark.from + shift, to: mark.to + shift, origin: mark.origin }));
+  const least = (left.at(-1)?.origin ?? opening.first - 1) + 1;
+  const most = right[0]?.origin ?? closing.stop;
+  const cut = last && Math.max(least, Math.min(originAt(source, closing, to.offset), most));
+  const made = texts.map((text, n) => ({
+    // What is left of the last paragraph stays its speaker's, unless it joins words of the first.
+    speaker: n === last && tail && (last || !offset) ? closing.speaker : opening.speaker,
+    text,
+    marks: [...(n ? [] : left), ...(n === last ? right : [])],
+    first: n ? cut : opening.first,
+    stop: n === last ? closing.stop : cut,
+  }));
+  return {
+    paragraphs: [
+      ...paragraphs.slice(0, from.paragraph),
+      ...made,
+      ...paragraphs.slice(to.paragraph + 1),
+    ],
+    selection: caretAt({ paragraph: from.paragraph + last, offset }),
+  };
+}
+
+/** The first original that belongs after a place. @param {Source} source @param {Paragraph} paragraph @param {number} offset */
+function originAt(source, paragraph, offset) {
+  const word = wordsOf(source, paragraph).find((each) => each.to > offset);
+  return word ? (word.from < offset ? word.stop : word.first) : paragraph.stop;
+}
+
+/** With the one before it. @param {Source} source @param {readonly Paragraph[]} paragraphs @param {number} index */
+export function joined(source, paragraphs, index) {
+  const [before, after] = [paragraphs[index - 1].text, paragraphs[index].text];
+  const seam = before.slice(-1) + after.slice(0, 1);
+  const space = seam.trim().length === 2 && !rules.unspaced.test(seam) ? " " : "";
+  const from = { paragraph: index - 1, offset: before.length };
+  return replaced(source, paragraphs, { from, to: { paragraph: index, offset: 0 } }, [space]);
+}
+
+/**
+ * @param {readonly Paragraph[]} paragraphs @param {string} speaker
+ * @param {(paragraph: Paragraph, index: number) => boolean} chosen
+ */
+export function givenTo(paragraphs, speaker, chosen) {
+  return paragraphs.map((each, index) =>
+    chosen(each, index) && each.speaker !== speaker ? { ...each, speaker } : each,
+  );
+}

@@ -1,0 +1,143 @@
+// The document as a transcript again. A segment that nobody touched comes back as it was.
+import { paragraphRule } from "./source.js";
+import { wordsOf } from "./words.js";
+
+/** @typedef {{record: SegmentRecord, origins: number[], changed: boolean}} Written */
+
+/** @type {WeakMap<Paragraph, Written[]>} */
+const writtenSegments = new WeakMap();
+
+/** @param {Source} source @param {readonly Paragraph[]} paragraphs @returns {TranscriptRecord} */
+export function transcriptOf(source, paragraphs) {
+  const given = source.transcript.segments;
+  /** @type {SegmentRecord[]} */
+  const records = [];
+  const opens = paragraphRule();
+  let reached = 0;
+  /** Such as a subtitle's drawings. @param {number} stop */
+  const keepWordless = (stop) => {
+    for (; reached < stop; reached++) {
+      if (source.firsts[reached] === source.firsts[reached + 1]) records.push(given[reached]);
+    }
+  };
+  /** @type {Written | undefined} */
+  let last;
+  for (const paragraph of paragraphs) {
+    const own = writtenSegments.get(paragraph) ?? segmentsOf(source, paragraph);
+    writtenSegments.set(paragraph, own);
+    for (const [index, written] of own.entries()) {
+      let { record } = written;
+      if (last?.changed && written.changed) record = following(record, last, written);
+      keepWordless(written.origins[0]);
+      if (opens(record, record.paragraph, !index) === Boolean(index))
+        record = { ...record, paragraph: !index };
+      records.push(record);
+      last = { ...written, record };
+    }
+  }
+  keepWordless(given.length);
+  if (records.length === given.length && records.every((each, n) => each === given[n])) {
+    return source.transcript;
+  }
+  const segments = records.map((each, id) => ({ ...each, id }));
+  return {
+    ...source.transcript,
+    text: segments.reduce((all, each) => all + each.text, "").trim(),
+    segments,
+  };
+}
+
+/** @param {readonly Paragraph[]} paragraphs */
+export function plainText(paragraphs) {
+  return paragraphs
+    .filter((each) => each.text.trim())
+    .map(({ speaker, text }) => `${speaker && `${speaker}: `}${text.trim()}\n`)
+    .join("\n");
+}
+
+/** The second part of a segment that was split. @param {SegmentRecord} record @param {Written} last @param {Written} written */
+function following(record, last, written) {
+  if (last.origins.at(-1) !== written.origins[0]) return record;
+  // New paragraphs in one pause all begin where it does.
+  const earliest = Math.max(last.record.start, last.record.words?.at(-1)?.start ?? 0);
+  /** @template {Span} T @param {T} span */
+  const later = (span) => ({
+    ...span,
+    start: Math.max(span.start, earliest),
+    end: Math.max(span.end, earliest),
+  });
+  const style = record.style && { ...record.style, label: "", before: "", joined: false };
+  return { ...later(record), style, words: record.words?.map(later) };
+}
+
+/** @param {Source} source @param {Paragraph} paragraph @returns {Written[]} */
+function segmentsOf(source, paragraph) {
+  const words = wordsOf(source, paragraph);
+  /** @type {number[]} */
+  const starts = [];
+  // Subtitles that were joined become one.
+  const isCue = source.transcript.segments[words[0]?.segment]?.cue;
+  for (const [n, word] of words.entries()) {
+    if (!n || (word.segment !== words[n - 1].segment && !isCue)) starts.push(n);
+  }
+  return starts.map((first, n) => {
+    const own = words.slice(first, starts[n + 1]);
+    const leads = own.map((word, m) => {
+      const before = words[first + m - 1];
+      if (before) return paragraph.text.slice(before.to, word.from);
+      return source.originals[word.first]?.lead ?? " ";
+    });
+    return segmentOf(source, paragraph, own, leads);
+  });
+}
+
+/**
+ * @param {Source} source @param {Paragraph} paragraph @param {Word[]} words
+ * @param {string[]} leads the white space before each @returns {Written}
+ */
+function segmentOf({ transcript, firsts }, paragraph, words, leads) {
+  const origins = [...new Set(words.map((word) => word.segment))];
+  const [first, last] = [words[0], words[words.length - 1]];
+  const [old, oldLast] = [first, last].map((word) => transcript.segments[word.segment] ?? {});
+  const speaker = paragraph.speaker || undefined;
+  const untouched =
+    origins.length === 1 &&
+    words.length === firsts[first.segment + 1] - firsts[first.segment] &&
+    words.every((word, n) => word.original?.lead === leads[n]);
+  if (untouched) {
+    const relabelled = () => ({
+      ...old,
+      speaker,
+      words: old.words?.map((word) => ({ ...word, speaker })),
+    });
+    return {
+      record: (old.speaker || undefined) === speaker ? old : relabelled(),
+      origins,
+      changed: false,
+    };
+  }
+  const records = words.map(({ from, to, start, end, original }, n) => {
+    const word = leads[n] + paragraph.text.slice(from, to);
+    return { ...(original?.record ?? { probability: 1 }), word, start, end, speaker };
+  });
+  // A subtitle keeps its times whatever it now says. Other text keeps those of its own edges.
+  const [opening, closing] = [firsts[first.segment], firsts[last.segment + 1]];
+  const [from, to] = old.cue ? [paragraph.first, paragraph.stop] : [first.first, last.stop];
+  let start = from <= opening && to > opening ? old.start : first.start;
+  let end = to >= closing && from < closing ? oldLast.end : last.end;
+  if (!old.cue) [start, end] = [Math.min(start, first.start), Math.max(end, last.end)];
+  const markup = origins.map((index) => transcript.segments[index]?.style?.markup ?? "").join(" ");
+  const record = {
+    ...old,
+    start,
+    end: Math.max(start, end),
+    text: records.map((each) => each.word).join(""),
+    words: old.words?.length ? records : undefined,
+    speaker,
+    style: old.style && { ...old.style, markup },
+    tokens: [],
+    timed_tokens: undefined,
+    alternatives: undefined,
+  };
+  return { record, origins, changed: true };
+}

@@ -1,0 +1,83 @@
+"""New times for the segments of a transcript or a subtitle file, which keep all else."""
+
+import bisect
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from mlx_speech.core.results import Segment, Word
+from mlx_speech.text.phrases import reading_seconds
+from mlx_speech.text.timeline import segment_of
+from mlx_speech.text.words import spelling, spread, timed_words
+
+
+def spoken(segments: Sequence[Segment]) -> list[int]:
+    """The indices of those to be matched, in the order of speech.
+
+    ASS lists its lines in any order, and draws one again on another layer for an effect.
+    """
+    indices = [index for index, segment in enumerate(segments) if segment.text.strip()]
+    if not any(each.style and each.style.format == "ass" for each in segments):
+        return indices
+    once = {(*_span(segments[i]), segments[i].text): i for i in reversed(indices)}
+    return sorted(once.values(), key=lambda index: (segments[index].start, index))
+
+
+def retimed(given: Sequence[Segment], groups: list[list[Word]], duration: float) -> list[Segment]:
+    """groups: the timed words of each of the `spoken` segments."""
+    order = spoken(given)
+    found = dict(zip(order, as_heard([given[i] for i in order], groups, duration), strict=True))
+    heard = [index for index in order if _is_heard(found[index].words)]
+    twins = {_span(given[index]): found[index] for index in heard}
+    anchors = sorted((given[index].start, found[index].start) for index in heard)
+    anchors = [next(run) for _, run in itertools.groupby(anchors, lambda anchor: anchor[0])]
+    for index, old in enumerate(given):
+        new = found.get(index)
+        if not old.cue or (new and (_is_heard(new.words) or old.end == old.start)):
+            continue
+        # A sign or a sound's description is not said. It moves with the cues around it.
+        twin = twins.get(_span(old))
+        start = twin.start if twin else _followed(old.start, anchors)
+        end = twin.end if twin else round(start + old.end - old.start, 3)
+        words = new.words if new else timed_words([old])
+        spans = spread([word.word for word in words], start, end)
+        moved = (replace(w, start=a, end=b) for w, (a, b) in zip(words, spans, strict=True))
+        found[index] = replace(new or old, start=start, end=end, words=tuple(moved))
+    return list(_with_shared_times([found[index] for index in sorted(found)]))
+
+
+def as_heard(given: list[Segment], groups: list[list[Word]], duration: float) -> Iterator[Segment]:
+    limits = [duration]
+    for group in reversed(groups[1:]):
+        limits.append(group[0].start if _is_heard(group) else limits[-1])
+    for old, (first, *rest), limit in zip(given, groups, reversed(limits), strict=True):
+        words = [replace(first, word=" " + first.word.lstrip()), *rest]
+        new = segment_of([replace(word, speaker=old.speaker) for word in words])
+        read = round(min(new.start + reading_seconds(new.text), limit), 3) if old.cue else 0
+        end = max(new.end, read)
+        yield replace(new, end=end, cue=old.cue, style=old.style, paragraph=old.paragraph)
+
+
+def _span(segment: Segment) -> tuple[float, float]:
+    return segment.start, segment.end
+
+
+def _is_heard(words: Sequence[Word]) -> bool:
+    return any(word.heard and spelling(word.word) for word in words)
+
+
+def _followed(time: float, anchors: list[tuple[float, float]]) -> float:
+    """anchors: the old and the new start of each cue that was heard, in order."""
+    index = bisect.bisect(anchors, time, key=lambda anchor: anchor[0])
+    (a, new_a), (b, new_b) = anchors[max(0, index - 1)], anchors[min(index, len(anchors) - 1)]
+    pace = (new_b - new_a) / (b - a) if b > a else 1
+    return max(0, round(new_a + (time - a) * pace, 3))
+
+
+def _with_shared_times(segments: list[Segment]) -> Iterator[Segment]:
+    """The voices of one cue show together."""
+    cue_numbers = itertools.accumulate(not (s.style and s.style.joined) for s in segments)
+    for _, run in itertools.groupby(zip(cue_numbers, segments, strict=True), lambda pair: pair[0]):
+        voices = [segment for _, segment in run]
+        start, end = min(each.start for each in voices), max(each.end for each in voices)
+        yield from (replace(each, start=start, end=end) for each in voices)
