@@ -25,7 +25,8 @@ _WATCH = """
 _RANGE_OF = """function rangeOf(word) {
     const texts = document.createTreeWalker(document.getElementById("text"), NodeFilter.SHOW_TEXT);
     for (let node; (node = texts.nextNode()); ) {
-        const [at, range] = [` ${node.data} `.replaceAll("\\n", " ").indexOf(` ${word} `), new Range()];
+        const at = ` ${node.data} `.replaceAll("\\n", " ").indexOf(` ${word} `);
+        const range = new Range();
         if (at < 0 || !node.parentElement.closest("p")) continue;
         range.setStart(node, at);
         range.setEnd(node, at + word.length);

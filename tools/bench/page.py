@@ -57,6 +57,8 @@ def measures(engine):
         time.sleep(3)  # The browser's own start is not the page's.
         driver.get(path.as_uri())
         opening = driver.execute_script(_OPENED)
+        driver.execute_script("text.children[301].scrollIntoView({block: 'center'})")
+        time.sleep(0.5)
         driver.find_element("css selector", "section:nth-child(302) p").click()
         driver.execute_script(_WATCH_KEYS)
         for key in "and so on\ue003\ue003 it goes.\ue007" * 3:  # With Backspace and Enter.
