@@ -102,6 +102,18 @@ def kokoro():
     return mlx_speech.load(kokoro_files.folder(), dtype="float32")
 
 
+@pytest.fixture
+def hums(kokoro, monkeypatch):
+    """Kokoro's real durations with a loud tone for a sound, which costs a tenth of the time."""
+
+    def render(self, ids, voice, frames, features):
+        return 0.5 * mx.cos(0.05 * mx.arange(600 * int(frames.sum())))
+
+    monkeypatch.setattr(type(kokoro._model.network), "render", render)
+    monkeypatch.setattr(mlx_speech, "load_speaker", lambda *arguments, **options: kokoro)
+    return kokoro
+
+
 @pytest.fixture(scope="module", params=browsers.ENGINES)
 def browser(request):
     if reason := browsers.lacking(request.param):

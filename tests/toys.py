@@ -24,21 +24,24 @@ class Toy:
 class Hummer(Toy):
     """Hums each word for a tenth of a second, at its voice's pitch."""
 
-    traits = VoiceTraits(name="hummer", language="en")
+    traits = VoiceTraits(name="hummer", sample_rate=24000)
     voices = ("low", "high")
 
-    def voice(self, voice):
-        if voice not in (None, *self.voices):
+    def preload(self):
+        pass
+
+    def voice(self, delivery, text):
+        if (voice := delivery.voice) not in (None, *self.voices):
             raise OptionError("Unknown voice. Choose low or high.")
         return self.config[voice or "low"]
 
-    def sentences(self, text):
+    def sentences(self, text, pitch, *, opening):
         return [part.strip() for part in text.split(".") if part.strip()]
 
     def synthesize(self, batch, pitch, delivery):
         for sentence, _ in batch:
             time = np.arange(2400 * len(sentence.split()), dtype=np.float32) / 24000
-            yield Speech(0.5 * np.sin(2 * np.pi * pitch * time), 24000, text=sentence)
+            yield [Speech(0.5 * np.sin(2 * np.pi * pitch * time), 24000, text=sentence)]
 
 
 class Stopwatch(Toy):

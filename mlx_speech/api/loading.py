@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack, overload
 
 from mlx_speech.api.companions import Companions
-from mlx_speech.api.speaker import Speaker
+from mlx_speech.api.speaker import AutoSpeaker, Speaker
 from mlx_speech.api.transcriber import Transcriber
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.audio.reader import AudioSource
@@ -136,7 +136,7 @@ def load_transcriber(
 
 
 def load_speaker(
-    model: StrPath = "plapre",
+    model: StrPath = "auto",
     *,
     dtype: Dtype | None = None,
     quantize: int | None = None,
@@ -144,8 +144,11 @@ def load_speaker(
     vocoder: StrPath | None = None,
     rope_theta: float | None = None,
 ) -> Speaker:
-    """As `load`, but any model other than a voice is refused."""
+    """As `load`, but any model other than a voice is refused, and `auto` chooses a voice."""
     precision, overrides = Precision.parse(dtype, quantize), Overrides(codec, vocoder, rope_theta)
+    if model == "auto" and not overrides.given():
+        return AutoSpeaker(lambda alias: load_speaker(alias, dtype=dtype, quantize=quantize))
+    model = "plapre" if model == "auto" else model
     if package := find_package(model):
         step = load_decoder(
             package, dtype=dtype, quantize=quantize, rope_theta=rope_theta, verify=True

@@ -12,7 +12,7 @@ from pathlib import Path
 import mlx_speech
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console, outputs, playing
-from mlx_speech.core.errors import OptionError
+from mlx_speech.core.errors import OptionError, TranscriptError
 from mlx_speech.core.files import (
     check_apart,
     check_writable,
@@ -25,7 +25,6 @@ from mlx_speech.core.files import (
 from mlx_speech.core.formats import TRANSCRIPT_SUFFIXES, audio_format
 from mlx_speech.core.results import Transcript, Word
 from mlx_speech.core.speaking import Delivery, SpeakOptions, check_text
-from mlx_speech.text.danish import warn_unless_danish
 from mlx_speech.text.markdown import prose_of
 from mlx_speech.text.timeline import sentences_of, words_from
 
@@ -36,8 +35,11 @@ def describe(parser: shared.Parser) -> None:
     add("-i", "--file", metavar="FILE", help="read the text from a file")
     add("-o", "--output", type=expanded, metavar="FILE", help=".wav, .mp3 and more (default: play)")
     add("--subtitles", type=expanded, metavar="FILE", help="also write an .srt, .vtt or .json")
-    shared.add_model(parser, "plapre")
-    add("--voice", metavar="NAME|FILE", help="default: the model's first")
+    shared.add_model(parser, "auto")
+    add("--voice", metavar="NAME|FILE", help="or a mix, as af_bella+af_sky (default: by language)")
+    add("-l", "--language", help="code or English name (default: the voice's, or the text's)")
+    add("--pronounce", metavar="FILE", help="lines of `word => respelling` or `word => /phonemes/`")
+    add("--keep-times", action="store_true", help="start each cue of a subtitle file at its time")
     add("--list-voices", action="store_true", help="print the model's voices")
     add("--speed", type=float, metavar="X", help="Kokoro: 0.25 to 4 (default: 1)")
     shared.add_voice_parts(parser)
@@ -66,17 +68,15 @@ def run(arguments: argparse.Namespace) -> int:
         raise OptionError(f"End the name {subtitles} in srt, vtt or json.")
     play = None if output else playing.loudspeaker()
     options = shared.given(arguments, *SpeakOptions.__annotations__)
-    Delivery.parse(options)
-    check_apart([output, subtitles], [file := _file(arguments), arguments.voice])
+    options["pronounce"] = dict(Delivery.parse(options).pronounce or ())  # A pipe reads only once.
+    check_apart(
+        [output, subtitles], [file := _file(arguments), arguments.voice, arguments.pronounce]
+    )
     for path in filter(None, (output, subtitles)):
         check_writable(path)
-    check_text(text := _text(arguments.text, file))
-    if arguments.model.startswith("plapre"):
-        warn_unless_danish(text)
-    model = load()
-    if subtitles and not model.times_words:
-        raise OptionError(f"{model.name} gives no word times. Leave out --subtitles.")
-    timeline = _Timeline()
+    text = _text(arguments.text, file, timed=arguments.keep_times)
+    check_text(text if isinstance(text, str) else text.text)
+    model, timeline = load(), _Timeline(needs_words=bool(subtitles))
     with console.progress() as show:
         show("Speaking", 0, None)
         pieces = model.stream(text, progress=functools.partial(show, "Speaking"), **options)
@@ -99,12 +99,15 @@ def run(arguments: argparse.Namespace) -> int:
 class _Timeline:
     """The words of a stream, timed from its start."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, needs_words: bool) -> None:
+        self._needs_words = needs_words
         self.words: list[Word] = []
         self.seconds = 0.0
 
     def following(self, pieces: Iterable[mlx_speech.Speech]) -> Iterator[mlx_speech.Speech]:
         for piece in pieces:
+            if self._needs_words and piece.text and not piece.words:
+                raise OptionError("This voice gives no word times. Leave out --subtitles.")
             self.words += words_from(self.seconds, piece.words)
             self.seconds += piece.duration
             yield piece
@@ -121,17 +124,26 @@ def _file(arguments: argparse.Namespace) -> Path | None:
     return None if arguments.file in (None, "-") else expanded(arguments.file)
 
 
-def _text(given: str | None, file: Path | None) -> str:
+def _text(given: str | None, file: Path | None, *, timed: bool) -> str | Transcript:
     if file and file.suffix.lower() in TRANSCRIPT_SUFFIXES:
-        return mlx_speech.read_transcript(file).text
+        return mlx_speech.read_transcript(file)
     if file:
         text = read_text(file)
     elif given not in (None, "-"):
-        return str(given)
+        text = str(given)
+        if not timed:
+            return text
     elif given is None and sys.stdin.isatty():
         raise OptionError("There is no text to speak. Give TEXT or --file, or pipe it in.")
     else:
         text = text_of(sys.stdin.buffer, "Standard input")
+    if timed:
+        try:
+            return mlx_speech.read_transcript(text.encode(errors="replace"))
+        except TranscriptError as error:
+            raise OptionError(
+                "--keep-times needs subtitles. Give an SRT, VTT, ASS or JSON file."
+            ) from error
     if text.lstrip()[:20].lower().startswith(("<!doctype", "<html", "<?xml")):
         raise OptionError(f"{file or 'Standard input'} is HTML or XML. Save it as plain text.")
     return prose_of(text) if file and file.suffix.lower() in (".md", ".markdown") else text

@@ -15,18 +15,18 @@ DIGIT_LANGUAGES = ("en", "de", "es", "fr", "it", "nl", "pt", "da")
 
 _MOST, _LONGEST_HEARD, _LONGEST_WRITTEN = 10_000, 200, 10_000
 _HEARD = ("heard", "spoken", "from", "find", "search", "original", "word")
-_WRITTEN = ("written", "to", "replace", "replacement")
+_WRITTEN = ("written", "to", "replace", "replacement", "respelling", "pronunciation", "phonemes")
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
 
 
-def parse_replacements(given: Replacements) -> Pairs:
+def parse_replacements(given: Replacements, option: str = "replace") -> Pairs:
     """(heard, written) pairs. Of two that hear the same, the later counts."""
     if isinstance(given, str | os.PathLike):
         pairs = dict(_read(given))
     elif isinstance(given, Mapping) and all(isinstance(t, str) for t in (*given, *given.values())):
         pairs = dict(given)
     else:
-        raise OptionError("replace must be a file, or a mapping from heard to written text.")
+        raise OptionError(f"{option} must be a file, or a mapping from text to text.")
     if len(pairs) > _MOST:
         raise OptionError(f"Got {len(pairs)} replacements. Keep at most {_MOST}.")
     for heard, written in pairs.items():
@@ -60,6 +60,6 @@ def _read(path: StrPath) -> Iterator[tuple[str, str]]:
         if len(row) < 2 or any(row[2:]):
             raise OptionError(
                 f"{path} has the line {', '.join(row)[:60]!r}. "
-                "Write each as `heard => written`, or save two columns as CSV."
+                "Write each as `old => new`, or save two columns as CSV."
             )
         yield row[0], re.sub(r"\\([nt\\])", lambda found: _ESCAPES[found[1]], row[1])

@@ -117,7 +117,7 @@ class Transcript:
             "language_probabilities": rounded(dict(likeliest)),
             "segments": [_segment_as_json(segment) for segment in self.segments],
             **({"speaker_scores": dict(self.speaker_scores)} if self.speaker_scores else {}),
-            **({"style": asdict(self.style)} if self.style else {}),
+            **({"style": rounded(asdict(self.style))} if self.style else {}),
         }
 
     def __repr__(self) -> str:

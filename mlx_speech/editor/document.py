@@ -26,6 +26,7 @@ class Place(NamedTuple):
 class Document:
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self._encoding = path, encoding
+        self._stem, self.identity = path.stem, _digest(bytes(path.resolve()))
         self._lock = threading.Lock()
         self._places: dict[str, Place] = {}
         """For each page that has saved: where, and what it left there."""
@@ -61,13 +62,14 @@ class Document:
             path, expected = self._places.get(writer, (self.path, version))
             if path.exists() and _version_of(path) not in (expected, _digest(content)):
                 changed, path = path, self._free_name()
+                self.path = path  # A page that is reloaded goes on with it.
                 logger.warning("%s has changed on disk. Your version goes to %s.", changed, path)
             write_file(path, content)
             self._places[writer] = Place(path, _digest(content))
             return self._places[writer]
 
     def _free_name(self) -> Path:
-        stems = (f"{self.path.stem}.edited-{number}" for number in itertools.count(1))
+        stems = (f"{self._stem}.edited-{number}" for number in itertools.count(1))
         return next(path for path in map(self.path.with_stem, stems) if not path.exists())
 
 

@@ -1,7 +1,6 @@
 """A loopback server that answers only its own page. No request names a file."""
 
 import contextlib
-import hashlib
 import hmac
 import json
 import os
@@ -52,7 +51,7 @@ class EditServer(socketserver.ThreadingTCPServer):
     def page(self) -> str:
         path, (transcript, version) = self.document.path, self.document.read()
         file = {
-            "id": hashlib.sha256(bytes(path.resolve())).hexdigest(),
+            "id": self.document.identity,
             "name": path.name,
             "version": version,
             "formats": _FORMATS,

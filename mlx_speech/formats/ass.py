@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from mlx_speech.core.errors import TranscriptError
 from mlx_speech.core.results import Segment, Transcript
@@ -42,10 +43,9 @@ def is_ass(text: str) -> bool:
 def read_ass(text: str, name: str) -> Transcript:
     """A segment for each line of dialogue, in the file's order. A drawing has no text."""
     events = list(_EVENT.finditer(text))
-    done = events[0].start() if events else len(text)
-    header = text[:done].lstrip()
+    header, *notes = _EVENT.split(text.lstrip())[::2]
     columns, emphases, segments = _columns(header), _emphases(header), list[Segment]()
-    for event in events:
+    for place, event in enumerate(events):
         values = event[1].split(",", len(columns) - 1)
         fields = {column: value.strip() for column, value in zip(columns, values, strict=False)}
         start, end = _seconds(fields.get("start", "")), _seconds(fields.get("end", ""))
@@ -59,10 +59,10 @@ def read_ass(text: str, name: str) -> Transcript:
             "ass",
             markup=values[-1],
             settings=",".join(values[:-1]),
-            before=text[done : event.start()],
+            place=place,
             emphasis=emphases.get(fields.get("style", "").lstrip("*"), ""),
         )
-        plain, done = ASS.plain(style.markup), event.end()
+        plain = ASS.plain(style.markup)
         segments.append(
             Segment(
                 id=len(segments),
@@ -75,13 +75,14 @@ def read_ass(text: str, name: str) -> Transcript:
             )
         )
     duration = max((each.end for each in segments), default=0.0)
-    frame = FileStyle("ass", header, text[done:])
+    frame = FileStyle("ass", header, tuple(notes))
     return Transcript(segments=tuple(segments), duration=duration, style=frame)
 
 
 def write_ass(cues: Iterable[Shown], frame: FileStyle | None) -> str:
     frame = frame or FileStyle("ass", _HEADER)
-    columns, lines = _columns(frame.header)[:-1], [frame.header.removesuffix("\n") + "\n"]
+    frame = replace(frame, header=frame.header.removesuffix("\n") + "\n")
+    columns, lines = _columns(frame.header)[:-1], []
     for cue in cues:
         values = cue.settings.split(",")
         if len(values) != len(columns):
@@ -91,8 +92,8 @@ def write_ass(cues: Iterable[Shown], frame: FileStyle | None) -> str:
         if fields.get("name", "").split() != (name := (cue.speaker or "").split()):
             fields["name"] = " ".join(name).replace(",", ";")  # A comma would end the field.
         markup = cue.markup.replace("\n", "\\N")
-        lines.append(f"{cue.before}Dialogue: {','.join(fields[c] for c in columns)},{markup}\n")
-    return "".join(lines) + frame.footer
+        lines.append((cue.place, f"Dialogue: {','.join(fields[c] for c in columns)},{markup}\n"))
+    return frame.framed(lines)
 
 
 def _names(listing: str) -> list[str]:

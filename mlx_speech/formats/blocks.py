@@ -22,8 +22,6 @@ class Block(NamedTuple):
     markup: str
     label: str
     settings: str
-    before: str
-    """The header, styles and notes since the last cue."""
 
 
 def is_webvtt(text: str) -> bool:
@@ -36,12 +34,12 @@ def are_subtitles(text: str) -> bool:
     return is_webvtt(text) or any(found)
 
 
-def blocks(text: str, name: str) -> tuple[list[Block], str]:
-    """And the notes that follow the last."""
+def blocks(text: str, name: str) -> tuple[list[Block], list[str]]:
+    """And the header, and the notes that follow each."""
     lines, webvtt, written = _lines(text), is_webvtt(text), text.lstrip("\ufeff").split("\n")
     timed = {index: span for index in range(len(lines)) if (span := _times(lines, index))}
     found: list[Block] = []
-    number, own_label, notes = None, "", ""
+    number, own_label, notes = None, "", list[str]()
     for at, following in itertools.pairwise([-1, *timed, len(lines)]):
         stop = following
         if following - at > 1 and following in timed:
@@ -56,9 +54,9 @@ def blocks(text: str, name: str) -> tuple[list[Block], str]:
             start, end, settings = timed[at]
             if end < start:
                 logger.warning("%s, line %d: the cue ends before it starts. Mend it.", name, at + 1)
-            found.append(Block(start, max(start, end), body, own_label, settings, notes))
+            found.append(Block(start, max(start, end), body, own_label, settings))
         own_label = lines[stop] if stop < following else ""
-        notes = "".join("\n".join(written[row] for row in rows) + "\n\n" for rows in others)
+        notes.append("".join("\n".join(written[row] for row in rows) + "\n\n" for rows in others))
     return found, notes
 
 

@@ -30,10 +30,9 @@ class _Stored(NamedTuple):
 def read_subtitles(text: str, name: str) -> Transcript:
     """A segment for each cue and voice. Highlighting becomes word times."""
     dialect = VTT if is_webvtt(text) else SRT
-    found, footer = blocks(text, name)
-    header, footer = (found[0].before, footer) if found else (footer, "")
-    found[:1] = [block._replace(before="") for block in found[:1]]
-    stored = [cue for block in found for cue in _voices(block, dialect) if cue.text]
+    found, (header, *notes) = blocks(text, name)
+    voices = (_voices(block, place, dialect) for place, block in enumerate(found))
+    stored = [cue for cue in itertools.chain(*voices) if cue.text]
     if (unrolled := list(_unrolled(stored))) != stored:  # Their tags and places served the scroll.
         unrolled = [cue._replace(style=None) for cue in unrolled]
     groups: list[list[_Stored]] = []
@@ -46,23 +45,23 @@ def read_subtitles(text: str, name: str) -> Transcript:
     return Transcript(
         segments=segments,
         duration=max((each.end for each in segments), default=0.0),
-        style=FileStyle("vtt", header, footer) if header else None,
+        style=FileStyle("vtt", header, tuple(notes)) if header else None,
     )
 
 
-def _voices(block: Block, dialect: Dialect) -> Iterator[_Stored]:
+def _voices(block: Block, place: int, dialect: Dialect) -> Iterator[_Stored]:
     starts = [each.start() for each in VOICE.finditer(block.markup)] if dialect is VTT else []
     if starts and not any(map(str.isalnum, dialect.plain(block.markup[: starts[0]]))):
         del starts[0]  # A dash or a style, which is the first voice's.
     parts = [block.markup[a:b] for a, b in itertools.pairwise([0, *starts, len(block.markup)])]
     rolls = block.end - block.start < _FLASH_SECONDS or bool(re.search(CLOCK_TAG, block.markup))
-    style = CueStyle(dialect.name, "", block.label, block.settings, block.before)
+    style = CueStyle(dialect.name, "", block.label, block.settings, place)
     for speaker, run in itertools.groupby(parts, lambda p: voice_in(p) if dialect is VTT else None):
         before, underline, _ = (markup := "".join(run)).partition("<u>")
         underlined = len(dialect.plain(before)) if underline else None
         text, own = dialect.plain(markup), replace(style, markup=markup)
         yield _Stored(block.start, block.end, text, speaker, underlined, rolls, own)
-        style = replace(style, label="", before="", joined=True)
+        style = replace(style, label="", joined=True)
 
 
 def _unrolled(cues: Iterable[_Stored]) -> Iterator[_Stored]:

@@ -10,7 +10,7 @@ from mlx_speech.core.results import Segment, Transcript, Word
 from mlx_speech.core.subtitles import CueLimits
 from mlx_speech.formats.layout import LONGEST_SECONDS, MOST_WORDS, Line, fits, lay_out
 from mlx_speech.text.breaks import split_words
-from mlx_speech.text.phrases import reading_seconds
+from mlx_speech.text.phrases import TIE, reading_seconds
 from mlx_speech.text.sentences import ends_clause, ends_sentence
 from mlx_speech.text.words import timed_words
 
@@ -141,7 +141,7 @@ def _with_names(words: Sequence[Word], speaker: str | None) -> Iterator[Word]:
         if word.speaker and word.speaker != speaker:
             name = split_words(f" {' '.join(word.speaker.split())}:")
             yield from (replace(word, word=part, end=word.start) for part in name)
-            word = replace(word, word="\u00a0" + word.word.lstrip())
+            word = replace(word, word=TIE + word.word.lstrip())
         speaker = word.speaker
         yield word
 

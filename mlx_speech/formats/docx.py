@@ -3,6 +3,7 @@
 import io
 import re
 import unicodedata
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
@@ -39,8 +40,8 @@ def _set_direction(paragraph: Any, text: str) -> None:
     """Word does not tell it from the text, and would put an Arabic full stop at the wrong end."""
     from docx.oxml import OxmlElement
 
-    kinds = (unicodedata.bidirectional(character) for character in text)
-    if next((kind for kind in kinds if kind in ("L", "R", "AL")), "L") != "L":
+    kinds = Counter(map(unicodedata.bidirectional, text))
+    if kinds["R"] + kinds["AL"] > kinds["L"]:
         paragraph._p.get_or_add_pPr().append(OxmlElement("w:bidi"))
         for run in paragraph.runs:
             run.font.rtl = True

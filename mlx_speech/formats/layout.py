@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mlx_speech.core.results import Word
 from mlx_speech.core.subtitles import LINE_COUNT, LINE_WIDTH, CueLimits
-from mlx_speech.text.breaks import graphemes
+from mlx_speech.text.breaks import graphemes, single_spaced
 from mlx_speech.text.phrases import break_costs
 from mlx_speech.text.scripts import has_unspaced, width
 from mlx_speech.text.words import spread
@@ -23,7 +23,7 @@ Breaks = tuple[float, tuple[int, ...]]
 
 
 def line_text(line: Line) -> str:
-    return " ".join("".join(word.word for word in line).split())
+    return single_spaced("".join(word.word for word in line))
 
 
 def fits(lines: Sequence[Line], limits: CueLimits) -> bool:

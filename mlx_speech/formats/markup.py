@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mlx_speech.text.breaks import single_spaced
+
 _HTML_TAG = r"</?(?:[bius]|font|span|ruby|c)(?:\.[^\s<>]*)?(?:\s+[\w-]+\s*=[^<>\n]*)?\s*>"
 _READINGS = r"<r[tp]\b[^<>]*>[^<>]*(?:</r[tp]>)?"  # A ruby's, which are not said twice.
 CLOCK_TAG = r"<[\d:]+\.\d+>"
@@ -53,7 +55,7 @@ class Dialect:
 
 
 def tidied(text: str) -> str:
-    return "\n".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
+    return "\n".join(filter(None, map(single_spaced, text.splitlines())))
 
 
 def voice_in(markup: str) -> str | None:
@@ -64,7 +66,7 @@ def voice_in(markup: str) -> str | None:
 def _from_srt(text: str) -> str:
     text = _BREAK.sub("\n", text)
     if not _WINDOWS_PATH.search(text):
-        text = text.replace("\\N", "\n").replace("\\h", " ")
+        text = text.replace("\\N", "\n").replace("\\h", "\u00a0")
     return _SRT_ESCAPE.sub(r"\1", text)
 
 

@@ -152,10 +152,12 @@ class _Record:
         if not isinstance(data, Mapping) or data.get("format") not in list(DIALECTS):
             return None
         record = _Record(data, f"{self._place}, style")
-        empty: dict[Any, Any] = {str: "", bool: False}
-        return kind(
-            **{f.name: record.get(f.name, cast(type, f.type), empty[f.type]) for f in fields(kind)}
-        )
+        values: dict[str, Any] = {}
+        for each in (each for each in fields(kind) if record.has(each.name)):
+            is_list = each.name == "notes"
+            value = record.get(each.name, list if is_list else cast(type, each.type))
+            values[each.name] = tuple(map(str, value)) if is_list else value
+        return kind(**values)
 
     def ids(self, key: str) -> tuple[int, ...]:
         if not all(type(each) is int for each in self.get(key, list, ())):

@@ -13,7 +13,8 @@ _TOKEN = re.compile(r"[^\W\u2e80-\U0003ffff]+|\S")
 _CLOSING = re.compile(r"[<{]/|<r[tp]|\{(\\([bius]0|r|1?c(?![&l])))+\}", re.I)
 _ELEMENT = re.compile(r"[<{](/?)([a-z]+)", re.I)
 _OVERRIDE = re.compile(r"\\(?:([biu])(\d*)(?=\s*[\\}])|r(?!nd))")
-_NOT_REPEATED = re.compile(rf"<r[tp]|{CLOCK_TAG}", re.I)
+_OF_ONE_WORD = re.compile(rf"<r[tp]|{CLOCK_TAG}|\{{\\k[fo]?\d+\}}", re.I)
+"""A reading, or a karaoke time."""
 _LEAST_BOLD_WEIGHT = 600
 
 
@@ -68,11 +69,15 @@ def _moved(tags: list[Tag], old: str, new: str) -> list[Tag]:
     ]
     starts, ends = [each.start() for each in before], [each.end() for each in before]
 
-    def place(offset: int, closes: bool) -> int:
+    def place(offset: int, markup: str) -> int | None:
+        closes = bool(_CLOSING.match(markup))
+        index = bisect.bisect_left(starts, offset) - 1 if closes else bisect.bisect(ends, offset)
+        index = max(0, min(index, len(before) - 1))
+        kind, a, b, c, d = codes[bisect.bisect(codes, index, key=lambda code: code[2])]
+        if kind == "delete" and _OF_ONE_WORD.match(markup):
+            return None
         if offset <= starts[0] or offset >= ends[-1]:
             return 0 if offset <= starts[0] else len(new)
-        index = bisect.bisect_left(starts, offset) - 1 if closes else bisect.bisect(ends, offset)
-        kind, a, b, c, d = codes[bisect.bisect(codes, index, key=lambda code: code[2])]
         if b - a == d - c:
             c, d = c + index - a, c + index - a + 1
         if kind == "equal":
@@ -81,8 +86,9 @@ def _moved(tags: list[Tag], old: str, new: str) -> list[Tag]:
             return after[d - 1].end() if d else 0
         return after[c].start() if c < len(after) else len(new)
 
-    places = (place(offset, bool(_CLOSING.match(markup))) for offset, markup in tags)
-    return list(map(Tag, itertools.accumulate(places, max), (tag.markup for tag in tags)))
+    moved = [Tag(at, tag.markup) for tag in tags if (at := place(*tag)) is not None]
+    places = itertools.accumulate((tag.offset for tag in moved), max)
+    return list(map(Tag, places, (tag.markup for tag in moved)))
 
 
 def _cut(tags: list[Tag], parts: Sequence[str]) -> Iterator[list[Tag]]:
@@ -106,7 +112,7 @@ def _holding(tags: Iterable[str]) -> list[str]:
     for markup in tags:
         if opened := [index for index, each in enumerate(held) if _pair(each, markup)]:
             del held[opened[-1]]
-        elif not _NOT_REPEATED.match(markup):
+        elif not _OF_ONE_WORD.match(markup):
             held = [*(each for each in held if each != markup), markup]
     return held
 

@@ -13,6 +13,7 @@ from mlx_speech.core.subtitles import CueLimits
 from mlx_speech.formats.cues import Cue, cues, highlighted
 from mlx_speech.formats.layout import line_text
 from mlx_speech.formats.markup import (
+    ASS,
     CLOCK_TAG,
     SRT,
     VOICE,
@@ -31,7 +32,7 @@ class Shown(NamedTuple):
     speaker: str | None
     label: str = ""
     settings: str = ""
-    before: str = ""
+    place: int = 0
 
 
 def clock(ms: int, decimal_mark: str) -> str:
@@ -52,13 +53,13 @@ def shown(
         native = style.format == dialect.name
         own = list(_styled(parts, style, dialect, highlight))
         # ASS draws a line again on another layer for an effect. Elsewhere it would show twice.
-        layer = parts[0].start_ms, parts[0].end_ms, source and source.text
+        layer = parts[0].start_ms, parts[0].end_ms, source and tuple(source.text.split())
         if not own or (style.format == "ass" and not native and layer in drawn):
             continue
         drawn.add(layer)
         if native:
-            own = [each._replace(settings=style.settings) for each in own]
-            own[0] = own[0]._replace(label=style.label, before=style.before)
+            own = [each._replace(settings=style.settings, place=style.place) for each in own]
+            own[0] = own[0]._replace(label=style.label)
         if native and style.joined and found and not own[1:] and _at_once(found[-1], own[0]):
             found[-1] = found[-1]._replace(markup=found[-1].markup + own[0].markup)
         else:
@@ -71,7 +72,11 @@ def _styled(
 ) -> Iterator[Shown]:
     texts = ["\n".join(line_text(line).replace("\0", "") for line in cue.lines) for cue in parts]
     first = parts[0]
-    if style.format == dialect.name and style.markup and not (highlight and first.lines):
+    if (
+        style.format == dialect.name
+        and (style.markup or dialect is ASS)
+        and not (highlight and first.lines)
+    ):
         same_voice = dialect is not VTT or voice_in(style.markup) == first.speaker
         if same_voice and [dialect.plain(style.markup)] == texts:
             markup = _with_new_clocks(style.markup, first) if dialect is VTT else style.markup
@@ -94,6 +99,9 @@ def _with_voice(tags: list[Tag], speaker: str | None) -> list[Tag]:
     name = " ".join((speaker or "").split()) or None
     if voice_in("".join(tag.markup for tag in tags)) == name:
         return tags
+    if name and (own := next((tag for tag in tags if VOICE.match(tag.markup)), None)):
+        renamed = f"{own.markup.split()[0]} {html.escape(name, quote=False)}>"  # With its classes.
+        return [own._replace(markup=renamed) if tag is own else tag for tag in tags]
     others = [tag for tag in tags if not (VOICE.match(tag.markup) or tag.markup == "</v>")]
     return [Tag(0, f"<v {html.escape(name, quote=False)}>"), *others] if name else others
 

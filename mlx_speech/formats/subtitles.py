@@ -21,8 +21,9 @@ def write_srt(cues: Iterable[Shown]) -> str:
 
 def write_vtt(cues: Iterable[Shown], frame: FileStyle | None) -> str:
     frame = frame or FileStyle("vtt", "WEBVTT\n\n")
-    blocks = (c.before + (c.label and f"{c.label}\n") + _block(c, ".") for c in _in_order(cues))
-    return frame.header + "".join(blocks) + frame.footer
+    return frame.framed(
+        (c.place, (c.label and f"{c.label}\n") + _block(c, ".")) for c in _in_order(cues)
+    )
 
 
 def _in_order(cues: Iterable[Shown]) -> list[Shown]:

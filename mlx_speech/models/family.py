@@ -48,7 +48,7 @@ class Family:
 
     # What it can be loaded as. Each family encodes to a type of its own, and keeps voices in one.
     recognizer: Loader[Recognizer[Any]] | None = None
-    synthesizer: Loader[Synthesizer[Any]] | None = None
+    synthesizer: Loader[Synthesizer[Any, Any]] | None = None
     detector: Loader[VoiceDetector] | None = None
     embedder: Loader[SpeakerEmbedder] | None = None
     text_model: Loader[Model] | None = None

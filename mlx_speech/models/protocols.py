@@ -1,6 +1,6 @@
 """What the pipeline needs from each kind of model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -12,12 +12,13 @@ from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.speech import Speech
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment
-from mlx_speech.core.speaking import Delivery, Voice
+from mlx_speech.core.speaking import Delivery
 from mlx_speech.decoding.ranking import TextScorer
 
 Encoded = TypeVar("Encoded")
 """What a recogniser's encoder hands to its decoder."""
 LoadedVoice = TypeVar("LoadedVoice")
+Sentence = TypeVar("Sentence")
 
 
 class Model(Protocol):
@@ -111,13 +112,13 @@ class Framer(Protocol):
 @dataclass(frozen=True, kw_only=True)
 class VoiceTraits:
     name: str
-    language: str
+    sample_rate: int
     options: frozenset[str] = frozenset()
-    """Those of `Delivery`'s options that the model honours, beside `voice` and `seed`."""
+    """Those of `Delivery.changed` that the model honours."""
     times_words: bool = False
 
 
-class Synthesizer(Model, Protocol[LoadedVoice]):
+class Synthesizer(Model, Protocol[LoadedVoice, Sentence]):
     """Sentences in, audio out. A sentence's audio never depends on the rest of its batch."""
 
     @property
@@ -125,18 +126,21 @@ class Synthesizer(Model, Protocol[LoadedVoice]):
 
     @property
     def voices(self) -> tuple[str, ...]:
-        """The named voices. The first is the default."""
+        """The named voices. The first of a language is its default."""
 
-    def voice(self, voice: Voice | None) -> LoadedVoice:
-        """Find or read a voice, or refuse it."""
+    def preload(self) -> None:
+        """Fetch now whatever a voice would later."""
 
-    def sentences(self, text: str) -> list[str]:
-        """The text as it will be read, in parts that each fit the model."""
+    def voice(self, delivery: Delivery, text: str) -> LoadedVoice:
+        """Find or read the voice for this whole text and its language, or refuse them."""
+
+    def sentences(self, text: str, voice: LoadedVoice, *, opening: bool) -> list[Sentence]:
+        """A paragraph as it will be read. opening: someone is waiting for its first sound."""
 
     def synthesize(
-        self, batch: Sequence[tuple[str, int]], voice: LoadedVoice, delivery: Delivery
-    ) -> Iterator[Speech]:
-        """Each (sentence, seed) in order, in one piece or several. A piece may have no samples."""
+        self, batch: Sequence[tuple[Sentence, int]], voice: LoadedVoice, delivery: Delivery
+    ) -> Iterator[Iterable[Speech]]:
+        """For each (sentence, seed) in order, its pieces. A piece may have no samples."""
 
 
 class VoiceDetector(Model, Protocol):

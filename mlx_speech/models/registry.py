@@ -98,7 +98,7 @@ def recognizer(source: Source, precision: Precision) -> Recognizer[Any]:
     return _load(source, precision, "is no recogniser", "recognizer")
 
 
-def synthesizer(source: Source, precision: Precision) -> Synthesizer[Any]:
+def synthesizer(source: Source, precision: Precision) -> Synthesizer[Any, Any]:
     return _load(source, precision, "cannot speak", "synthesizer")
 
 

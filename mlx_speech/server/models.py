@@ -38,6 +38,7 @@ def load_models(
             )
         if speaks:
             models.speaker = mlx_speech.load_speaker(name, **common, **parts)
+            models.speaker.preload()
             models.voices = models.speaker.voices
         else:
             models.transcriber = mlx_speech.load_transcriber(

@@ -1,8 +1,9 @@
 """`/v1/audio/speech` and `/v1/audio/voices`."""
 
 import base64
+import contextlib
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from mlx_speech import Speech
+from mlx_speech import OptionError, Speech
+from mlx_speech.core.speaking import mixed_voices
 from mlx_speech.server import replies
 from mlx_speech.server.errors import ApiError
 from mlx_speech.server.fields import SpeechFields
@@ -33,6 +35,7 @@ _OPENAI_VOICES = {
     "verse": "am_puck",
 }  # fmt: skip
 _EVENT_BYTES = 2**16
+_SILENCE = Speech(np.zeros(6000, np.float32), 24_000)
 
 
 def voices(service: Service) -> dict[str, Any]:
@@ -47,17 +50,15 @@ async def speak(request: Request, service: Service) -> Response:
     body = await _body(request)
     replies.check_model(body.pop("model", None), service.voice, replies.VOICE)
     fields, names = SpeechFields.parse(body), service.voices
-    # Only a listed name gets through, so a request cannot name a file.
-    if fields.voice not in (None, *names, *_OPENAI_VOICES):
-        raise ApiError(400, f"There is no such voice. Choose from {', '.join(names)}.", "voice")
-    voice = next(
-        (v for v in (fields.voice, _OPENAI_VOICES.get(fields.voice or "")) if v in names), None
-    )
+    voice = _listed(fields.voice, names)
     if fields.instructions:
         replies.ignore("instructions", str(service.voice))
 
     def work(models: Models, left: threading.Event) -> Iterator[Speech]:
         assert models.speaker
+        if fields.input and not any(map(str.isalnum, fields.input)):
+            yield _SILENCE  # Chat programs send "..." or an emoji as a sentence of its own.
+            return
         how: dict[str, Any] = {"seed": fields.seed, "speed": fields.speed}
         pieces = models.speaker.stream(fields.input, voice=voice, **how)
         while not left.is_set() and (piece := next(pieces, None)) is not None:
@@ -77,6 +78,18 @@ async def speak(request: Request, service: Service) -> Response:
     if as_events:
         return replies.TicketStream(ticket, _events(blocks), "text/event-stream")
     return replies.TicketStream(ticket, blocks, _MEDIA_TYPES["pcm"])
+
+
+def _listed(voice: str | None, names: Sequence[str]) -> str | None:
+    """Only listed names get through, alone or mixed, so a request cannot name a file."""
+    if voice is None or voice in names:
+        return voice
+    if voice in _OPENAI_VOICES:
+        return _OPENAI_VOICES[voice] if _OPENAI_VOICES[voice] in names else None
+    with contextlib.suppress(OptionError):
+        if mixed_voices(voice).keys() <= set(names):
+            return voice
+    raise ApiError(400, f"There is no such voice. Choose from {', '.join(names)}.", "voice")
 
 
 async def _events(blocks: AsyncIterator[bytes]) -> AsyncIterator[str]:

@@ -18,6 +18,11 @@ def split_words(text: str) -> list[str]:
     return words
 
 
+def single_spaced(text: str) -> str:
+    """On one line. A space that forbids a break stays what it is."""
+    return re.sub(r"[^\S\u00a0\u202f]+", " ", text.strip())
+
+
 def graphemes(text: str) -> list[str]:
     from icu4py.breakers import CharacterBreaker
 

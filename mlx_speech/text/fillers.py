@@ -1,5 +1,6 @@
 """Dropping "um" and "uh" from a verbatim transcript."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,10 +20,11 @@ _SOUNDS = {
     **dict.fromkeys(("sv", "da", "no", "fi"), r"[øö]h+m*|[eä]hm+"),
     **dict.fromkeys(("es", "it", "pt", "cs", "sk", "pl"), r"ehm+"),
 }
-_FILLER = r"(\s*)([\"“‘(]*)({})([,.…!?—–-]*)([\"”’)]*)"
+_FILLER = r"(\s*)([\u200e\u200f\u202a\u202b\"“‘(]*)({})([,.…!?—–-]*)([\"”’)]*)"
 _FILLERS = {code: re.compile(_FILLER.format(s), re.IGNORECASE) for code, s in _SOUNDS.items()}
 _ANY_FILLER = re.compile(rf"\b({'|'.join(_SOUNDS.values())})\b", re.IGNORECASE)
 _CODES = {name: code for code, name in NAMES.items()}  # OpenAI's API gives names.
+_DASHES = ("-", "–", "—")
 _SURE_OF_A_LANGUAGE = 0.3  # Among over a hundred. A short English sentence gets about 0.4.
 _TELLING_CHARACTERS = 5000
 _GRUNTS = re.compile(r"\W*(?:(?:h?[aou]+h*|e+h+|u+h*m+|h?m+(?:hm+)?)\b\W*)+", re.IGNORECASE)
@@ -62,10 +64,15 @@ def _fluent(words: list[Word], filler: re.Pattern[str]) -> list[Word]:
     """A filler hands its capital and opening quote on, and its full stop and closing quote back."""
     kept: list[Word] = []
     opening, capital = "", False
-    for word in words:
+    for word, following in itertools.zip_longest(words, words[1:]):
         match = filler.fullmatch(word.word)
         if match and not match[3].isupper():
             space, quote, sound, stop, unquote = match.groups()
+            ends_line = not following or "\n" in following.word
+            if ends_line and kept and kept[-1].word.strip() in _DASHES:  # All that someone said.
+                opening, capital = "" if kept[1:] else " ", False
+                kept.pop()
+                continue
             opening, capital = (opening or space) + quote, capital or sound[0].isupper()
             closing = (stop if ends_sentence(stop) and stop not in ("...", "…") else "") + unquote
             if closing and kept and not ends_sentence(kept[-1].word):

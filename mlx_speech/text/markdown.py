@@ -2,6 +2,8 @@
 
 import re
 
+from mlx_speech.core.speaking import WORD_MARKUP
+
 _FRONT_MATTER = re.compile(r"\A---\n(?:\w+:.*\n|[ -].*\n)+?---\n")
 
 
@@ -10,6 +12,8 @@ def prose_of(document: str) -> str:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt().enable(["table", "strikethrough"])
+    # Phonemes are written as a link is, and stay. Unlike an address, they are more than ASCII.
+    document = WORD_MARKUP.sub(lambda m: m[0] if _is_link(m[2]) else f"\\{m[0]}", document)
     blocks = [each.children for each in parser.parse(_FRONT_MATTER.sub("", document))]
     return "\n\n".join(
         "".join(
@@ -19,3 +23,7 @@ def prose_of(document: str) -> str:
         for block in blocks
         if block
     )
+
+
+def _is_link(target: str) -> bool:
+    return target.startswith("http") or (target.startswith("/") and target.isascii())

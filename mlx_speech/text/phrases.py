@@ -33,7 +33,9 @@ _UNIT = re.compile(
     r"cent|kilo|volt|acre|knot)s?|feet|foot|inch(es)?|per|percent|o'clock|[ap]\.?m"
 )
 _PUNCTUATION = ".,;:!?…\"'“”‘’()[]«»"
-_UNBREAKABLE_SPACES = ("\u00a0", "\u202f")
+TIE = "\u2007"
+"""Forbids a break, and is then written as an ordinary space."""
+_UNBREAKABLE_SPACES = ("\u00a0", "\u202f", TIE)
 
 
 def reading_seconds(text: str) -> float:

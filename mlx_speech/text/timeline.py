@@ -95,3 +95,15 @@ def _opens_segment(before: list[Word], word: Word) -> bool:
     needed = _SEGMENT_PAUSE_SECONDS * (1 - length / _LONGEST_SEGMENT_SECONDS)
     closes = ends_sentence(before[-1].word) and not word.word.lstrip()[:1].islower()
     return closes or pause >= needed or word.speaker != before[-1].speaker
+
+
+def in_order_of_speech(segments: Sequence[Segment]) -> list[int]:
+    """The indices of those that have text.
+
+    ASS lists its lines in any order, and draws one again on another layer for an effect.
+    """
+    indices = [index for index, segment in enumerate(segments) if segment.text.strip()]
+    if not any(each.style and each.style.format == "ass" for each in segments):
+        return indices
+    once = {(segments[i].start, segments[i].end, segments[i].text): i for i in reversed(indices)}
+    return sorted(once.values(), key=lambda index: (segments[index].start, index))

@@ -74,6 +74,7 @@ Style: Thought,Arial,20,&H0,&H0,&H0,&H0,-1,-1
 [Events]
 Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
 Dialogue: 0,0:00:15.00,0:00:17.00,Default,,0,0,0,,{\u1}Nobody{\u0} came {\b1\i1\blur2}back{\r}.
+Dialogue: 0,0:00:13.00,0:00:13.50,Default,,0,0,0,,
 Comment: 0,0:00:00.00,0:00:00.00,Default,,0,0,0,,Not shown
 Dialogue: 0,0:00:11.00,0:00:12.00,Thought,,0,0,9,,{\an8}The rain stopped\Nby noon,{\i0} they\hsaid.
 Dialogue: 1,0:00:11.00,0:00:12.00,Default,,0,0,0,,{\bord9}The rain stopped\Nby noon, they said.
@@ -166,7 +167,48 @@ def test_a_new_speaker_replaces_the_voice():
     text = format_transcript(
         replace(film, segments=(replace(first, speaker="<Eve>"), *rest)), "vtt"
     )
-    assert "\n<v &lt;Eve&gt;><i>The rain had stopped</i>\n<v Bo>by" in text
+    assert "\n<v.first &lt;Eve&gt;><i>The rain had stopped</i></v>\n<v Bo>by" in text
+
+
+@pytest.mark.parametrize(("kind", "note"), [("vtt", "is a sound."), ("ass", "Not shown")])
+def test_notes_outlive_their_cues(kind, note):
+    film = read_transcript(FILES[kind])
+    assert note in format_transcript(replace(film, segments=film.segments[:1]), kind)
+
+
+def test_spaces_that_forbid_a_break_survive_an_edit_and_a_new_format():
+    film = read_transcript("1\n00:00:01,000 --> 00:00:02,000\nIl coute 10\u202f000\u00a0!\n")
+    for kind in FILES:
+        text = format_transcript(film, kind, replace={"coute": "coûte"})
+        assert read_transcript(text).text == "Il coûte 10\u202f000\u00a0!"
+
+
+def test_karaoke_times_go_with_their_words():
+    film = read_transcript(
+        ASS.partition("Dialogue")[0]
+        + "Dialogue: 0,0:00:01.00,0:00:04.00,,,,,,,{\\k50}one {\\k60}two\n"
+    )
+    cut = replace(film, segments=(replace(film.segments[0], text=" two"),))
+    for text in (
+        format_transcript(film, "ass", max_words_per_line=1),
+        format_transcript(cut, "ass"),
+    ):
+        assert text.endswith(",{\\k60}two\n")
+
+
+@pytest.mark.parametrize(
+    ("said", "left"),
+    [
+        ("- Are you coming?\n- Um.", "- Are you coming?"),
+        ("- Uh...\n- Well, go on.", "- Well, go on."),
+        ("- Go.\n- Um, why?", "- Go.\n- Why?"),
+        ("\u200eUm, thanks.", "\u200eThanks."),
+    ],
+)
+def test_a_dialogues_dash_goes_with_its_filler(said, left):
+    cue = Segment(start=1, end=3, text=f" {said}", cue=True, language="en")
+    text = format_transcript(Transcript(segments=(cue,), duration=3), "srt", remove_fillers=True)
+    assert read_transcript(text).text == left
 
 
 def test_highlighting_goes_inside_the_styling():

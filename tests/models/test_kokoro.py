@@ -1,8 +1,6 @@
-import csv
 import functools
 import itertools
 import json
-import re
 import sys
 import types
 
@@ -10,29 +8,22 @@ import mlx.core as mx
 import numpy as np
 import pytest
 import soundfile
-from hypothesis import given
-from hypothesis import strategies as st
 
 import mlx_speech
 from mlx_speech import OptionError, Speech
 from mlx_speech.audio.mel import mel_filters, mel_power, periodic_hann
 from mlx_speech.layers import vocoder
-from mlx_speech.models.kokoro import text, voices
+from mlx_speech.models.kokoro import voices
 from mlx_speech.models.kokoro.network import Kokoro
-from mlx_speech.models.kokoro.spoken import Reader
-from mlx_speech.text.danish import is_plainly_not_danish, warn_unless_danish
-from tests.support import DATA, assert_close, english_wer, needs_kokoro, plain
+from tests.support import DATA, assert_close, english_wer, needs_kokoro, plain, rows_in
 from tools import kokoro as files
 
 pytestmark = needs_kokoro
 
-with (DATA / "english.tsv").open(encoding="utf-8") as file:
-    SENTENCES = {r["written"]: r["read"] for r in csv.DictReader(file, delimiter="\t", quoting=3)}
 TEN = [
     *("Hello there.", "Wait—did you hear that?", "No, thank you!", "It costs $3.", "Who is it?"),
     *("She came 2nd.", "“Go,” he said.", "Well… maybe.", "Dr. Lee is in.", "Rain; then sun."),
 ]
-AMERICAN, BRITISH = Reader(british=False), Reader(british=True)
 GENERATOR = "/decoder/decoder/generator/"
 TAPS = {
     "frames": "/encoder/Clip",
@@ -58,8 +49,8 @@ def session():
 
 
 def oracle(model, sentence, name, speed=1.0):
-    voice = model.voice(name)
-    ids = [model.ids[symbol] for symbol, _ in model.phonemes(sentence, voice)[1]]
+    voice = files.reading(model, name)
+    ids = [model.ids[symbol] for symbol in " ".join(files.phonemes_of(model, sentence, name))]
     style = voice.table[len(ids)][None]
     inputs = {"input_ids": np.array([[0, *ids, 0]]), "style": style, "speed": np.float32([speed])}
     return ids, voice, dict(zip(["samples", *TAPS], session().run(None, inputs), strict=True))
@@ -68,23 +59,6 @@ def oracle(model, sentence, name, speed=1.0):
 def decibels(samples):
     window, filters = mx.array(periodic_hann(1024)), mx.array(mel_filters(80, 1024))
     return 10 * np.log10(np.array(mel_power(samples, window, filters, 256)) + 1e-5)
-
-
-def read(written, reader=AMERICAN):
-    parts = (text.items(each, reader) for each in text.sentences(written, reader))
-    return [" ".join(item.spoken for item in items if item.spoken) for items in parts]
-
-
-@pytest.fixture
-def hums(kokoro, monkeypatch):
-    """The real durations with a loud tone for a sound, which costs a tenth of the time."""
-
-    def render(self, ids, voice, frames, features):
-        return 0.5 * mx.cos(0.05 * mx.arange(600 * int(frames.sum())))
-
-    monkeypatch.setattr(type(kokoro._model.network), "render", render)
-    monkeypatch.setattr(mlx_speech, "load_speaker", lambda *arguments, **options: kokoro)
-    return kokoro
 
 
 def test_each_stage_gives_the_graphs_values(kokoro):
@@ -147,9 +121,10 @@ def test_durations_are_the_graphs_and_the_sound_is_within_a_decibel(kokoro, sent
 
 @pytest.mark.rooms
 def test_parakeet_reads_back_what_was_written(kokoro):
+    written = [row["written"] for row in rows_in("english.tsv")]
     said = [
         kokoro.speak(sentence, voice=("af_heart", "am_michael")[index % 2])
-        for index, sentence in enumerate(SENTENCES)
+        for index, sentence in enumerate(written)
     ]
     parakeet = mlx_speech.load("parakeet", dtype="float32")
     heard = list(
@@ -157,8 +132,7 @@ def test_parakeet_reads_back_what_was_written(kokoro):
             [s.samples for s in said], sample_rate=24_000, word_timestamps=True
         )
     )
-    # The hyphen in "P-M" only tells the phonemiser to spell.
-    expected = [re.sub(r"(?<=\b[A-Z])-(?=[A-Z]\b)", "", each) for each in SENTENCES.values()]
+    expected = [row["read"] for row in rows_in("english.tsv")]
     wer = english_wer(expected, [each.text for each in heard])
     offsets = [
         ours.start - theirs.start
@@ -168,54 +142,6 @@ def test_parakeet_reads_back_what_was_written(kokoro):
     ]
     assert wer <= 4
     assert np.median(np.abs(offsets)) < 0.1
-
-
-@pytest.mark.parametrize(("written", "expected"), SENTENCES.items())
-def test_text_is_read_as_a_person_would(written, expected):
-    assert read(written) == [expected]
-
-
-def test_the_british_read_dates_and_hundreds_their_way(kokoro):
-    assert read("On 7/4/1976, 105.", BRITISH) == [
-        "On the seventh of April, nineteen seventy-six, one hundred and five."
-    ]
-    model = kokoro._model
-    said = (model.phonemes("go far", model.voice(name))[1] for name in ("am_adam", "bf_emma"))
-    assert ["".join(symbol for symbol, _ in each) for each in said] == ["ɡˌO fˈɑɹ", "ɡˌQ fˈɑː"]
-
-
-def test_an_abbreviation_ends_a_sentence_only_before_a_new_one():
-    written = "I met J. K. Lee at 5 p.m. Then we left.\n\n1. A heading\n2. A hard\nwrap"
-    expected = ["I met J K Lee at five P-M.", "Then we left.", "one. A heading", "two. A hard wrap"]
-    assert read(written) == expected
-
-
-PARTS = [
-    *"0123456789$£%.,:/-–'\" \n½a😀é",
-    "St",
-    "May",
-    "km",
-    "pm",
-    "War",
-    "IV",
-    "1999",
-    "12",
-    "th",
-]
-
-
-@given(st.lists(st.sampled_from(PARTS) | st.characters(), max_size=40).map("".join), st.booleans())
-def test_any_text_keeps_its_words_and_leaves_no_figure(written, british):
-    items = text.items(written, Reader(british=british))
-    assert [word for item in items for word in item.written.split()] == written.split()
-    assert not any(character.isdigit() for item in items for character in item.spoken)
-
-
-@given(st.lists(st.sampled_from(["word", "end.", "so,", "$1,234.56", "x" * 300]), max_size=300))
-def test_long_text_is_cut_to_fit_and_loses_nothing(words):
-    parts = text.sentences(" ".join(words), AMERICAN)
-    assert "".join(parts).replace(" ", "") == "".join(words)
-    assert all(len(said) <= 251 for part in parts for said in read(part))
 
 
 def test_a_stream_has_no_clicks_and_its_words_run_on(hums):
@@ -232,10 +158,10 @@ def test_a_stream_has_no_clicks_and_its_words_run_on(hums):
 
 
 def test_letters_that_outrun_the_model_are_all_said(hums):
-    model, written = hums._model, " ".join(["W", "X"] * 50)
-    assert len(model.phonemes(written, model.voice(None))[1]) > 510
-    words = hums.speak(written).words
-    assert len(words) == 100
+    written = " ".join(["W"] * 110)
+    assert len(files.phonemes_of(hums._model, written, None)[0]) > 510
+    words = hums.speak(written, language="en").words
+    assert len(words) == 110
     assert all(a.start < a.end <= b.start for a, b in itertools.pairwise(words))
 
 
@@ -264,9 +190,18 @@ def test_on_a_terminal_it_plays(cli, hums, monkeypatch):
     ("arguments", "cause"),
     [
         ([" "], "empty"),
-        (["😀👍"], "nothing that the model can read"),
+        (["😀👍"], "nothing that the voice can read"),
+        (["Guten Morgen, wie geht es dir?"], "no voice for German text"),
+        (["Hej med dig."], "--model plapre"),
+        (["Hi.", "--voice", "af_bella(0)+af_sky"], "weights above 0"),
+        (["Hi.", "--voice", "af_bella+nobody"], "no voice 'nobody'"),
+        (["Hi [pause:soon] there."], "[pause:1.5s]"),
+        (["Hi [pause:9999s] there."], "up to 600 s"),
+        (["Say [it](/1t/)."], "no phoneme '1'"),
+        (["Hi.", "--keep-times"], "needs subtitles"),
+        (["Hi.", "--pronounce", "none.txt"], "none.txt"),
         (["Hi.", "--voice", "af_bela"], "af_bella"),
-        (["Hi.", "--voice", "ff_siwis"], "ff_siwis is a French voice"),
+        (["Hi.", "--voice", "ff_siwis", "-l", "es"], "ff_siwis speaks French"),
         (["Hi.", "--voice", DATA / "story.txt"], "no Kokoro voice"),
         (["Hi.", "--temperature", 1], "does not offer temperature"),
         (["Hi.", "--speed", 9], "speed"),
@@ -288,9 +223,11 @@ def test_a_converted_folder_speaks_the_same_with_a_name_or_a_file(kokoro, tmp_pa
 
 
 def test_english_for_plapre_gets_a_line_that_names_kokoro(voice, caplog):
-    warn_unless_danish.cache_clear()
     voice.stream("Hello.")
     assert "--model kokoro" in caplog.text
-    assert not any(map(is_plainly_not_danish, ["Hej.", "Godmorgen.", "Vi så The Wire i går."]))
+    caplog.clear()
+    for danish in ("Hej.", "Godmorgen.", "Vi så The Wire i går."):
+        voice.stream(danish)
+    assert not caplog.text
     with pytest.raises(OptionError, match="speed"):
         voice.stream("Hej.", speed=2)

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 import mlx_speech
 from mlx_speech import OptionError
+from mlx_speech.core.speaking import Delivery
 from mlx_speech.decoding.loop import Stops, generate
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import Sampling
@@ -28,7 +29,7 @@ THREE = "Hej med dig. Hvordan har du det i dag? Godt."
 
 def test_the_decoder_meets_upstream(voice):
     model = voice._model
-    assert model.sentences(ABOUT["text"]) == [ABOUT["normalized_text"]]
+    assert model.sentences(ABOUT["text"], None, opening=False) == [ABOUT["normalized_text"]]
     ids = model.prompt_ids(ABOUT["normalized_text"])
     assert ids == GOLD["lm.prompt_ids"].tolist()
     speakers = [model.decoder.speaker_proj(model.voice(name)[None]) for name in ("tor", "ida")]
@@ -98,13 +99,13 @@ def test_control_tokens_stay_text_and_dropped_characters_are_reported(voice, cap
     model = voice._model
     assert max(model.prompt_ids("a <audio> <eos> <audio_3>")[1:-1]) < 400
     assert 0 not in model.prompt_ids("<eos>")
-    assert model.sentences("a@b 🐈 c") == ["a b c"]
+    assert model.sentences("a@b 🐈 c", None, opening=False) == ["a b c"]
     assert "@ 🐈" in caplog.text
 
 
 def test_a_long_sentence_is_split_and_loses_no_word(voice):
     sentence = "og så gik de ned til havnen, hvor de så en stor båd " * 30
-    parts = voice._model.sentences(sentence)
+    parts = voice._model.sentences(sentence, None, opening=False)
     assert " ".join(parts) == sentence.strip()
     assert max(map(len, parts)) <= 200
 
@@ -124,7 +125,7 @@ def test_a_voice_can_come_from_a_file(voice, tmp_path):
     np.save(tmp_path / "v.npy", GOLD["speaker_b"])
     (tmp_path / "v.json").write_text(json.dumps({"x": GOLD["speaker_b"].tolist()}), "utf-8-sig")
     for source in ("Ida", tmp_path / "v.npy", str(tmp_path / "v.json"), GOLD["speaker_b"]):
-        assert_close(voice._model.voice(source), GOLD["speaker_b"], 0)
+        assert_close(voice._model.voice(Delivery(voice=source, seed=0), ""), GOLD["speaker_b"], 0)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 // Seeded edits of the document model. Prints the transcript after each, and what is untouched.
 import { readFileSync } from "node:fs";
 import { Editor } from "../../mlx_speech/formats/page/editor.js";
-import { comparePositions, givenTo, joined } from "../../mlx_speech/formats/page/edits.js";
+import { comparePositions, givenTo, joined, textIn } from "../../mlx_speech/formats/page/edits.js";
 import { readSource } from "../../mlx_speech/formats/page/source.js";
 import { setRules } from "../../mlx_speech/formats/page/tokens.js";
 import { transcriptOf } from "../../mlx_speech/formats/page/written.js";
@@ -44,7 +44,10 @@ function run(seed) {
     if (kind === 9)
       editor.become(givenTo(editor.paragraphs, "ABC"[below(3)], (_, n) => n === index));
     else if (kind === 8 && index) editor.change(joined(source, editor.paragraphs, index));
-    else editor.replace({ from: ends[0], to: ends[1] }, TEXTS[below(TEXTS.length)]);
+    else if (kind === 5 && below(2)) {
+      const extent = { from: ends[0], to: ends[1] };
+      editor.replace(extent, `${textIn(editor.paragraphs, extent)} y`.split("\n\n"));
+    } else editor.replace({ from: ends[0], to: ends[1] }, TEXTS[below(TEXTS.length)]);
     const paragraphs = editor.paragraphs.map((each) => each.text);
     versions.push({ transcript: written(), paragraphs });
   }

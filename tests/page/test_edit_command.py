@@ -77,7 +77,7 @@ def test_a_file_that_changed_meanwhile_is_left_alone(talk, browser):
         talk.write_text(theirs := talk.read_text().replace("Sit", "Lie"))
         correct(page, "four", "for")
         page.shows("#notice", "talk.json has changed on disk")
-        correct(page, "Good", "Fine")
+        correct(page.reload(), "Good", "Fine")
         page.shows("#status", "Saved to talk.edited-1.json")
     ours = read_transcript(talk.with_name("talk.edited-1.json")).text
     assert (talk.read_text(), "for coming" in ours, "Fine" in ours) == (theirs, True, True)
@@ -147,9 +147,9 @@ def test_what_cannot_be_edited_gets_one_line(talk, cli):
 
 
 def test_word_keeps_markup_as_text_and_knows_the_direction():
-    said = transcript(segment(MARKUP, 0, f"Say\x01 {MARKUP}"), segment("B", 3700, "שלום לך."))
+    said = transcript(segment(MARKUP, 0, f"Say\x01 {MARKUP}"), segment("B", 3700, "Bo שלום לך."))
     word = docx.Document(io.BytesIO(format_transcript(said, "docx", audio="<b>\x02.wav")))
-    texts = ["<b>", f"{MARKUP} (00:00)", f"Say {MARKUP}", "B (1:01:40)", "שלום לך."]
+    texts = ["<b>", f"{MARKUP} (00:00)", f"Say {MARKUP}", "B (1:01:40)", "Bo שלום לך."]
     assert [each.text for each in word.paragraphs] == texts
     assert [each.runs[0].font.rtl for each in word.paragraphs[2::2]] == [None, True]
 

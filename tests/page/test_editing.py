@@ -163,7 +163,42 @@ def test_the_clipboard_has_the_words_alone(page):
     page.shows("#notice", "copied")
     page.select("day.")
     page.command("v")
-    assert page.texts[2:4] == [f"Good Ada: {TEXTS[0]}", f"Ada: {TEXTS[1]}"]
+    assert page.texts[2:4] == [f"Good Ada: {TEXTS[0]}", f"Bo: {TEXTS[1]}"]
+
+
+def test_text_that_comes_back_corrected_keeps_its_times_and_speakers(page):
+    page.command("a")
+    page.command("x")
+    page.command("v")
+    assert page.json() == page.first
+    page.command("a")
+    page.run(
+        """const event = new Event("paste");
+        event.clipboardData = {getData: () => arguments[0]};
+        text.dispatchEvent(event);""",
+        "\n\n".join(TEXTS).replace("four", "for").replace("It is", "This is"),
+    )
+    assert page.speakers == ["Ada", "Bo", "Ada"]
+    assert [span for _, *span in times(page.json())] == [span for _, *span in times(page.first)]
+
+
+def test_a_join_or_a_triple_click_gives_nobody_anothers_words(page):
+    page.select("It", edge="Start")
+    page.type(BACK, ENTER)
+    assert page.speakers == ["Ada", "Bo", "Ada"]
+    page.select("It", edge="Start")
+    page.press(SHIFT, Keys.RIGHT, times=len(TEXTS[1]) + 1)
+    page.type(BACK, "Yes.")
+    assert lines(page.json())[2:] == ["Bo: Yes.", "Ada: Good day."]
+
+
+def test_words_beside_overlapping_speech_stay_with_their_own(show):
+    page = show(transcript(segment("A", 0, "One two three four"), segment("B", 0.25, "Yes.")))
+    page.select("Yes.", edge="Start")
+    page.type("Oh ")
+    page.select("four", edge="End")
+    page.type(" five")
+    assert times(page.json())[4:6] == [(" five", 1, 1), (" Oh", 0.25, 0.25)]
 
 
 def test_an_input_method_writes_into_the_document(page):
@@ -311,6 +346,10 @@ def test_subtitles_keep_their_styling(show):
     page.select("four")
     page.type("for")
     assert format_transcript(read_transcript(page.json()), "srt") == srt.replace("four", "for")
+    page.select("all.", edge="End")
+    page.type(ENTER, "New")
+    assert lines(page.json(), "srt")[6:8] == ["00:00:03,000 --> 00:00:04,000", "New"]
+    page.command("z", times=2)
     page.select("Go", edge="Start")
     page.type(ENTER)
     assert lines(page.json(), "srt")[7::4] == ['<font color="red">Stop.</font>', "<b>Go on.</b>"]

@@ -331,7 +331,12 @@ def test_kokoro_is_served_in_every_format_and_as_events():
         listed = server.request("GET", "/v1/audio/voices")[1]
         names = {each["name"] for each in listed["voices"] if each["id"]}
         assert len(set(listed["aliases"].values()) & names) == len(_OPENAI_VOICES)
-        for change in ({"input": ""}, {"input": "😀"}, {"voice": "nobody"}):
+        mixed = create(**wishes | {"voice": "bm_fable(2)+af_sky"}, response_format="pcm").content
+        assert any(mixed) and mixed != raw
+        for nothing in ("...", "😀", "\n"):
+            silence = create(**wishes | {"input": nothing}, response_format="pcm").content
+            assert silence == bytes(12_000)
+        for change in ({"input": ""}, {"input": "Привет"}, {"voice": "af_sky+/a.bin"}):
             with pytest.raises(openai.BadRequestError):
                 create(**wishes | change)
     assert "Ignoring instructions" in server.log

@@ -15,6 +15,7 @@ import mlx.core as mx
 import numpy as np
 
 from tools.bench.transcribe import PLAIN, US, peak_megabytes, share_blas
+from tools.kokoro import phonemes_of, reading
 
 VOICE = "af_bella"
 TEXT = "It costs $12.50 at the corner shop. The train leaves early, so please do not be late."
@@ -51,7 +52,7 @@ def mlx_audio(folder: Path, ours):
     named = [(n, _for_mlx_audio(n, like, tensors)) for n, like in tree_flatten(model.parameters())]
     model.load_weights(named).eval()
     mx.eval(model.parameters())
-    table = mx.array(ours.voice(VOICE).table)
+    table = mx.array(reading(ours, VOICE).table)
     return lambda phonemes: np.array(model(phonemes, table[len(phonemes)][None])).ravel()
 
 
@@ -81,7 +82,7 @@ def kokoro_onnx(folder: Path, ours):
     from kokoro_onnx import Kokoro
 
     with tempfile.NamedTemporaryFile(suffix=".npz") as voices:
-        np.savez(voices.name, **{VOICE: ours.voice(VOICE).table[:, None]})
+        np.savez(voices.name, **{VOICE: reading(ours, VOICE).table[:, None]})
         model = Kokoro(str(folder / "model.onnx"), voices.name)
     return lambda phonemes: model.create(phonemes, VOICE, is_phonemes=True, trim=False)[0].ravel()
 
@@ -103,9 +104,7 @@ def main(runtime, folder, dtype, started, minutes=0):
         say = {"mlx-audio": mlx_audio, "kokoro-onnx": kokoro_onnx}[runtime](Path(folder), ours)
 
         def stream(text):
-            for sentence in ours.sentences(text):
-                _, symbols = ours.phonemes(sentence, ours.voice(VOICE))
-                yield say("".join(symbol for symbol, _ in symbols))
+            return map(say, phonemes_of(ours, text, VOICE))
 
     list(stream(TEXT if runtime == PLAIN else "Hello."))
     start = time.perf_counter()

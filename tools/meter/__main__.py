@@ -27,6 +27,8 @@ def runner(name: str, options: dict, live: bool) -> Callable[[str], str]:
         peer = RUNTIMES[name](MODELS[name], "float32")
         return functools.partial(peer, **options)
     model = mlx_speech.load(name)
+    if mlx_speech.speaks(name) and live:
+        return lambda text: f"{next(model.stream(text, **options)).duration:.2f} s"
     if mlx_speech.speaks(name):
         return lambda text: f"{model.speak(text, **options).duration:.2f} s"
     jobs = benchmark.jobs()
@@ -48,7 +50,9 @@ def main() -> None:
     parser.add_argument("runner")
     parser.add_argument("inputs", nargs="+")
     parser.add_argument("--options", type=json.loads, default={})
-    parser.add_argument("--live", action="store_true", help="feed a live session, 100 ms at a time")
+    parser.add_argument(
+        "--live", action="store_true", help="in blocks of 100 ms; or a voice's first piece"
+    )
     parser.add_argument("--top", type=int, default=0, help="name the operations that cost most")
     arguments = parser.parse_args()
     if tapped.LOG not in os.environ:

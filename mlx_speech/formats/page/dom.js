@@ -51,16 +51,17 @@ export function notify(text, actions = {}) {
   notice.replaceChildren(create("span", { textContent: text }), ...buttons);
 }
 
+function belowToolbar() {
+  return Math.max(0, element("bar", HTMLElement).getBoundingClientRect().bottom);
+}
+
 /** Whether it is on the screen, and not under the toolbar. @param {DOMRect} box */
 export function isInView(box) {
-  return (
-    box.top >= element("bar", HTMLElement).getBoundingClientRect().bottom &&
-    box.bottom <= innerHeight
-  );
+  return box.top >= belowToolbar() && box.bottom <= innerHeight;
 }
 
 /** @param {DOMRect} box */
 export function reveal(box) {
-  const top = Math.max(0, element("bar", HTMLElement).getBoundingClientRect().bottom);
+  const top = belowToolbar();
   if (!isInView(box)) scrollBy(0, box.top - top - (innerHeight - top) / 3);
 }

@@ -1,4 +1,5 @@
 // The changes that can be made to a document. Each gives a new version and leaves the old alone.
+import { pastedOver } from "./pasting.js";
 import { rules } from "./tokens.js";
 import { wordsOf } from "./words.js";
 
@@ -48,15 +49,33 @@ export function replaced(source, paragraphs, { from, to }, lines) {
     .map((mark) => ({ from: mark.from + shift, to: mark.to + shift, origin: mark.origin }));
   const least = (left.at(-1)?.origin ?? opening.first - 1) + 1;
   const most = right[0]?.origin ?? closing.stop;
-  const cut = last && Math.max(least, Math.min(originAt(source, closing, to.offset), most));
-  const made = texts.map((text, n) => ({
+  const isPasted = last && lines.some((line) => line.trim());
+  const cut = Math.max(least, Math.min(last && originAt(source, closing, to.offset), most));
+  const free = { from: left.at(-1)?.to ?? 0, to: right[0]?.from ?? texts[last].length };
+  const own = isPasted
+    ? pastedOver(source, texts, free, least, most)
+    : texts.map(() => ({ first: cut, marks: /** @type {Mark[]} */ ([]) }));
+  const owners = paragraphs
+    .slice(from.paragraph, to.paragraph + 1)
+    .flatMap(({ first, speaker, swallowed }) => [{ first, speaker }, ...(swallowed ?? [])]);
+  const made = texts.map((text, n) => {
+    const [first, stop] = [n ? own[n].first : opening.first, own[n + 1]?.first ?? closing.stop];
+    const owner =
+      n &&
+      stop > first &&
+      owners.findLast((each) => (isPasted ? each.first <= first : each.first === first));
     // What is left of the last paragraph stays its speaker's, unless it joins words of the first.
-    speaker: n === last && tail && (last || !offset) ? closing.speaker : opening.speaker,
-    text,
-    marks: [...(n ? [] : left), ...(n === last ? right : [])],
-    first: n ? cut : opening.first,
-    stop: n === last ? closing.stop : cut,
-  }));
+    const { speaker } = owner || (n === last && tail && (last || !offset) ? closing : opening);
+    const marks = [...(n ? [] : left), ...own[n].marks, ...(n === last ? right : [])];
+    return {
+      speaker,
+      text,
+      marks,
+      first,
+      stop,
+      swallowed: owners.filter((each) => each.first > first && each.first < stop),
+    };
+  });
   return {
     paragraphs: [
       ...paragraphs.slice(0, from.paragraph),

@@ -127,6 +127,7 @@ export class Finder {
       paragraphs[from.paragraph] = version.paragraphs[0];
     }
     this.#editor.become(paragraphs);
+    element("replace-all", HTMLElement).focus(); // A field would take the key that undoes it.
     element("count", HTMLElement).textContent = `${count} replaced`;
   }
 }

@@ -103,15 +103,42 @@ function replacing(texts, old, first, stop) {
 }
 
 /** @param {string} word */
-function spelling(word) {
+export function spelling(word) {
   return word.toLowerCase().replace(/[^\p{L}\p{M}\p{N}]/gu, "") || word;
 }
 
-/** The indices of a longest common subsequence. @param {string[]} a @param {string[]} b */
-function commonWords(a, b) {
+/**
+ * The indices of the words that both have, in order.
+ * @param {string[]} a @param {string[]} b @returns {[number, number][]}
+ */
+export function commonWords(a, b) {
+  if (a.length * b.length <= MOST_COMPARISONS) return longestCommon(a, b);
+  // Too many to compare: go along while they agree, and pick up again at three words in a row.
+  /** @param {string[]} words @param {number} at */
+  const phrase = (words, at) => words.slice(at, at + 3).join(" ");
   /** @type {[number, number][]} */
   const pairs = [];
-  if (a.length * b.length > MOST_COMPARISONS) return pairs;
+  for (let [i, j] = [0, 0]; i < a.length && j < b.length; ) {
+    /** @type {Map<string, number>[]} */
+    const [ours, theirs] = [new Map(), new Map()];
+    for (let n = 0; a[i] !== b[j]; n++) {
+      if (i + n >= a.length && j + n >= b.length) return pairs;
+      const [left, right] = [phrase(a, i + n), phrase(b, j + n)];
+      if (left && !ours.has(left)) ours.set(left, i + n);
+      if (right && !theirs.has(right)) theirs.set(right, j + n);
+      const shared = theirs.has(left) ? left : right;
+      if (ours.has(shared) && theirs.has(shared))
+        [i, j] = [ours.get(shared) ?? i, theirs.get(shared) ?? j];
+    }
+    pairs.push([i++, j++]);
+  }
+  return pairs;
+}
+
+/** @param {string[]} a @param {string[]} b */
+function longestCommon(a, b) {
+  /** @type {[number, number][]} */
+  const pairs = [];
   const best = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
   for (let i = a.length - 1; i >= 0; i--) {
     for (let j = b.length - 1; j >= 0; j--) {

@@ -17,7 +17,7 @@ interface SegmentRecord extends Span {
   language?: string | null;
   cue?: boolean;
   paragraph?: boolean;
-  style?: { markup?: string; label?: string; before?: string; joined?: boolean };
+  style?: { markup?: string; label?: string; joined?: boolean };
   tokens?: number[];
   timed_tokens?: unknown;
   alternatives?: unknown;
@@ -65,6 +65,8 @@ interface Paragraph {
   /** The originals whose time is this paragraph's, deleted ones included. */
   readonly first: number;
   readonly stop: number;
+  /** Paragraphs that were joined to it. Split there, it is theirs again. */
+  readonly swallowed?: readonly { first: number; speaker: string }[];
 }
 
 /** A time, and the originals from `first` up to `stop` that it was taken from. */

@@ -10,7 +10,8 @@ export function takeTyping(editor, view) {
   function insert({ from, to }, text, kind = "") {
     // A triple click selects up to the next paragraph's start, and does not mean to join the two.
     const above = to.paragraph - 1;
-    const overshoots = text && !to.offset && above >= from.paragraph;
+    const isWhole = !from.offset && editor.paragraphs[from.paragraph].text;
+    const overshoots = (text || isWhole) && !to.offset && above >= from.paragraph;
     const end = overshoots
       ? { paragraph: above, offset: editor.paragraphs[above].text.length }
       : to;
@@ -22,7 +23,7 @@ export function takeTyping(editor, view) {
   function remove(event, selection, target) {
     const { paragraph, offset } = selection.from;
     const backwards = event.inputType.endsWith("Backward");
-    if (comparePositions(selection.from, selection.to)) editor.replace(selection, [""]);
+    if (comparePositions(selection.from, selection.to)) insert(selection, "");
     else if (offset === (backwards ? 0 : editor.paragraphs[paragraph].text.length)) {
       const second = backwards ? paragraph : paragraph + 1;
       if (second && editor.paragraphs[second])
@@ -97,7 +98,8 @@ export function takeTyping(editor, view) {
   }
   view.root.addEventListener("paste", (event) => {
     event.preventDefault();
-    insert(view.readSelection(), event.clipboardData?.getData("text/plain") ?? "");
+    const text = event.clipboardData?.getData("text/plain");
+    if (text) insert(view.readSelection(), text);
   });
   view.root.addEventListener("dragstart", (event) => event.preventDefault());
   view.root.addEventListener("keydown", (event) => crossMargin(event, editor, view));

@@ -9,6 +9,12 @@ export function isDoubtful(word) {
   return (word.original?.record?.probability ?? 1) < DOUBTFUL;
 }
 
+/** By most of its letters. A browser would go by the first, which may be a foreign name's. @param {string} text */
+function directionOf(text) {
+  const leftwards = text.match(/[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/g)?.length;
+  return leftwards && 2 * leftwards > (text.match(/\p{L}/gu)?.length ?? 0) ? "rtl" : "ltr";
+}
+
 export class View {
   root = element("text", HTMLElement);
   /** @type {HTMLElement[]} */
@@ -163,7 +169,7 @@ export class View {
     margin.append(name, time);
 
     const lang = transcript.segments[words[0]?.segment]?.language ?? transcript.language ?? "";
-    const body = create("p", { dir: "auto", lang });
+    const body = create("p", { dir: directionOf(text), lang });
     let done = 0;
     // Browsers go through all of an editor's elements at each key, so most words have none.
     for (const { from, to } of words.filter(isDoubtful)) {

@@ -94,7 +94,9 @@ function pauseAt({ originals, transcript }, at, seconds, forwards) {
     high = Math.min(high, transcript.segments[after?.segment]?.start ?? high);
   }
   if (low > high) {
-    const time = Math.max(high, before.start);
+    // They speak at once, or a subtitle outlasts its words.
+    const inOne = before.segment === after.segment;
+    const time = forwards || (inOne && after.start < before.end) ? after.start : before.end;
     return { start: time, end: time };
   }
   const length = Math.min(seconds, (high - low) / 2);

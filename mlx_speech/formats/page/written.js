@@ -1,6 +1,9 @@
 // The document as a transcript again. A segment that nobody touched comes back as it was.
 import { paragraphRule } from "./source.js";
+import { rounded } from "./tokens.js";
 import { wordsOf } from "./words.js";
+
+const NEW_CUE_SECONDS = 1;
 
 /** @typedef {{record: SegmentRecord, origins: number[], changed: boolean}} Written */
 
@@ -66,7 +69,7 @@ function following(record, last, written) {
     start: Math.max(span.start, earliest),
     end: Math.max(span.end, earliest),
   });
-  const style = record.style && { ...record.style, label: "", before: "", joined: false };
+  const style = record.style && { ...record.style, label: "", joined: false };
   return { ...later(record), style, words: record.words?.map(later) };
 }
 
@@ -126,7 +129,15 @@ function segmentOf({ transcript, firsts }, paragraph, words, leads) {
   let start = from <= opening && to > opening ? old.start : first.start;
   let end = to >= closing && from < closing ? oldLast.end : last.end;
   if (!old.cue) [start, end] = [Math.min(start, first.start), Math.max(end, last.end)];
-  const markup = origins.map((index) => transcript.segments[index]?.style?.markup ?? "").join(" ");
+  const olds = origins.map((index) => transcript.segments[index] ?? {});
+  const isNew = paragraph.first === paragraph.stop;
+  if (old.cue) {
+    // ASS lists its lines in any order, and a cue without length never shows.
+    start = Math.min(start, ...olds.slice(1).map((each) => each.start));
+    end = Math.max(end, ...olds.slice(0, -1).map((each) => each.end));
+    if (isNew || end <= start) end = Math.max(end, rounded(start + NEW_CUE_SECONDS));
+  }
+  const markup = isNew ? "" : olds.map((each) => each.style?.markup ?? "").join(" ");
   const record = {
     ...old,
     start,

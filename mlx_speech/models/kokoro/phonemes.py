@@ -1,73 +1,96 @@
-"""English words as Kokoro's phonemes, by eSpeak NG, and which word each phoneme belongs to."""
+"""The other languages as phonemes, a phrase at a time, and which word each phoneme belongs to."""
 
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 
-import espeakng_loader
-from phonemizer.backend import EspeakBackend
-from phonemizer.backend.espeak.wrapper import EspeakWrapper
 from rapidfuzz.distance import Levenshtein
 
-from mlx_speech.models.kokoro.text import MARKS
+from mlx_speech.models.kokoro.markup import GIVEN, Given
+from mlx_speech.models.kokoro.symbols import LETTER_STOP, MARKS, PRIMARY, Owned
 
-# The model was trained on one symbol for each diphthong and affricate. ^ is eSpeak's tie.
-_COMMON = {
-    "a^ɪ": "I", "a^ʊ": "W", "e^ɪ": "A", "ɔ^ɪ": "Y", "d^ʒ": "ʤ", "t^ʃ": "ʧ", "ə^l": "ᵊl",
-    "ʔˌn̩": "tᵊn", "ʔn̩": "tᵊn", "n̩": "ᵊn", "l̩": "ᵊl", "ɚɹ": "əɹ", "ɚ": "əɹ", "r": "ɹ", "x": "k",
-    "ɬ": "l", "ʲ": "",
-}  # fmt: skip
-_AMERICAN = {"o^ʊ": "O", "ɜːɹ": "ɜɹ", "ɜː": "ɜɹ", "ː": "", "o": "ɔ", "ɾ": "T", "ʔ": "t", "^": ""}
-_BRITISH = {"ə^ʊ": "Q", "e^ə": "ɛː", "i^ə": "ɪə", "^": ""}
-_PIECES = re.compile(f"[{MARKS}]|[^{MARKS}]+")
-
-Owned = tuple[str, int | None]
-"""A symbol, and the index of its word. Spaces and punctuation have none."""
+Phonemize = Callable[[str], str]
+_LATIN = r"[A-Za-zÀ-ɏ](?:[ '-]?[A-Za-zÀ-ɏ])*"
+_CLOSING = ";:,.!?…)”"
 
 
-class Phonemizer:
-    def __init__(self, *, british: bool) -> None:
-        EspeakWrapper.set_library(espeakng_loader.get_library_path())
-        EspeakWrapper.set_data_path(espeakng_loader.get_data_path())
-        quiet = logging.Logger(__name__, logging.ERROR)  # It warns whenever it joins two words.
-        self._espeak = EspeakBackend(
-            "en-gb" if british else "en-us",
-            with_stress=True,
-            tie="^",
-            language_switch="remove-flags",
-            logger=quiet,
-        )
-        self._symbols = _COMMON | (_BRITISH if british else _AMERICAN)
+class PhraseSounds:
+    def __init__(self, phonemize: Phonemize, english: Phonemize | None = None) -> None:
+        """english: for the Latin letters of a language that is written without spaces."""
+        self._own, self._english = phonemize, english
 
-    def __call__(self, words: Sequence[str]) -> list[Owned]:
-        pieces = (
-            (piece, index)
-            for index, word in enumerate(words)
-            for piece in _PIECES.findall(f" {word}" if index and word else word)
-        )
+    def __call__(self, texts: Sequence[str], given: Given) -> list[Owned]:
+        """texts: what is said for each written word, with the space before it."""
+        cuts = re.compile(f"([{MARKS}]|{GIVEN.pattern})")
+        pieces = [(p, owner) for owner, text in enumerate(texts) for p in cuts.split(text) if p]
         found: list[Owned] = []
-        for is_mark, run in itertools.groupby(pieces, lambda each: each[0] in MARKS):
-            texts, owners = zip(*run, strict=True)
-            if is_mark or not "".join(texts).strip():
-                found += ((text[0], None) for text in texts)
-            else:
-                found += [(" ", None)] * (texts[0][0] == " ")
-                found += self._phrase(texts, owners)
-                found += [(" ", None)] * (texts[-1][-1] == " ")
-        return found
+        for is_cut, run in itertools.groupby(pieces, lambda each: bool(cuts.match(each[0]))):
+            parts, owners = zip(*run, strict=True)
+            if not is_cut:
+                found += [(" ", None)] * (parts[0][0] == " ")
+                found += self._phrase(parts, owners)
+                found += [(" ", None)] * (parts[-1][-1] == " ")
+            for part, owner in zip(parts, owners, strict=True) if is_cut else ():
+                if part in MARKS:
+                    found.append((part, None))
+                else:
+                    found += ((symbol, owner) for symbol in given.sound(part, self._said))
+                found += [(" ", None)] * bool(self._english and part not in '(“"')
+        return list(_tidily_spaced(found))
 
     def _phrase(self, words: Sequence[str], owners: Sequence[int]) -> Iterator[Owned]:
         """A word sounds otherwise in company, and may join the next. Alone, it shows its place."""
-        whole, alone = self._spelled("".join(words)), list(map(self._spelled, words))
+        whole, alone = self._said("".join(words)), list(map(self._said, words))
         apart = [owner for each, owner in zip(alone, owners, strict=True) for _ in f"{each} "]
         for code in Levenshtein.opcodes(whole, " ".join(alone)):
             for offset, symbol in enumerate(whole[code.src_start : code.src_end]):
                 place = code.dest_start + offset * (code.tag != "delete")
                 yield symbol, None if symbol == " " else apart[place]
 
-    def _spelled(self, text: str) -> str:
-        phonemes = "".join(self._espeak.phonemize([text.strip()], strip=True))
-        for theirs, ours in self._symbols.items():
-            phonemes = phonemes.replace(theirs, ours)
-        return phonemes
+    def _said(self, text: str) -> str:
+        text = text.replace(PRIMARY, "").replace(LETTER_STOP, " ")
+        parts = re.split(f"({_LATIN})", text) if self._english else [text]
+        ways = itertools.cycle([self._own, self._english or self._own])
+        return " ".join(way(p.strip()) for p, way in zip(parts, ways, strict=False) if p.strip())
+
+
+def _tidily_spaced(symbols: list[Owned]) -> Iterator[Owned]:
+    last = " "
+    for each, following in itertools.pairwise([*symbols, (" ", None)]):
+        if each[0] != " " or (last not in " (“" and following[0] not in f" {_CLOSING}"):
+            last = each[0]
+            yield each
+
+
+def mandarin() -> Phonemize:
+    with warnings.catch_warnings(action="ignore"):  # jieba's, about its own source.
+        import jieba
+        from misaki.zh import ZHG2P
+    jieba.setLogLevel(logging.ERROR)
+    cutter = jieba.Tokenizer()
+    # Its own start-up keeps a cache in the shared temporary folder, and is no faster for it.
+    cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
+    cutter.initialized = True
+
+    def phonemize(text: str) -> str:
+        runs = re.findall("[\u4e00-\u9fff]+", text.replace("〇", "零"))
+        words = (word for run in runs for word in cutter.cut(run))
+        return " ".join(map(ZHG2P.word2ipa, words))
+
+    return phonemize
+
+
+def japanese() -> Phonemize:
+    import misaki
+
+    # Python 3.13 can install only an early misaki, which has the same class under another name.
+    if misaki.__version__.startswith("0.7."):
+        from misaki.ja import JAG2P
+
+        return JAG2P()
+    from misaki.cutlet import Cutlet
+
+    reader = Cutlet()
+    return lambda text: reader(text)[0]

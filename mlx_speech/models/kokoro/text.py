@@ -6,21 +6,31 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mlx_speech.models.kokoro.spoken import Reader
+from mlx_speech.core.languages import NAMES
+from mlx_speech.core.wordlists import word_set
+from mlx_speech.models.kokoro.languages import Language
+from mlx_speech.models.kokoro.markup import GIVEN, Given
+from mlx_speech.models.kokoro.symbols import LETTER_STOP, MARKS, PRIMARY
+from mlx_speech.text.breaks import split_words
+from mlx_speech.text.scripts import has_unspaced, uses_spaces, width
 from mlx_speech.text.sentences import ends_clause, ends_sentence
 
 logger = logging.getLogger(__name__)
 
-MARKS = ';:,.!?—…"()“”'
-"""The punctuation that the model takes."""
 _LONGEST_PART = 250  # Characters. The model rushes in passages that near its 510 phonemes.
-_PARAGRAPH = re.compile(r"\n\s*\n|\n(?=[ \t]*(?:[-*•#]+|\d+[.)])\s)")
+_LONGEST_OPENING, _OPENING_PART = 120, range(20, 91)
+_JOINING = word_set(
+    "and but or because which who that when while where although if as so until before after "
+    "y pero que porque cuando et mais qui quand parce e ma che perché quando mas और कि लेकिन"
+)
 _TYPOGRAPHY = {
     r"(?<=[^\W\d])[’‘ʼ](?=[^\W\d])": "'",
     r"\.\s?\.\s?\.+": "…",
     r"--+|[–―]|^-$": "—",
-    r"[«„\[{]": "“",
-    r"[»\]}]": "”",
+    r"[«„\[{「『《〈【]": "“",
+    r"[»\]}」』》〉】]": "”",
+    "[。।॥]": ".",
+    "、": ",",
 }
 
 
@@ -29,88 +39,128 @@ class Item(NamedTuple):
 
     written: str
     spoken: str
+    """Both begin with the space before them, if there is one."""
 
 
-def items(text: str, reader: Reader) -> list[Item]:
+class Sentence(NamedTuple):
+    items: Sequence[Item]
+    parts: Sequence[range]
+    """The items of each piece that the model says at once."""
+    given: Given
+
+    def said(self, part: range) -> str:
+        spoken = self.given.written("".join(self.items[index].spoken for index in part))
+        return re.sub(rf"{LETTER_STOP}\.?", ".", spoken).replace(PRIMARY, "").strip()
+
+
+def sentences(text: str, language: Language, given: Given, *, opening: bool) -> list[Sentence]:
+    """opening: someone is waiting for the first of them."""
+    marked = re.sub(rf"\S{{{_LONGEST_PART}}}", r"\g<0> ", given.marked(text))
+    found = [own for own in _sentences(items(marked, language, given)) if any(map(_is_said, own))]
+    letters = (
+        c for c in sorted(set(_folded(marked))) if unicodedata.category(c) in ("Lu", "Ll", "Lo")
+    )
+    if found and (foreign := "".join(c for c in letters if not language.letter.match(c))):
+        name = NAMES[language.code].title()
+        logger.warning(
+            "Kokoro cannot read these letters as %s, and leaves them out: %s", name, foreign[:20]
+        )
+    return [
+        Sentence(own, list(_parts(own, early=opening and not index)), given)
+        for index, own in enumerate(found)
+    ]
+
+
+def items(text: str, language: Language, given: Given) -> list[Item]:
     # Compatibility forms are for reading only, so each written word is folded alone.
-    written = text.split()
-    folded = [_folded(word) for word in written]
-    joined, found = " ".join(folded), []
-    replacements = reader.replacements(joined)
+    written = [re.sub(r"^\s+", " ", word) for word in split_words(" " + text)]
+    folded = [_folded(given.respelled(word)) for word in written]
+    joined, found, gap = "".join(folded), [], " " * uses_spaces(language.code)
+    replacements = language.reader.replacements(joined)
     pending, position, first = next(replacements, None), 0, 0
-    end, pieces = -1, []
+    end, pieces = 0, []
     for index, word in enumerate(folded):
-        end += 1 + len(word)
+        end += len(word)
         while pending and pending[0] < end and pending[1] <= end:
-            pieces += [joined[position : pending[0]], f" {pending[2]} "]
+            before = joined[position : pending[0]]
+            elided = before[-2:-1].isalpha() and before[-1] in "'’"  # As in l'8.
+            pieces += [before, gap * (not elided), pending[2], gap]
             position, pending = pending[1], next(replacements, None)
         if not (pending and pending[0] < end):
-            spoken = _tidied("".join([*pieces, joined[position:end]]))
-            found.append(Item(" ".join(written[first : index + 1]), spoken))
-            position, first, pieces = end + 1, index + 1, []
+            spoken = _tidied("".join([*pieces, joined[position:end]]).strip(), language)
+            lead = " " * (bool(spoken) and (written[first][0] == " " or bool(gap)))
+            found.append(Item(given.written("".join(written[first : index + 1])), lead + spoken))
+            position, first, pieces = end, index + 1, []
     return found
 
 
 def _folded(word: str) -> str:
-    word = re.sub("(?=[¼-¾⅐-⅞])(?<=\\d)", " ", word)
-    word = unicodedata.normalize("NFKC", word.replace("º", "°")).replace("⁄", "/")
-    return "".join(c for c in word if unicodedata.category(c) != "Cf")
+    word = re.sub("(?=[¼-¾⅐-⅞])(?<=\\d)", " ", word).replace("º", "°")
+    word = "ª".join(unicodedata.normalize("NFKC", part) for part in word.split("ª"))
+    return "".join(c for c in word.replace("⁄", "/") if unicodedata.category(c) != "Cf")
 
 
-def _tidied(spoken: str) -> str:
+def _tidied(spoken: str, language: Language) -> str:
     for pattern, replacement in _TYPOGRAPHY.items():
         spoken = re.sub(pattern, replacement, spoken)
-    kept = "".join(c if c in f"{MARKS}'-" or _is_latin(c) else " " for c in spoken)
+    others = f"{MARKS}{LETTER_STOP}'-"
+    kept = "".join(
+        c if c in others or language.letter.match(c) or GIVEN.match(c) else " " for c in spoken
+    )
     kept = re.sub(r" +(?=[;:,.!?…)”]|'s\b|\"\s*$)|(?<=[(“]) +|(?<=^\") +", "", kept)
-    return " ".join(re.sub(r"(?<!\w)-|-(?!\w)|(?<!\w)'|'(?!\w)", " ", kept).split())
+    edge = f"[{MARKS} '-]"
+    return " ".join(re.sub(f"(?:^|(?<={edge}))['-]|['-](?={edge}|$)", " ", kept).split())
 
 
-def _is_latin(character: str) -> bool:
-    return character.isalpha() and unicodedata.name(character, "").startswith("LATIN")
-
-
-def is_said(item: Item) -> bool:
-    return any(map(str.isalpha, item.spoken))
-
-
-def sentences(text: str, reader: Reader) -> list[str]:
-    """As written, each short enough for the model."""
-    found = [
-        " ".join(item.written for item in part)
-        for paragraph in _PARAGRAPH.split(text)
-        for sentence in _sentences(items(_with_short_words(paragraph), reader))
-        for part in _parts(sentence)
-        if any(map(is_said, part))
-    ]
-    foreign = "".join(c for c in sorted(set(_folded(text))) if c.isalpha() and not _is_latin(c))
-    if found and foreign:
-        logger.warning("Kokoro reads only Latin letters, and leaves out %s.", foreign[:20])
-    return found
-
-
-def _with_short_words(text: str) -> str:
-    return re.sub(rf"\S{{{_LONGEST_PART}}}", r"\g<0> ", text)
+def _is_said(item: Item) -> bool:
+    return any(map(str.isalpha, item.spoken)) or bool(GIVEN.search(item.spoken))
 
 
 def _sentences(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     first = 0
     for stop, item in enumerate(items, 1):
-        goes_on = stop < len(items) and items[stop].written[0].islower()
-        goes_on |= stop == 1 and item.written[:-1].isdecimal()  # The number of a list's item.
-        if stop == len(items) or (ends_sentence(item.spoken) and not goes_on):
+        following = items[stop].written.lstrip()[:1] if stop < len(items) else ""
+        goes_on = following.islower() or following in ("»", "”")
+        goes_on |= (
+            stop == 1 and item.written.strip()[:-1].isdecimal()
+        )  # The number of a list's item.
+        closed = item.spoken == " ”" and stop > 1 and ends_sentence(items[stop - 2].spoken)
+        if stop == len(items) or ((closed or ends_sentence(item.spoken)) and not goes_on):
             yield items[first:stop]
             first = stop
 
 
-def _parts(sentence: Sequence[Item]) -> Iterator[Sequence[Item]]:
+def _size(item: Item) -> int:
+    """A Chinese or Japanese character takes as long as four letters."""
+    return 2 * width(item.spoken) if has_unspaced(item.spoken) else len(item.spoken)
+
+
+def _parts(sentence: Sequence[Item], *, early: bool) -> Iterator[range]:
     """A long sentence breaks at its last clause that fits, or else between words."""
-    first, length, clause = 0, 0, 0
-    for index, item in enumerate(sentence):
-        if length + len(item.spoken) > _LONGEST_PART and index > first:
+    first = _opening(sentence) if early and sum(map(_size, sentence)) > _LONGEST_OPENING else 0
+    if first:
+        yield range(first)
+    length = clause = 0
+    for index in range(first, len(sentence)):
+        item = sentence[index]
+        while length + _size(item) > _LONGEST_PART and index > first and _is_said(item):
             stop = clause if clause > first else index
-            yield sentence[first:stop]
-            first, length = stop, sum(len(each.spoken) + 1 for each in sentence[stop:index])
-        length += len(item.spoken) + 1
+            yield range(first, stop)
+            first, length = stop, sum(map(_size, sentence[stop:index]))
+        length += _size(item)
         if length > _LONGEST_PART // 4 and (ends_clause(item.spoken) or ends_sentence(item.spoken)):
             clause = index + 1
-    yield sentence[first:]
+    yield range(first, len(sentence))
+
+
+def _opening(sentence: Sequence[Item]) -> int:
+    """Where to cut so that sound comes soon: after a clause, before a conjunction, or anywhere."""
+    length, ranks = 0, {0: 0.0}
+    for stop, item in enumerate(sentence[:-1], 1):
+        if (length := length + _size(item)) in _OPENING_PART and _is_said(sentence[stop]):
+            joins = sentence[stop].spoken.strip().lower() in _JOINING
+            is_long = len(item.spoken) > 4  # Unlike an article, which belongs to the next word.
+            ranks[stop] = (
+                4 - stop / 100 if ends_clause(item.spoken) else 2 * joins + is_long + stop / 100
+            )
+    return max(ranks, key=ranks.__getitem__)

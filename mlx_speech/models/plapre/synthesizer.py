@@ -19,9 +19,10 @@ from mlx_speech.assets.tokenizer import TextTokenizer
 from mlx_speech.audio import Samples
 from mlx_speech.audio.speech import Speech
 from mlx_speech.backend.device import Precision
-from mlx_speech.core.errors import ModelError
+from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.core.files import StrPath
-from mlx_speech.core.speaking import Delivery
+from mlx_speech.core.languages import language_code
+from mlx_speech.core.speaking import WORD_MARKUP, Delivery
 from mlx_speech.decoding.loop import Stops, generate
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import Sampling
@@ -32,9 +33,10 @@ from mlx_speech.models.plapre import hift
 from mlx_speech.models.plapre import text as danish
 from mlx_speech.models.plapre.decoder import load_decoder
 from mlx_speech.models.plapre.kanade import load_kanade
-from mlx_speech.models.plapre.voices import is_name, named_voice, voice_vector
+from mlx_speech.models.plapre.voices import OPTIONS, is_name, named_voice, voice_vector
 from mlx_speech.models.protocols import VoiceTraits
 from mlx_speech.models.source import Source
+from mlx_speech.text.identify import is_plainly_english
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +61,6 @@ class Utterance(NamedTuple):
 class Plapre:
     def __init__(self, source: Source, precision: Precision) -> None:
         files = source.checkpoint
-        self.traits = VoiceTraits(name=files.name, language="da", options=frozenset(_DEFAULTS))
         if source.lifted:
             decoder, self._context = source.lifted
         else:
@@ -73,6 +74,7 @@ class Plapre:
         self.tokenizer = TextTokenizer(files.require("tokenizer.json"))
         self.codec = load_kanade(codec, precision.or_default(mx.bfloat16))
         self.sample_rate: int = self.codec.sample_rate
+        self.traits = VoiceTraits(name=files.name, sample_rate=self.sample_rate, options=OPTIONS)
         self.vocoder = hift.load_hift(vocoder, self.sample_rate)
 
         self._text_id, self._audio_id = self._id("<text>"), self._id("<audio>")
@@ -106,14 +108,22 @@ class Plapre:
     def voices(self) -> tuple[str, ...]:
         return tuple(self.named_voices)
 
-    def voice(self, voice: Any) -> mx.array:
+    def preload(self) -> None:
+        self.voice(Delivery(seed=0), "")
+
+    def voice(self, delivery: Delivery, text: str) -> mx.array:
+        if delivery.language and language_code(delivery.language) != "da":
+            raise OptionError("Plapre speaks only Danish. Leave out the language, or use Kokoro.")
+        if not delivery.language and is_plainly_english(text):
+            logger.warning("Plapre speaks only Danish. For English, use Kokoro: --model kokoro.")
+        voice: Any = delivery.voice
         if is_name(voice):
             voice = named_voice(voice, self.named_voices)
         return voice_vector(voice, self.codec.voice_dim)
 
-    def sentences(self, text: str) -> list[str]:
+    def sentences(self, text: str, voice: mx.array, *, opening: bool) -> list[str]:
         """Normalised sentences, each short enough to be said within the context."""
-        sentences = danish.sentences(text)
+        sentences = danish.sentences(WORD_MARKUP.sub(r"\1", text))
         tokenizer = self.tokenizer
         lost = {c for c in set("".join(sentences)) if tokenizer.decode(tokenizer.encode(c)) != c}
         if lost:
@@ -148,7 +158,7 @@ class Plapre:
 
     def synthesize(
         self, batch: Sequence[tuple[str, int]], voice: mx.array, delivery: Delivery
-    ) -> Iterator[Speech]:
+    ) -> Iterator[list[Speech]]:
         """A sentence that runs out of room is said again in halves."""
         chosen = _DEFAULTS | {name: getattr(delivery, name) for name in delivery.changed()}
         sampling = Sampling(chosen["temperature"], chosen["top_k"], chosen["top_p"])
@@ -157,12 +167,12 @@ class Plapre:
         for (sentence, seed), (indices, cut_off) in zip(batch, said, strict=True):
             if cut_off and not delivery.max_tokens and (halves := self._shorter(sentence)):
                 again = [(half, seed + i) for i, half in enumerate(halves, 1)]
-                yield from self.synthesize(again, voice, delivery)
+                yield [each for own in self.synthesize(again, voice, delivery) for each in own]
                 continue
             if cut_off:
                 logger.warning("%r reached the token limit and may be cut short.", sentence)
             samples = self.render(indices, voice, chosen["noise_scale"], seed)
-            yield Speech(samples, self.sample_rate, indices, sentence)
+            yield [Speech(samples, self.sample_rate, indices, sentence)]
 
     def utter(
         self,

@@ -14,6 +14,9 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import read_text
 from mlx_speech.core.speaking import Voice
 
+PUBLISHED = ("tor", "ida", "liv", "ask", "kaj")
+OPTIONS = frozenset({"temperature", "top_k", "top_p", "noise_scale", "max_tokens"})
+"""Those that Plapre honours, and Kokoro does not."""
 _FILE_SUFFIXES = (".json", ".npy", ".txt", ".csv", ".pt", ".safetensors")
 
 

@@ -7,25 +7,13 @@ from dataclasses import replace
 
 from mlx_speech.core.results import Segment, Word
 from mlx_speech.text.phrases import reading_seconds
-from mlx_speech.text.timeline import segment_of
+from mlx_speech.text.timeline import in_order_of_speech, segment_of
 from mlx_speech.text.words import spelling, spread, timed_words
 
 
-def spoken(segments: Sequence[Segment]) -> list[int]:
-    """The indices of those to be matched, in the order of speech.
-
-    ASS lists its lines in any order, and draws one again on another layer for an effect.
-    """
-    indices = [index for index, segment in enumerate(segments) if segment.text.strip()]
-    if not any(each.style and each.style.format == "ass" for each in segments):
-        return indices
-    once = {(*_span(segments[i]), segments[i].text): i for i in reversed(indices)}
-    return sorted(once.values(), key=lambda index: (segments[index].start, index))
-
-
 def retimed(given: Sequence[Segment], groups: list[list[Word]], duration: float) -> list[Segment]:
-    """groups: the timed words of each of the `spoken` segments."""
-    order = spoken(given)
+    """groups: the timed words of the segments, in their order of speech."""
+    order = in_order_of_speech(given)
     found = dict(zip(order, as_heard([given[i] for i in order], groups, duration), strict=True))
     heard = [index for index in order if _is_heard(found[index].words)]
     twins = {_span(given[index]): found[index] for index in heard}

@@ -15,7 +15,7 @@ from mlx_speech.pipeline.align import lines, retiming
 from mlx_speech.pipeline.align.matching import Side, Step, steps
 from mlx_speech.text.breaks import split_words
 from mlx_speech.text.sentences import ends_clause, ends_sentence
-from mlx_speech.text.timeline import sentences_of
+from mlx_speech.text.timeline import in_order_of_speech, sentences_of
 from mlx_speech.text.words import spelling, spread, timed_words
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def aligned(script: str | Transcript, heard: Transcript, recording: str) -> Tran
     if isinstance(script, str):
         parts = re.split(r"\n\s*\n", script)
     else:
-        parts = [script.segments[index].text for index in retiming.spoken(script.segments)]
+        parts = [script.segments[index].text for index in in_order_of_speech(script.segments)]
     texts = [split_words("\n" + part.lstrip()) for part in parts]
     words = _timed(list(itertools.chain(*texts)), timed_words(heard.segments), recording)
     if unheard := [word for word in words if not word.heard]:

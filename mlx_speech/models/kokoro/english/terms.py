@@ -51,18 +51,9 @@ ABBREVIATIONS = {
     "vs": "versus", "approx": "approximately", "Approx": "Approximately", "Jr": "Junior",
     "Sr": "Senior", "Inc": "Incorporated", "Ltd": "Limited", "Corp": "Corporation",
     "Dept": "Department", "dept": "department", "Ave": "Avenue", "Blvd": "Boulevard", "Rd": "Road",
-    "Ph.D": "P-H-D", "w/o": "without",
+    "Ph.D": "P\u2024H\u2024D\u2024", "w/o": "without",
     **{name: MONTH_NAMES[MONTHS[name] - 1] for name in ("Feb", "Aug", "Sept", "Oct", "Nov", "Dec")},
 }  # fmt: skip
-NUMBERED = ("War", "Chapter", "Part", "Act", "Book", "Volume", "Phase", "Episode", "Type")
-RULERS = (
-    *("Henry", "Edward", "George", "Charles", "James", "Richard", "William", "Elizabeth", "Louis"),
-    *("Paul", "Pius", "Leo", "Benedict"),
-)
-OPENERS = (
-    "The|A|An|I|It|He|She|We|They|You|This|That|There|Then|But|And|In|So|If|My|Our|Please|What"
-)
-"""Words that show a new sentence after an abbreviation's full stop, as a name would not."""
 SYMBOLS = {
     r"(?:(?<=[\d%])[-–]|(?<=[ap]m)[-–])(?=[$£€]?\d)": "to",
     r"(?<![\w)])[-−](?=[$£€]?\.?\d)": "minus",

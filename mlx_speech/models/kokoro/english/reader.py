@@ -1,12 +1,16 @@
 """Figures, symbols and abbreviations, as an English speaker reads them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from num2words import num2words
 
-from mlx_speech.models.kokoro import lexicon
-from mlx_speech.models.kokoro.lexicon import CURRENCIES, MONTHS, SCALES, UNITS
+from mlx_speech.models.kokoro.english import roman, terms
+from mlx_speech.models.kokoro.english.dictionary import Dictionary
+from mlx_speech.models.kokoro.english.grammar import OPENERS
+from mlx_speech.models.kokoro.english.terms import CURRENCIES, MONTHS, SCALES, UNITS
+from mlx_speech.models.kokoro.reading import Rules
+from mlx_speech.models.kokoro.symbols import LETTER_STOP
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+"
 _MONTH = rf"(?P<month>{'|'.join(MONTHS)})\b\.?"
@@ -16,33 +20,16 @@ _CURRENCY = f"(?P<currency>{'|'.join(map(re.escape, CURRENCIES))})"
 _UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
 _LONGEST_NUMBER = 15  # Digits. More are a code, read one by one.
 
-Rule = Callable[[re.Match[str], "Reader"], str]
-_RULES: list[tuple[re.Pattern[str], Rule]] = []
+_ZONES = r"[A-Z]{2,4}\b|\w+day\b|Eastern|Central|Mountain|Pacific"
+_rule: "Rules[EnglishReader]" = Rules()
 
 
-def _rule(pattern: str) -> Callable[[Rule], Rule]:
-    """Of the rules that match at a place, the first one wins."""
-
-    def register(rule: Rule) -> Rule:
-        _RULES.append((re.compile(pattern), rule))
-        return rule
-
-    return register
-
-
-class Reader:
-    def __init__(self, *, british: bool) -> None:
-        self.british = british
+class EnglishReader:
+    def __init__(self, dictionary: Dictionary) -> None:
+        self.british, self.is_common = dictionary.british, dictionary.is_common
 
     def replacements(self, text: str) -> Iterator[tuple[int, int, str]]:
-        """The start, the end and the words of each stretch that is not read as it is spelled."""
-        done = 0
-        for place in re.finditer(r"[^\W\d_]+|\d+|\S", text):
-            start = max(done, place.start())
-            for pattern, rule in _RULES if start < place.end() else ():
-                if match := pattern.match(text, start):
-                    yield start, (done := match.end()), rule(match, self)
-                    break
+        return _rule.replacements(text, self)
 
     def words(self, number: int, kind: str = "cardinal") -> str:
         words = str(num2words(number, to=kind)).replace(",", "")
@@ -63,35 +50,45 @@ class Reader:
         return f"{self.number(figures)} {one if figures == '1' else many or one + 's'}"
 
     def date(self, day: str, month: int, year: str | None, *, day_first: bool) -> str:
-        ordinal, name = self.words(int(day), "ordinal"), lexicon.MONTH_NAMES[month - 1]
+        ordinal, name = self.words(int(day), "ordinal"), terms.MONTH_NAMES[month - 1]
         said = f"the {ordinal} of {name}" if day_first else f"{name} {ordinal}"
         return f"{said}, {self.words(int(year), 'year')}" if year else said
 
 
-def _stop(match: re.Match[str]) -> str:
-    """The full stop that an abbreviation took, if it also ended the sentence."""
-    follows = re.compile(rf"[\"”’)]*(\s*$|\s+[\"“(]?({lexicon.OPENERS})\b)")
-    return "." if match[0].endswith(".") and follows.match(match.string, match.end()) else ""
+def _stop(match: re.Match[str], *, closes: bool = False) -> str:
+    """The full stop that an abbreviation took, if it also ended the sentence.
+
+    closes: it is of a kind that no name follows.
+    """
+    follows = re.compile(r"[\"”’)]*(?:\s*$|\s+[\"“(]?([A-Z][a-z]*)\b(?!\.))")
+    if not (match[0].endswith(".") and (found := follows.match(match.string, match.end()))):
+        return ""
+    word = found[1] or "the"
+    return "." * (word.lower() in OPENERS or (closes and not re.fullmatch(_ZONES, word)))
+
+
+def _spelled(letters: str) -> str:
+    return "".join(letter + LETTER_STOP for letter in letters.upper())
 
 
 @_rule(
     r"(?:https?://)?(?P<address>(?:[\w.+-]{1,64}@)?(?:[\w-]{1,63}\.){1,8}(?:com|org|net|edu|gov|io|ai|uk)\b(?:/[\w./-]*\w)?)"
 )
-def _address(match: re.Match[str], reader: Reader) -> str:
+def _address(match: re.Match[str], reader: EnglishReader) -> str:
     names = {".": "dot", "@": "at", "/": "slash", "-": "dash", "_": "underscore", "+": "plus"}
     parts = re.findall(r"[^\W\d_]+|\d+|.", match["address"])
     return " ".join(reader.digits(p) if p.isdecimal() else names.get(p, p) for p in parts)
 
 
 @_rule(r"(?P<year>[12]\d{3})-(?P<month>0[1-9]|1[0-2])-(?P<day>0[1-9]|[12]\d|3[01])\b")
-def _iso_date(match: re.Match[str], reader: Reader) -> str:
+def _iso_date(match: re.Match[str], reader: EnglishReader) -> str:
     return reader.date(match["day"], int(match["month"]), match["year"], day_first=reader.british)
 
 
 @_rule(
     r"(?=(?:0?[1-9]|1[0-2])/|\d\d/(?:0?[1-9]|1[0-2])/)([0-3]?\d)/(0?[1-9]|[12]\d|3[01])/([12]\d{3}|\d\d)\b"
 )
-def _slashed_date(match: re.Match[str], reader: Reader) -> str:
+def _slashed_date(match: re.Match[str], reader: EnglishReader) -> str:
     first, second, year = match.groups()
     day_first = int(first) > 12 or (reader.british and int(second) <= 12)
     day, month = (first, second) if day_first else (second, first)
@@ -100,9 +97,9 @@ def _slashed_date(match: re.Match[str], reader: Reader) -> str:
 
 @_rule(rf"(?:[Tt]he\s)?{_DAY}\s(?:of\s)?{_MONTH}{_YEAR}")
 @_rule(rf"{_MONTH}\s{_DAY}{_YEAR}")
-def _date(match: re.Match[str], reader: Reader) -> str:
+def _date(match: re.Match[str], reader: EnglishReader) -> str:
     month, day_first = MONTHS[match["month"]], match.start("day") < match.start("month")
-    ended = "." if match[0].endswith(f"{lexicon.MONTH_NAMES[month - 1]}.") else _stop(match)
+    ended = "." if match[0].endswith(f"{terms.MONTH_NAMES[month - 1]}.") else _stop(match)
     return reader.date(match["day"], month, match["year"], day_first=day_first) + ended
 
 
@@ -110,7 +107,7 @@ def _date(match: re.Match[str], reader: Reader) -> str:
 @_rule(
     r"(?P<hour>[01]?\d)(?:[:.](?P<minute>[0-5]\d))?(?P<second>)\s?(?i:(?P<half>[ap])(?:\.m\b\.?|m\b))"
 )
-def _time(match: re.Match[str], reader: Reader) -> str:
+def _time(match: re.Match[str], reader: EnglishReader) -> str:
     hour, minute = int(match["hour"]), int(match["minute"] or 0)
     said = [reader.words(hour)]
     if minute:
@@ -119,17 +116,19 @@ def _time(match: re.Match[str], reader: Reader) -> str:
         said.append("o'clock" if 1 <= hour <= 12 else "hundred")
     if match["second"]:
         said += "and", reader.counted(str(int(match["second"])), "second")
-    return " ".join([*said, *[f"{match['half'].upper()}-M"] * bool(match["half"])]) + _stop(match)
+    return " ".join([*said, *[_spelled(f"{match['half']}m")] * bool(match["half"])]) + _stop(
+        match, closes=True
+    )
 
 
 @_rule(r"(?:\+?1[ -])?(?:\(\d{3}\)\s?|\d{3}[-.])\d{3}[-.]\d{4}\b|\d{3}-(?!\d000)\d{4}\b")
-def _telephone(match: re.Match[str], reader: Reader) -> str:
+def _telephone(match: re.Match[str], reader: EnglishReader) -> str:
     return ", ".join(map(reader.digits, re.findall(r"\d+", match[0])))
 
 
 @_rule(rf"(?P<amount>{_NUMBER})(?P<scale>)\s?(?P<currency>[€¢])(?!\d)")
 @_rule(rf"(?:US)?{_CURRENCY}\s?(?P<amount>{_NUMBER})(?:\s?(?P<scale>{'|'.join(SCALES)})\b)?")
-def _money(match: re.Match[str], reader: Reader) -> str:
+def _money(match: re.Match[str], reader: EnglishReader) -> str:
     (unit, part), amount = CURRENCIES[match["currency"]], match["amount"]
     if match["scale"]:
         plural = reader.counted("2", unit).partition(" ")[2]
@@ -147,41 +146,41 @@ def _money(match: re.Match[str], reader: Reader) -> str:
 
 
 @_rule(r"(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(?:st|nd|rd|th)\b")
-def _ordinal(match: re.Match[str], reader: Reader) -> str:
+def _ordinal(match: re.Match[str], reader: EnglishReader) -> str:
     return reader.words(int(match[1].replace(",", "")), "ordinal")
 
 
 @_rule(r"['’]?((?:1\d|20)?\d0)['’]?s\b")
-def _decade(match: re.Match[str], reader: Reader) -> str:
+def _decade(match: re.Match[str], reader: EnglishReader) -> str:
     return re.sub("y$", "ie", reader.words(int(match[1]), "year")) + "s"
 
 
 @_rule(rf"({_NUMBER})(\s|-)?({_UNIT})(?![\w'’])")
-def _measure(match: re.Match[str], reader: Reader) -> str:
+def _measure(match: re.Match[str], reader: EnglishReader) -> str:
     if match[2] == "-":  # "A 5-km race."
         return f"{reader.number(match[1])} {UNITS[match[3]].partition('/')[0]}"
     return reader.counted(match[1], UNITS[match[3]])
 
 
 @_rule(r"(?:(\d{1,3})\s)?([1-9])/([2-9]|10|16|32|100)\b(?!/)")
-def _fraction(match: re.Match[str], reader: Reader) -> str:
+def _fraction(match: re.Match[str], reader: EnglishReader) -> str:
     names = {"2": "half/halves", "4": "quarter", "100": "hundredth"}
     said = reader.counted(match[2], names.get(match[3]) or reader.words(int(match[3]), "ordinal"))
     return f"{reader.number(match[1])} and {said.replace('one ', 'a ')}" if match[1] else said
 
 
 @_rule(r"(\d)['’′]\s?(\d\d?)(?:[\"”]|′′)")
-def _height(match: re.Match[str], reader: Reader) -> str:
+def _height(match: re.Match[str], reader: EnglishReader) -> str:
     return f"{reader.counted(match[1], 'foot/feet')} {reader.counted(match[2], 'inch/inches')}"
 
 
 @_rule(r"\d+(?:\.\d+){2,}")
-def _version(match: re.Match[str], reader: Reader) -> str:
+def _version(match: re.Match[str], reader: EnglishReader) -> str:
     return " point ".join(map(reader.number, match[0].split(".")))
 
 
 @_rule(r"(?:1[1-9]|20)\d\d(?![,.]?\d)")
-def _year(match: re.Match[str], reader: Reader) -> str:
+def _year(match: re.Match[str], reader: EnglishReader) -> str:
     """Before 1500, only where the words around it say so."""
     before, after = match.string[max(0, match.start() - 12) : match.start()], match.end()
     dated = re.search(r"(?i)\b(in|since|by|from|until|of|year|ad)\s$|[-–(]$", before)
@@ -191,28 +190,26 @@ def _year(match: re.Match[str], reader: Reader) -> str:
 
 
 @_rule(r"10\d\d(?<=(?:[Ii]n|of)\s....)(?![,.]?\d)")
-def _early_year(match: re.Match[str], reader: Reader) -> str:
+def _early_year(match: re.Match[str], reader: EnglishReader) -> str:
     return reader.words(int(match[0]), "year")
 
 
 @_rule(_NUMBER)
-def _number(match: re.Match[str], reader: Reader) -> str:
+def _number(match: re.Match[str], reader: EnglishReader) -> str:
     return reader.number(match[0])
 
 
-@_rule(
-    rf"({'|'.join(lexicon.NUMBERED)}|{'|'.join(lexicon.RULERS)})\s(?=[IVX]+\b(?!['’][a-rt-z]))(X{{0,3}})(IX|IV|V?I{{0,3}})\b"
-)
-def _roman(match: re.Match[str], reader: Reader) -> str:
-    units = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"].index(match[3])
-    value = 10 * len(match[2]) + units
-    if match[1] not in lexicon.RULERS:
-        return f"{match[1]} {reader.words(value)}"
-    return f"{match[1]} the {reader.words(value, 'ordinal')}" if value > 1 else match[0]
+@_rule(rf"(?<![\w.-]){roman.NUMERAL}(?![\w-]|['’](?!s\b)|\.\w)")
+def _roman(match: re.Match[str], reader: EnglishReader) -> str | None:
+    text, (start, end) = match.string, match.span()
+    before, after = text[max(0, start - 60) : start], text[end : end + 20]
+    if not (kind := roman.kind_of(before, match[0], after, reader.is_common)):
+        return None
+    return "the " * (kind == "ordinal") + reader.words(roman.value_of(match[0]), kind)
 
 
 @_rule(r"(?:St|Dr)\b\.?")
-def _saint_or_street(match: re.Match[str], reader: Reader) -> str:
+def _saint_or_street(match: re.Match[str], reader: EnglishReader) -> str:
     title, road = ("Saint", "Street") if match[0].startswith("St") else ("Doctor", "Drive")
     before = match.string[max(0, match.start() - 40) : match.start()]
     after_name = re.search(r"[\w,]\s[A-Z\d]\w*\s$", before)
@@ -220,29 +217,24 @@ def _saint_or_street(match: re.Match[str], reader: Reader) -> str:
     return road + _stop(match) if not before_name and (after_name or title == "Saint") else title
 
 
-@_rule(rf"({'|'.join(lexicon.TITLES)})(?:\.|(?=\s[A-Z]))")
-def _title(match: re.Match[str], reader: Reader) -> str:
-    return lexicon.TITLES[match[1]]
+@_rule(rf"({'|'.join(terms.TITLES)})(?:\.|(?=\s[A-Z]))")
+def _title(match: re.Match[str], reader: EnglishReader) -> str:
+    return terms.TITLES[match[1]]
 
 
-@_rule(rf"({'|'.join(lexicon.BEFORE_FIGURES)})\.(?=\s?\d)")
-def _label(match: re.Match[str], reader: Reader) -> str:
-    return lexicon.BEFORE_FIGURES[match[1]]
+@_rule(rf"({'|'.join(terms.BEFORE_FIGURES)})\.(?=\s?\d)")
+def _label(match: re.Match[str], reader: EnglishReader) -> str:
+    return terms.BEFORE_FIGURES[match[1]]
 
 
-@_rule(rf"({'|'.join(map(re.escape, lexicon.ABBREVIATIONS))})(?!\w)\.?")
-def _abbreviation(match: re.Match[str], reader: Reader) -> str:
-    return lexicon.ABBREVIATIONS[match[1]] + _stop(match)
+@_rule(rf"({'|'.join(map(re.escape, terms.ABBREVIATIONS))})(?!\w)\.?")
+def _abbreviation(match: re.Match[str], reader: EnglishReader) -> str:
+    return terms.ABBREVIATIONS[match[1]] + _stop(match, closes=match[1] == "etc")
 
 
 @_rule(r"(?:[A-Za-z]\.){1,7}[A-Za-z]\b\.?|[A-HJ-Z]\.(?=\s[A-Z])")
-def _initials(match: re.Match[str], reader: Reader) -> str:
-    return "-".join(match[0].upper().rstrip(".").split(".")) + _stop(match)
+def _initials(match: re.Match[str], reader: EnglishReader) -> str:
+    return _spelled(match[0].replace(".", "")) + _stop(match)
 
 
-def _symbol(pattern: str, words: str) -> None:
-    _rule(pattern)(lambda match, reader: words)
-
-
-for _pattern, _words in lexicon.SYMBOLS.items():
-    _symbol(_pattern, _words)
+_rule.fixed(terms.SYMBOLS)

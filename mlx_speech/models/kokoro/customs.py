@@ -1,0 +1,124 @@
+"""How the languages other than English write and read figures, beyond what ICU knows of them."""
+
+from dataclasses import dataclass, field
+
+CURRENCY_SIGNS = ("R$", "US$", "$", "€", "£", "¥", "₹")
+UNITS = {
+    "%": "percent", "km/h": "kilometer-per-hour", "km": "kilometer", "m": "meter",
+    "cm": "centimeter", "mm": "millimeter", "m2": "square-meter", "km2": "square-kilometer",
+    "kg": "kilogram", "g": "gram", "mg": "milligram", "l": "liter", "L": "liter",
+    "ml": "milliliter", "°C": "celsius", "°F": "fahrenheit", "°": "degree", "min": "minute",
+    "h": "hour", "kW": "kilowatt", "kWh": "kilowatt-hour", "MB": "megabyte", "GB": "gigabyte",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class Customs:
+    """In a name, a slash sets off the plural, and a star marks the feminine."""
+
+    decimal_mark: str
+    point: str
+    minus: str
+    until: str
+    """Between the ends of a range."""
+    currencies: str
+    """For the `CURRENCY_SIGNS`."""
+    cent: str = ""
+    with_cents: str = "{0} {1}"
+    millions: str = ""
+    """A pattern for the words that take `of` before what they count."""
+    of: str = ""
+    date: str
+    first_day: str = ""
+    hour: str
+    time: str
+    whole_hour: str = "{0}"
+    feminine: str = "(?!)"
+    """A pattern for the nouns that most likely are."""
+    words: dict[str, str] = field(default_factory=dict)
+    """By pattern: abbreviations and symbols."""
+
+
+def _symbols(listing: str) -> dict[str, str]:
+    return dict(zip(("&", r"\+", "=", "@", "×", "%"), listing.split(","), strict=True))
+
+
+CUSTOMS = {
+    "es": Customs(
+        decimal_mark=",", point="coma", minus="menos", until="a",
+        currencies="real/reales,dólar/dólares,dólar/dólares,euro/euros,*libra/libras,yen/yenes,"
+        "*rupia/rupias",
+        cent="céntimo/céntimos", with_cents="{0} con {1}", millions="ll(ón|ones)$", of="de ",
+        date="{day} de {month} de {year}", first_day="primero", hour="*", time="{0} y {1}",
+        feminine=r"(?!d[ií]as?$|\w*(ema|ama|oma|apa)s?$)\w*(as?|ión|iones|dad|dades)|vez|veces"
+        "|noches?|mujer(es)?|partes?",
+        words={
+            r"Sr\.": "señor", r"Sra\.": "señora", r"Srta\.": "señorita", r"Dr\.": "doctor",
+            r"Dra\.": "doctora", r"[UV]d\.": "usted", r"[UV]ds\.": "ustedes", r"etc\b": "etcétera",
+            r"EE\. ?UU\b\.?(?= [a-z])|EE\. ?UU\b": "Estados Unidos", r"p\. ?ej\.": "por ejemplo",
+            r"[Nn]\.?°|núm\.": "número", r"pág\.": "página", r"Av(da)?\.": "avenida",
+        } | _symbols("y,más,igual a,arroba,por,por ciento"),
+    ),
+    "fr": Customs(
+        decimal_mark=",", point="virgule", minus="moins", until="à",
+        currencies="réal/réals,dollar/dollars,dollar/dollars,euro/euros,*livre/livres,yen/yens,"
+        "*roupie/roupies",
+        millions="illi(on|ard)s?$", of="de ",
+        date="{day} {month} {year}", first_day="premier", hour="*heure/heures", time="{0} {1}",
+        feminine=r"\w*(tion|sion|té|ée|ure|ette|elle|ille|ine|ance|ence|ie|nne|mme)s?|fois|nuits?"
+        "|pages?|places?|secondes?|minutes?|maisons?",
+        words={
+            r"M\.(?= [A-ZÉ])": "monsieur", r"MM\.": "messieurs", r"Mme\b\.?": "madame",
+            r"Mlle\b\.?": "mademoiselle", r"Dr\b\.?": "docteur", r"etc\b": "et cetera",
+            r"[Nn]°": "numéro", r"St\b\.?": "saint", r"Ste\b\.?": "sainte",
+            r"p\. ?ex\.": "par exemple",
+        } | _symbols("et,plus,égale,arobase,fois,pour cent"),
+    ),
+    "it": Customs(
+        decimal_mark=",", point="virgola", minus="meno", until="a",
+        currencies="real,dollaro/dollari,dollaro/dollari,euro,*sterlina/sterline,yen,*rupia/rupie",
+        cent="centesimo/centesimi", with_cents="{0} e {1}", millions="ili(on[ei]|ard[oi])$",
+        of="di ",
+        date="{day} {month} {year}", first_day="primo", hour="*", time="{0} e {1}",
+        feminine=r"(?!\w*ma$)\w*(a|à|zione)|notte",
+        words={
+            r"[Ss]ig\.ra\b": "signora", r"[Ss]ig\.": "signor", r"[Dd]ott\.ssa\b": "dottoressa",
+            r"[Dd]ott\.": "dottor", r"[Pp]rof\.ssa\b": "professoressa", r"[Pp]rof\.": "professor",
+            r"[Aa]vv\.": "avvocato", r"[Ii]ng\.": "ingegner", r"ecc\b": "eccetera",
+            r"[Nn][.°](?= ?\d)": "numero", r"pag\.": "pagina",
+        } | _symbols("e,più,uguale a,chiocciola,per,per cento"),
+    ),
+    "pt": Customs(
+        decimal_mark=",", point="vírgula", minus="menos", until="a",
+        currencies="real/reais,dólar/dólares,dólar/dólares,euro/euros,*libra/libras,iene/ienes,"
+        "*rupia/rupias",
+        cent="centavo/centavos", with_cents="{0} e {1}", millions="ilh(ão|ões)$", of="de ",
+        date="{day} de {month} de {year}", first_day="primeiro", hour="*hora/horas",
+        time="{0} e {1}",
+        feminine=r"(?!dias?$|\w*(ema|ama|oma|apa)s?$)\w*(as?|ção|ções|dades?|agem|agens)|vez(es)?"
+        "|noites?|mulher(es)?|partes?",
+        words={
+            r"Sr\.": "senhor", r"Sra\.": "senhora", r"Dr\.": "doutor", r"Dra\.": "doutora",
+            r"Prof\.": "professor", r"Av\.": "avenida", r"etc\b": "etcétera", r"[Nn]\.?°": "número",
+            r"pág\.": "página",
+        } | _symbols("e,mais,igual a,arroba,vezes,por cento"),
+    ),
+    "hi": Customs(
+        decimal_mark=".", point="दशमलव", minus="माइनस", until="से",
+        currencies="रियाल,डॉलर,डॉलर,यूरो,पाउंड,येन,रुपया/रुपये", cent="पैसा/पैसे",
+        date="{day} {month} {year}", hour="", time="{0} बजकर {1} मिनट", whole_hour="{0} बजे",
+        words={r"डॉ\.": "डॉक्टर"} | _symbols("और,प्लस,बराबर,ऐट,गुणा,प्रतिशत"),
+    ),
+    "zh": Customs(
+        decimal_mark=".", point="点", minus="负", until="到",
+        currencies="雷亚尔,美元,美元,欧元,英镑,元,卢比",
+        date="{year}年{month}{day}日", hour="点", time="{0}{1}分",
+        words=_symbols("和,加,等于,at,乘,百分比"),
+    ),
+    "ja": Customs(
+        decimal_mark=".", point="点", minus="マイナス", until="から",
+        currencies="レアル,ドル,ドル,ユーロ,ポンド,円,ルピー",
+        date="{year}年{month}{day}日", hour="時", time="{0}{1}分",
+        words=_symbols("アンド,プラス,イコール,アット,かける,パーセント"),
+    ),
+}  # fmt: skip

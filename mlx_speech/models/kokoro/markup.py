@@ -1,0 +1,115 @@
+"""Sounds that the user gives: `[word](/phonemes/)`, `[word](+1)`, and those of `pronounce`."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from mlx_speech.core.errors import OptionError
+from mlx_speech.core.replacements import Pairs
+from mlx_speech.core.speaking import WORD_MARKUP
+from mlx_speech.models.kokoro.symbols import PRIMARY, stressed
+from mlx_speech.text.scripts import has_unspaced
+
+_FIRST = 0xF0000
+GIVEN = re.compile("[\U000f0000-\U0010ffff]")
+"""While the text is read, one character of private use stands for each such word."""
+_AS_TYPED = str.maketrans({"g": "ɡ", "'": PRIMARY, "ɝ": "ɜɹ", "ɫ": "l", ".": "", "\u0361": ""})
+
+
+class _Word(NamedTuple):
+    written: str
+    respelled: str | None = None
+    phonemes: str | None = None
+    stress: float | None = None
+
+
+class Given:
+    def __init__(
+        self, pronounce: Pairs, alphabet: Collection[str], is_common: Callable[[str], bool]
+    ) -> None:
+        """is_common: whether a word in lower case is an ordinary one, as "nice" is."""
+        self._alphabet, self._is_common = alphabet, is_common
+        self._words: list[_Word] = []
+        self._numbers: dict[_Word, int] = {}
+        self._entries: dict[str, list[_Word]] = {}
+        for word, said in pronounce:
+            self._entries.setdefault(_key(word), []).append(self._entry(word, said.strip()))
+        patterns = map(_pattern, sorted(self._entries, key=len, reverse=True))
+        self._pronounced = re.compile("|".join(patterns) or "(?!)", re.I)
+
+    def marked(self, text: str) -> str:
+        text = unicodedata.normalize("NFC", GIVEN.sub("", text))
+        return self._pronounced.sub(self._from_entry, WORD_MARKUP.sub(self._from_markup, text))
+
+    def written(self, text: str) -> str:
+        return GIVEN.sub(lambda found: self._word(found[0]).written, text)
+
+    def respelled(self, text: str) -> str:
+        return GIVEN.sub(lambda found: self._word(found[0]).respelled or found[0], text)
+
+    def sound(self, character: str, phonemize: Callable[[str], str]) -> str:
+        word = self._word(character)
+        return word.phonemes or stressed(phonemize(word.written), word.stress or 0)
+
+    def _word(self, character: str) -> _Word:
+        return self._words[ord(character) - _FIRST]
+
+    def _character(self, word: _Word) -> str:
+        if word not in self._numbers:
+            self._numbers[word] = len(self._words)
+            self._words.append(word)
+        return chr(_FIRST + self._numbers[word])
+
+    def _from_markup(self, found: re.Match[str]) -> str:
+        written, target = " ".join(found[1].split()), found[2].strip()
+        if re.fullmatch("/[^/]+/", target):
+            return self._character(self._entry(written, target))
+        if re.fullmatch(r"[-+]?([012]|0\.5)", target) and re.fullmatch(r"[A-Za-z' ]+", written):
+            return self._character(_Word(written, stress=float(target)))
+        return written  # A link, whose address nobody wants to hear.
+
+    def _from_entry(self, found: re.Match[str]) -> str:
+        """An entry with capitals leaves the ordinary word alone: US is not us, nor Nice nice."""
+        text = found[0]
+        entries = self._entries.get(_key(text), [])
+        exact = [each for each in entries if each.written == text]
+        for entry in exact or entries[::-1]:
+            is_like = entry.written.islower() or text in (entry.written, entry.written.upper())
+            if is_like or not self._is_common(text.lower()):
+                return self._character(entry._replace(written=" ".join(text.split())))
+        return text
+
+    def _entry(self, written: str, said: str) -> _Word:
+        if not (said.startswith("/") and said.endswith("/") and said[2:]):
+            if not any(map(str.isalnum, said)):
+                raise OptionError(f"{written!r} has no sound. Give a respelling, or /phonemes/.")
+            return _Word(written, respelled=" ".join(map(_with_stress_mark, said.split())))
+        phonemes = said[1:-1].translate(_AS_TYPED).strip()
+        phonemes = "".join(
+            c if c in self._alphabet else unicodedata.normalize("NFD", c) for c in phonemes
+        )
+        if unknown := [symbol for symbol in phonemes if symbol not in self._alphabet]:
+            raise OptionError(
+                f"Kokoro has no phoneme {unknown[0]!r}, which {written[:40]!r} is given. "
+                "Write it in IPA, as in /wˈʊstəɹ/."
+            )
+        return _Word(written, phonemes=phonemes)
+
+
+def _key(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).replace("’", "'").lower().split())
+
+
+def _pattern(key: str) -> str:
+    body = r"\s+".join(map(re.escape, key.split())).replace("'", "['’]")
+    letter = r"[^\W\u3000-\u9fff]"
+    return body if has_unspaced(key) else f"(?<!{letter}){body}(?!{letter})"
+
+
+def _with_stress_mark(word: str) -> str:
+    """In shi-VAWN the capitals are the stress, and not initials."""
+    parts = word.split("-")
+    if not any(map(str.islower, parts)):
+        return word
+    return "-".join(PRIMARY + p.lower() if p.isupper() and p[1:] else p for p in parts)
