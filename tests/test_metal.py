@@ -40,7 +40,7 @@ def exercise(family, folders, **precision):
         return [model.speak("Hej. Hvordan har du det?", seed=0, max_tokens=6).samples.sum()]
     if family == "kokoro":
         model = mlx_speech.load(kokoro.folder(), **precision)._model
-        ids, voice = [model.ids[each] for each in "hˈI"], owner.run(model.voice, None)
+        ids, voice = [model.ids[each] for each in "hˈI"], owner.run(kokoro.reading, model, None)
         samples, frames = owner.run(model.say, ids, voice, 4)
         return [float(samples.std()), *frames.tolist()]
     if family == "speakers":  # The detector and CAM++, which are always float32.

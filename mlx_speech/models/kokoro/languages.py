@@ -51,11 +51,11 @@ def _language(prefix: str) -> Language:
     from mlx_speech.models.kokoro.figures import Figures
 
     code, letter = CODES[prefix], re.compile(f"[{_LATIN}{_SCRIPTS.get(prefix, '')}]")
+    if prefix in _ESPEAK:
+        return Language(code, letter, Figures(code), phonemes.PhraseSounds(Espeak(_ESPEAK[prefix])))
     english = EnglishSounds(british=prefix == "b")
     if code == "en":
         reader = EnglishReader(english.dictionary)
         return Language(code, letter, reader, english, english.dictionary.is_common)
-    if prefix in _ESPEAK:
-        return Language(code, letter, Figures(code), phonemes.PhraseSounds(Espeak(_ESPEAK[prefix])))
     own = phonemes.japanese() if code == "ja" else phonemes.mandarin()
     return Language(code, letter, Figures(code), phonemes.PhraseSounds(own, english.phrase))

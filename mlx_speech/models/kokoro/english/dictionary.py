@@ -19,19 +19,19 @@ def _entries(name: str) -> dict[str, str | Entry]:
 
 class Dictionary:
     def __init__(self, *, british: bool) -> None:
-        self.british, self._accent = british, "gb" if british else "us"
+        self.british, accent = british, "gb" if british else "us"
+        self._checked, self._unchecked = _entries(f"{accent}_gold"), _entries(f"{accent}_silver")
 
     def checked(self, word: str) -> str | Entry | None:
         """Only among the entries that its makers have checked."""
-        return _entries(f"{self._accent}_gold").get(word)
+        return self._checked.get(word)
 
     def is_common(self, word: str) -> bool:
         return self.checked(word.lower()) is not None
 
     def entry(self, word: str) -> str | Entry | None:
         spellings = [word, word.lower(), word.capitalize()] if word[1:] else [word.upper()]
-        for grade in ("gold", "silver"):
-            entries = _entries(f"{self._accent}_{grade}")
+        for entries in (self._checked, self._unchecked):
             if found := next(filter(None, map(entries.get, spellings)), None):
                 return found
         return None

@@ -1,6 +1,5 @@
 """An English sentence as phonemes: from the dictionary, and from eSpeak NG for what that lacks."""
 
-import functools
 import itertools
 import re
 import unicodedata
@@ -40,10 +39,7 @@ class Place(NamedTuple):
 class EnglishSounds:
     def __init__(self, *, british: bool) -> None:
         self._british, self.dictionary = british, Dictionary(british=british)
-
-    @functools.cached_property
-    def _espeak(self) -> Espeak:
-        return Espeak("en-gb" if self._british else "en-us")
+        self._espeak = Espeak("en-gb" if british else "en-us")
 
     def __call__(self, texts: Sequence[str], given: Given) -> list[Owned]:
         """texts: what is said for each written word, with the space before it."""
