@@ -18,7 +18,7 @@ from mlx_speech.text.sentences import ends_clause, ends_sentence
 logger = logging.getLogger(__name__)
 
 _LONGEST_PART = 250  # Characters. The model rushes in passages that near its 510 phonemes.
-_LONGEST_OPENING, _OPENING_PART = 120, range(20, 91)
+_LONGEST_OPENING, _OPENING_PART = 120, range(20, 71)
 _JOINING = word_set(
     "and but or because which who that when while where although if as so until before after "
     "y pero que porque cuando et mais qui quand parce e ma che perché quando mas और कि लेकिन"
