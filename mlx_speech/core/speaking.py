@@ -14,7 +14,7 @@ from mlx_speech.core.replacements import Pairs, Replacements, parse_replacements
 
 MAX_CHARACTERS = 1_000_000
 FASTEST = 4
-PAUSE_MARKUP = re.compile(r"\[pause\s*:([^][\n]*)\]", re.I)
+PAUSE_MARKUP = re.compile(r"\[pause(?:\s*:|\s+(?=\d))([^][\n]*)\]", re.I)
 WORD_MARKUP = re.compile(r"\[([^][]{1,200})\]\((/[^()\n]{1,500}|[-+]?[\d.]{1,3}|https?:[^()\s]*)\)")
 """A word with its phonemes or its stress, or a link."""
 _SHARE = re.compile(r"\s*([^()]+?)\s*(?:\(\s*(\d{0,6}\.?\d{1,6})\s*\))?\s*")

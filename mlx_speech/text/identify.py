@@ -19,12 +19,13 @@ _COMMON = {
     "da": word_set(
         """og ikke jeg til af hej tak hvad hvor dig mig sig noget meget hvordan godmorgen goddag
         godaften godnat farvel velkommen undskyld nej klokken kroner kr verden hedder dansk
-        det er har med dag skal vil kan"""
+        det er har med dag skal vil kan morgen aften jul kom ind lidt"""
     ),
     "sv": word_set(
         "och inte jag är tack hur vad till mycket hej dig mig sig det har med dag ska kan"
     ),
-    "de": word_set("guten danke bitte nein und ich nicht ist sie wie hallo tschüss"),
+    "de": word_set("guten danke bitte nein und ich nicht ist sie wie hallo morgen"),
+    "nl": word_set("goede morgen niet het een ik hallo bedankt kom"),
     "es": word_set("hola gracias buenos buenas adiós sí qué usted muy pero está señor cuesta soy"),
     "fr": word_set("bonjour bonsoir salut merci oui vous nous avec est très revoir suis coûte"),
     "it": word_set("ciao grazie buongiorno buonasera arrivederci prego sono che della è molto"),
@@ -66,12 +67,19 @@ def language_to_speak(text: str) -> str:
     """A few words leave the identifier guessing, so common words and the usual languages count."""
     if not (words := _words_of(text)) or is_plainly_english(text):
         return "en"
-    text = unicodedata.normalize("NFC", text[:_TELLING_CHARACTERS]).lower()
+    text = unicodedata.normalize("NFC", text[:_TELLING_CHARACTERS])
+    # A name's letters say little, as in "Meet Søren".
+    letters = "".join(
+        w for w in re.findall(r"[^\W\d_]+", text) if not w.istitle() or len(words) < 2
+    )
     counts = {code: len(own & words) for code, own in _COMMON.items()}
-    odds = language_odds(text)
+    if letters and letters.isascii():
+        text = " ".join(filter(str.isascii, text.split()))
+    odds = language_odds(text.lower())
     odds["zh"] += odds.pop("yue", 0) + odds.pop("wuu", 0)
     odds["hi"] += odds.pop("sa", 0)
-    is_ascii = "".join(words).isascii()
+
+    counts["da"] += any(letter in letters for letter in "æø")
 
     def score(code: str) -> float:
         return odds[code] * _USUAL.get(code, 1) * _A_COMMON_WORD ** min(counts.get(code, 0), 3)
@@ -80,6 +88,6 @@ def language_to_speak(text: str) -> str:
         """English is full of other languages' names and terms, and its letters show nothing."""
         times_likelier = odds[code] / (odds["en"] or 1e-300)
         is_clear = times_likelier > _CLEAR.get(code, _CLEAR_ENOUGH_TO_REFUSE)
-        return not is_ascii or code == "en" or counts.get(code, 0) > 0 or is_clear
+        return not letters.isascii() or code == "en" or counts.get(code, 0) > 0 or is_clear
 
     return max(filter(is_shown, sorted(odds.keys() & NAMES)), key=score)

@@ -9,12 +9,13 @@ from mlx_speech.core.speaking import PAUSE_MARKUP
 from mlx_speech.core.wordlists import word_set
 from mlx_speech.text.breaks import split_words
 from mlx_speech.text.scripts import width
-from mlx_speech.text.sentences import ends_clause, ends_sentence
+from mlx_speech.text.sentences import TITLES, ends_clause, ends_sentence
 
 _LONGEST_PAUSE, _MOST_SILENCE = 600, 3600  # Seconds.
 _LONGEST_HEADING = 60  # Cells.
 _LENGTH = re.compile(r"(\d*[.,]?\d+)\s*(ms|s|sec|seconds?)?", re.I)
 _ITEM = re.compile(r"(?:[-*•#]+|\d+[.)])\s")
+_BARE_ITEM = re.compile(r"\w+( \w+)?")
 _UNFINISHED = word_set("a an the of to and or in on with for by from at that his her their my")
 
 
@@ -44,17 +45,29 @@ def _seconds(length: str) -> float:
 
 def _blocks(lines: list[str]) -> Iterator[str]:
     """A short line stands alone, unless its sentence goes on, as in text that was wrapped."""
-    widest = max(map(width, lines), default=0)
-    is_wrapped = widest > _LONGEST_HEADING // 2 and any(line[0].islower() for line in lines[1:])
+    pairs = list(itertools.pairwise(lines))
+    is_a_list = len(lines) > 2 and all(map(_BARE_ITEM.fullmatch, lines))
+    widest, is_wrapped = max(map(width, lines), default=0), any(_goes_on(*pair) for pair in pairs)
     first = 0
-    for stop, (line, following) in enumerate(itertools.pairwise(lines), 1):
-        is_full = width(f"{line} {split_words(following[:99])[0]}") > widest
-        goes_on = (
-            following[0].islower() or line.split()[-1] in _UNFINISHED or (is_wrapped and is_full)
-        )
+    for stop, (line, following) in enumerate(pairs, 1):
+        is_full = is_wrapped and width(f"{line} {split_words(following[:99])[0]}") > widest
         is_open = not (ends_sentence(line[-20:]) or (ends_clause(line) and line[-1] != ":"))
-        if _ITEM.match(following) or (is_open and not goes_on and width(line) <= _LONGEST_HEADING):
-            yield "\n".join(lines[first:stop])
+        long_words = [word for word in line.split() if word[3:]]
+        is_a_title = len(long_words) > 3 and all(word[0].isupper() for word in long_words)
+        is_short = width(line) <= _LONGEST_HEADING * (1 + is_a_title)
+        stands = is_open and is_short and not (is_full or _goes_on(line, following))
+        if stands or is_a_list or _ITEM.match(following):
+            yield _joined(lines[first:stop])
             first = stop
     if lines:
-        yield "\n".join(lines[first:])
+        yield _joined(lines[first:])
+
+
+def _goes_on(line: str, following: str) -> bool:
+    last = line.split()[-1]
+    return following[0].islower() or last in _UNFINISHED or last in TITLES
+
+
+def _joined(lines: list[str]) -> str:
+    """A word that was divided at a line's end is one again."""
+    return re.sub(r"(?<=[a-zà-ÿ])-\n(?=[a-zà-ÿ])", "", "\n".join(lines))

@@ -197,7 +197,7 @@ def test_on_a_terminal_it_plays(cli, hums, monkeypatch):
         (["Hi.", "--voice", "af_bella+nobody"], "no voice 'nobody'"),
         (["Hi [pause:soon] there."], "[pause:1.5s]"),
         (["Hi [pause:9999s] there."], "up to 600 s"),
-        (["Say [it](/1t/)."], "no phoneme '1'"),
+        (["Say [it](/ʘt/)."], "no phoneme 'ʘ'"),
         (["Hi.", "--keep-times"], "needs subtitles"),
         (["Hi.", "--pronounce", "none.txt"], "none.txt"),
         (["Hi.", "--voice", "af_bela"], "af_bella"),

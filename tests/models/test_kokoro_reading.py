@@ -91,6 +91,14 @@ def test_a_word_of_two_sounds_gets_the_right_one(model, half):
             "Malcolm X and I saw the IV in Washington DC",
             ["Malcolm X and I saw the IV in Washington DC"],
         ),
+        ("I told Mary I was in Parts I and II", ["I told Mary I was in Parts one and two"]),
+        ("Charles I was in Act III, scene ii", ["Charles the first was in Act three, scene two"]),
+        (
+            "It was George V. He said no. 20 left.",
+            ["It was George the fifth.", "He said no.", "twenty left."],
+        ),
+        ("Try plan B. Gen. Lee agreed.", ["Try plan B.", "General Lee agreed."]),
+        ("At 2 Elm Dr. Open Mon.-Fri. only", ["At two Elm Drive.", "Open Monday to Friday only"]),
         ("He moved to the U.S. His wife stayed.", ["He moved to the U.S.", "His wife stayed."]),
         (
             "The U.S. Army left at 5 p.m. Rain fell.",
@@ -179,9 +187,18 @@ def test_pronounce_takes_respellings_and_phonemes(model, tmp_path):
             "duas pessoas em terceiro lugar às duas horas e quinze",
         ),
         ("hf_alpha", "₹1,25,000 है।", "एक लाख पच्चीस हज़ार रुपये है."),
+        ("ff_siwis", "1 maison à 2 M€", "une maison à deux millions d'euros"),
+        (
+            "ef_dora",
+            "$1,500, 3/4, Isabel II",
+            "mil quinientos dólares, tres cuartos, Isabel segunda",
+        ),
+        ("if_sara", "alle 9.30, 1 mln €", "alle nove e trenta, un milione di euro"),
+        ("zf_xiaoxiao", "1/2，13812345678", "二分之一,一三八一二三四五六七八"),
+        ("jf_alpha", "9月、14:30、3本", "クガツ,十ヨジ三ジュップン,サンボン"),
         ("hf_alpha", "15/08/1947", "पन्द्रह अगस्त उन्नीस सौ सैंतालीस"),
         ("zf_xiaoxiao", "2024年涨了15%，有2个¥3.5。", "二零二四年涨了百分之十五,有两个三点五元."),
-        ("jf_alpha", "2024年3月3日に¥1,200。", "二千二十四年三月三日に千二百円."),
+        ("jf_alpha", "2024年3月3日に¥1,200。", "二千二十ヨネン三月三日に千二百円."),
     ],
 )
 def test_each_language_reads_figures_its_own_way(model, voice, written, expected):
@@ -260,6 +277,11 @@ def test_a_long_first_sentence_is_cut_early(model, start, first):
             ["Chapter 1", "The Storm", "Rain fell all night."],
         ),
         ("1. A heading\n2. A hard\nwrap", ["1. A heading", "2. A hard\nwrap"]),
+        ("eggs\nmilk\nbrown bread", ["eggs", "milk", "brown bread"]),
+        (
+            "We saw Mr.\nLee in New\nYork, an exam-\nple.",
+            ["We saw Mr.\nLee in New\nYork, an example."],
+        ),
         ("One.\nTwo.\n \nThree", ["One.\nTwo.", "Three"]),
         ("A [pause:1.5s] b[PAUSE: 250 ms]", ["A", 1.5, "b", 0.25]),
         (
@@ -280,7 +302,7 @@ def test_where_a_text_pauses(text, expected):
 )
 def test_pauses_lose_no_text(text):
     found = "".join(each if isinstance(each, str) else "[pause:1s]" for each in passages(text))
-    assert "".join(found.split()) == "".join(text.split())
+    assert re.sub(r"[\s-]", "", found) == re.sub(r"[\s-]", "", text)
 
 
 @pytest.mark.parametrize(

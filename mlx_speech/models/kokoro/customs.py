@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 CURRENCY_SIGNS = ("R$", "US$", "$", "€", "£", "¥", "₹")
+FRACTIONS = ("1/2", "1/3", "2/3", "1/4", "3/4")
 UNITS = {
     "%": "percent", "km/h": "kilometer-per-hour", "km": "kilometer", "m": "meter",
     "cm": "centimeter", "mm": "millimeter", "m2": "square-meter", "km2": "square-kilometer",
@@ -28,6 +29,11 @@ class Customs:
     millions: str = ""
     """A pattern for the words that take `of` before what they count."""
     of: str = ""
+    scales: dict[str, str] = field(default_factory=dict)
+    """Abbreviations in sums of money."""
+    fraction: str
+    fractions: str = ""
+    """For the `FRACTIONS`, which have names."""
     date: str
     first_day: str = ""
     hour: str
@@ -49,6 +55,8 @@ CUSTOMS = {
         currencies="real/reales,dólar/dólares,dólar/dólares,euro/euros,*libra/libras,yen/yenes,"
         "*rupia/rupias",
         cent="céntimo/céntimos", with_cents="{0} con {1}", millions="ll(ón|ones)$", of="de ",
+        scales={"k": "mil", "M": "millón/millones"}, fraction="{0} sobre {1}",
+        fractions="medio,un tercio,dos tercios,un cuarto,tres cuartos",
         date="{day} de {month} de {year}", first_day="primero", hour="*", time="{0} y {1}",
         feminine=r"(?!d[ií]as?$|\w*(ema|ama|oma|apa)s?$)\w*(as?|ión|iones|dad|dades)|vez|veces"
         "|noches?|mujer(es)?|partes?",
@@ -64,6 +72,8 @@ CUSTOMS = {
         currencies="réal/réals,dollar/dollars,dollar/dollars,euro/euros,*livre/livres,yen/yens,"
         "*roupie/roupies",
         millions="illi(on|ard)s?$", of="de ",
+        scales={"k": "mille", "M": "million/millions", "Md": "milliard/milliards"},
+        fraction="{0} sur {1}", fractions="un demi,un tiers,deux tiers,un quart,trois quarts",
         date="{day} {month} {year}", first_day="premier", hour="*heure/heures", time="{0} {1}",
         feminine=r"\w*(tion|sion|té|ée|ure|ette|elle|ille|ine|ance|ence|ie|nne|mme)s?|fois|nuits?"
         "|pages?|places?|secondes?|minutes?|maisons?",
@@ -71,7 +81,8 @@ CUSTOMS = {
             r"M\.(?= [A-ZÉ])": "monsieur", r"MM\.": "messieurs", r"Mme\b\.?": "madame",
             r"Mlle\b\.?": "mademoiselle", r"Dr\b\.?": "docteur", r"etc\b": "et cetera",
             r"[Nn]°": "numéro", r"St\b\.?": "saint", r"Ste\b\.?": "sainte",
-            r"p\. ?ex\.": "par exemple",
+            r"p\. ?ex\.": "par exemple", r"av\. J\.-C\b": "avant Jésus-Christ",
+            r"apr?\. J\.-C\b": "après Jésus-Christ",
         } | _symbols("et,plus,égale,arobase,fois,pour cent"),
     ),
     "it": Customs(
@@ -79,6 +90,9 @@ CUSTOMS = {
         currencies="real,dollaro/dollari,dollaro/dollari,euro,*sterlina/sterline,yen,*rupia/rupie",
         cent="centesimo/centesimi", with_cents="{0} e {1}", millions="ili(on[ei]|ard[oi])$",
         of="di ",
+        scales={"k": "mila", "M": "milione/milioni", "mln": "milione/milioni",
+                "mld": "miliardo/miliardi"},
+        fraction="{0} su {1}", fractions="mezzo,un terzo,due terzi,un quarto,tre quarti",
         date="{day} {month} {year}", first_day="primo", hour="*", time="{0} e {1}",
         feminine=r"(?!\w*ma$)\w*(a|à|zione)|notte",
         words={
@@ -93,6 +107,8 @@ CUSTOMS = {
         currencies="real/reais,dólar/dólares,dólar/dólares,euro/euros,*libra/libras,iene/ienes,"
         "*rupia/rupias",
         cent="centavo/centavos", with_cents="{0} e {1}", millions="ilh(ão|ões)$", of="de ",
+        scales={"k": "mil", "M": "milhão/milhões", "mi": "milhão/milhões", "bi": "bilhão/bilhões"},
+        fraction="{0} sobre {1}", fractions="meio,um terço,dois terços,um quarto,três quartos",
         date="{day} de {month} de {year}", first_day="primeiro", hour="*hora/horas",
         time="{0} e {1}",
         feminine=r"(?!dias?$|\w*(ema|ama|oma|apa)s?$)\w*(as?|ção|ções|dades?|agem|agens)|vez(es)?"
@@ -106,18 +122,20 @@ CUSTOMS = {
     "hi": Customs(
         decimal_mark=".", point="दशमलव", minus="माइनस", until="से",
         currencies="रियाल,डॉलर,डॉलर,यूरो,पाउंड,येन,रुपया/रुपये", cent="पैसा/पैसे",
+        fraction="{0} बटा {1}", fractions="आधा,एक तिहाई,दो तिहाई,एक चौथाई,तीन चौथाई",
         date="{day} {month} {year}", hour="", time="{0} बजकर {1} मिनट", whole_hour="{0} बजे",
-        words={r"डॉ\.": "डॉक्टर"} | _symbols("और,प्लस,बराबर,ऐट,गुणा,प्रतिशत"),
+        words={r"डॉ\.": "डॉक्टर", r"कि\. ?मी\.": "किलोमीटर"}
+        | _symbols("और,प्लस,बराबर,ऐट,गुणा,प्रतिशत"),
     ),
     "zh": Customs(
         decimal_mark=".", point="点", minus="负", until="到",
-        currencies="雷亚尔,美元,美元,欧元,英镑,元,卢比",
+        currencies="雷亚尔,美元,美元,欧元,英镑,元,卢比", fraction="{1}分之{0}",
         date="{year}年{month}{day}日", hour="点", time="{0}{1}分",
         words=_symbols("和,加,等于,at,乘,百分比"),
     ),
     "ja": Customs(
         decimal_mark=".", point="点", minus="マイナス", until="から",
-        currencies="レアル,ドル,ドル,ユーロ,ポンド,円,ルピー",
+        currencies="レアル,ドル,ドル,ユーロ,ポンド,円,ルピー", fraction="{1}ブンノ{0}",
         date="{year}年{month}{day}日", hour="時", time="{0}{1}分",
         words=_symbols("アンド,プラス,イコール,アット,かける,パーセント"),
     ),

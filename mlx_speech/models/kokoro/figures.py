@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from icu4py.messageformat import MessageFormat
 
-from mlx_speech.models.kokoro.customs import CURRENCY_SIGNS, CUSTOMS, UNITS
+from mlx_speech.models.kokoro import counters
+from mlx_speech.models.kokoro.customs import CURRENCY_SIGNS, CUSTOMS, FRACTIONS, UNITS
 from mlx_speech.models.kokoro.english.roman import NUMERAL, value_of
 from mlx_speech.models.kokoro.reading import Rules
 from mlx_speech.text.scripts import uses_spaces
@@ -15,7 +16,7 @@ from mlx_speech.text.scripts import uses_spaces
 _NUMBER = r"(?:[1-9]\d{0,2}(?:(?:,\d\d)*[., ]\d{3}){1,5}(?!\d)|\d+)(?:[.,]\d+)?"
 _SIGN = "|".join(map(re.escape, CURRENCY_SIGNS))
 _UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
-_SCALE = r"[mb]il(?:[lih]\w+|a)?\b|लाख|करोड़|हज़ार|[万亿億]"
+_SCALE = r"[mb]il(?:[lih]\w+|a)?\b|(?:k|Md?|ml[nd]|[mb]i)(?![a-zà-ÿ])|लाख|करोड़|हज़ार|[万亿億]"
 _NO_LETTER = r"(?![A-Za-zÀ-ÿ'’])"
 _LONGEST_NUMBER = 15  # Digits. More are a code, read one by one.
 _PAIRED = "个位只本天次条张件名种岁块元点周年台辆杯家分秒小万亿千百"  # Two of these are 两.
@@ -84,6 +85,8 @@ class Figures:
             if self.customs.millions and re.search(self.customs.millions, said)
             else ""
         )
+        if self.language == "ja" and (altered := counters.counted(said, noun)):
+            return altered
         of = "d'" if of and self.language == "fr" and noun.startswith("e") else of
         return f"{said}{self.space}{of}{noun}".strip()
 
@@ -98,12 +101,16 @@ class Figures:
 
     def month(self, month: int) -> str:
         if not self.space:
-            return f"{self.words(month)}月"
+            return (
+                self.counted(str(month), "月")
+                if self.language == "ja"
+                else f"{self.words(month)}月"
+            )
         return self.icu("date,::MMMM", datetime.date(2000, month, 15))
 
     @functools.cached_property
     def before_a_month(self) -> re.Pattern[str]:
-        return re.compile(rf" (?:de )?(?:{'|'.join(map(self.month, range(1, 13)))})", re.I)
+        return re.compile(rf" (?:de )?(?:{'|'.join(map(self.month, range(1, 13)))})(?!\w)", re.I)
 
 
 @functools.cache
@@ -131,6 +138,7 @@ def _date(match: re.Match[str], reader: Figures) -> str | None:
 @_rule(
     r"(?P<hour>[01]?\d|2[0-4])(?::| ?h ?)(?P<minute>[0-5]\d)(?!\d|:\d)(?: ?(?:h|horas|बजे)(?!\w))?"
 )
+@_rule(r"(?:(?<=[Aa]lle )|(?<=[Oo]re ))(?P<hour>[01]?\d|2[0-4])\.(?P<minute>[0-5]\d)(?!\d)")
 def _time(match: re.Match[str], reader: Figures) -> str:
     hour, minute = (
         reader.counted(str(int(match["hour"])), reader.customs.hour),
@@ -138,12 +146,15 @@ def _time(match: re.Match[str], reader: Figures) -> str:
     )
     if not minute:
         return reader.customs.whole_hour.format(hour)
+    if reader.language == "ja":
+        return hour + reader.counted(str(minute), "分")
     return reader.customs.time.format(hour, reader.words(minute))
 
 
 @_rule(
     r"\+\d{1,3}(?:[ .-]?\d{1,4}){3,6}(?!\d)|"
-    r"0\d{1,3}(?:[ .-]\d{2,4}){2,4}(?!\d)|\d{3}-\d{3,4}-\d{3,4}"
+    r"0\d{1,3}(?:[ .-]\d{2,4}){2,4}(?!\d)|\d{3}-\d{3,4}-\d{3,4}|"
+    r"\d{6,}[1-9]\d\d+"
 )
 def _telephone(match: re.Match[str], reader: Figures) -> str:
     groups = re.findall(r"\d+", match[0])
@@ -158,9 +169,12 @@ def _telephone(match: re.Match[str], reader: Figures) -> str:
 def _money(match: re.Match[str], reader: Figures) -> str:
     customs, sign = reader.customs, match["sign"] if match["sign"] in CURRENCY_SIGNS else "₹"
     name = customs.currencies.split(",")[CURRENCY_SIGNS.index(sign)]
-    whole, cents = reader.parts(match["amount"])
+    # No price has three decimals, so either mark groups its thousands.
+    amount = re.sub(r"^([1-9]\d{0,2})[.,](\d{3})$", r"\1\2", match["amount"])
+    whole, cents = reader.parts(amount)
+    one, _, many = customs.scales.get(match["scale"], match["scale"] or "").partition("/")
     if match["scale"] or not 1 <= len(cents) <= 2 or not reader.space:
-        return reader.counted(match["amount"], name, match["scale"] or "")
+        return reader.counted(amount, name, one if amount == "1" else many or one)
     said, cents = reader.counted(whole, name), cents.ljust(2, "0").lstrip("0")
     small = "" if reader.language == "hi" and sign != "₹" else customs.cent
     return customs.with_cents.format(said, reader.counted(cents, small)) if cents else said
@@ -181,7 +195,9 @@ def _measure(match: re.Match[str], reader: Figures) -> str | None:
     return re.sub(r"\s", reader.space, re.sub("[17]", said, pattern))
 
 
-@_rule(r"(\d{1,4})(?:\.?(°|ª)|(ers?|ème|e|o)\b|(ère|re|a)\b|(?:वाँ|वां|वें|वीं))")
+@_rule(
+    r"(\d{1,4})(?:\.?(°|ª)|\.?(ers?|ème|e|[rdtmvn]?o)\b|(ère|re|[rdtmvn]?a)\b|वाँ|वां|वें|वीं|ला|रा|था)"
+)
 def _ordinal(match: re.Match[str], reader: Figures) -> str | None:
     if not reader.space:
         return None
@@ -201,7 +217,21 @@ def _roman(match: re.Match[str], reader: Figures) -> str | None:
         r"[A-ZÀ-Ý]\w+ $", match.string[max(0, match.start() - 30) : match.start()]
     )
     is_ordinal = match[2] or language == "it" or (language != "fr" and value <= 10 and after_a_name)
-    return reader.words(value, "ordinal-masculine" if is_ordinal else "numbering")
+    is_a_queen = after_a_name and re.search(r"(a|Isabel|Eli[sz]abeth) $", after_a_name[0])
+    gender = "feminine" if is_a_queen else "masculine"
+    return reader.words(value, f"ordinal-{gender}" if is_ordinal else "numbering")
+
+
+@_rule(r"(?<![\d/])([1-9]\d?)/([1-9]\d?)(?![\d/])")
+def _fraction(match: re.Match[str], reader: Figures) -> str:
+    if match[0] in FRACTIONS and reader.customs.fractions:
+        return reader.customs.fractions.split(",")[FRACTIONS.index(match[0])]
+    return reader.customs.fraction.format(*map(reader.number, match.groups()))
+
+
+@_rule(r"([1-9]\d{0,7})(?![.,]\d)([^\W\d])")
+def _japanese_counter(match: re.Match[str], reader: Figures) -> str | None:
+    return counters.counted(reader.number(match[1]), match[2]) if reader.language == "ja" else None
 
 
 @_rule(r"(?:(?<=[\d%])[-–~〜](?=\d))")

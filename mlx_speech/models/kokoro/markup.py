@@ -63,7 +63,11 @@ class Given:
 
     def _from_markup(self, found: re.Match[str]) -> str:
         written, target = " ".join(found[1].split()), found[2].strip()
-        if re.fullmatch("/[^/]+/", target):
+        # A folder of a site has the same form, as in [the docs](/docs/).
+        is_a_folder = target.isascii() and (
+            target.strip("/") in written.lower() or re.search(r"[\d_-]", target)
+        )
+        if re.fullmatch("/[^/]+/", target) and not is_a_folder:
             return self._character(self._entry(written, target))
         if re.fullmatch(r"[-+]?([012]|0\.5)", target) and re.fullmatch(r"[A-Za-z' ]+", written):
             return self._character(_Word(written, stress=float(target)))
@@ -104,7 +108,7 @@ def _key(text: str) -> str:
 def _pattern(key: str) -> str:
     body = r"\s+".join(map(re.escape, key.split())).replace("'", "['’]")
     letter = r"[^\W\u3000-\u9fff]"
-    return body if has_unspaced(key) else f"(?<!{letter}){body}(?!{letter})"
+    return body if has_unspaced(key) else f"(?<!{letter})(?<![$€£]){body}(?!{letter})"
 
 
 def _with_stress_mark(word: str) -> str:

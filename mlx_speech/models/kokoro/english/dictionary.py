@@ -21,6 +21,8 @@ class Dictionary:
     def __init__(self, *, british: bool) -> None:
         self.british, accent = british, "gb" if british else "us"
         self._checked, self._unchecked = _entries(f"{accent}_gold"), _entries(f"{accent}_silver")
+        if british:
+            self._checked = self._checked | {"Z": "zˈɛd"}
 
     def checked(self, word: str) -> str | Entry | None:
         """Only among the entries that its makers have checked."""

@@ -47,6 +47,10 @@ ADVERBS = word_set(
     "not never always also just often still ever already then sometimes usually seldom even now "
     "soon only please first next again therefore however instead almost later rather today"
 )
+NAMED_BY_A_LETTER = word_set(
+    "plan vitamin type grade class option exhibit appendix section part point group series "
+    "hepatitis letter model team figure table an"
+)
 OPENERS = (
     ARTICLES | POINTERS | SUBJECTS | MODALS | HAVE | BE | PREPOSITIONS | CONJUNCTIONS | ADVERBS
 ) | word_set("there here nothing everything meanwhile yes to last let")
@@ -110,6 +114,8 @@ def _role(before: list[str], word: str, after: list[str], adverb: bool) -> Role:
     nominal: Role = "ADJ" if _is_content(following) and not _is_finite(following) else "NOUN"
     has_object = following in ARTICLES or following in OBJECTS
     inflected = _ends_in_s(word)
+    if (last, word) == ("long", "live"):
+        return "VERB"
     if last in ARTICLES or (last.endswith("'s") and last not in BE | MODALS):
         return nominal
     if last in BE or last in _LINKS or last.endswith("'re"):
@@ -163,6 +169,8 @@ def _opening(before: list[str], word: str, after: list[str], adverb: bool) -> Ro
         return "VERB" if adverb or following in POINTERS else None
     if _ends_in_s(word) or _has_a_verb(after):
         return None
+    if word == "live" and _is_content(following) and following not in ("well", "long", "life"):
+        return None  # It takes no object.
     return "VERB" if after or adverb or word == "read" else None
 
 

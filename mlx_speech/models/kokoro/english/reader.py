@@ -7,7 +7,7 @@ from num2words import num2words
 
 from mlx_speech.models.kokoro.english import roman, terms
 from mlx_speech.models.kokoro.english.dictionary import Dictionary
-from mlx_speech.models.kokoro.english.grammar import OPENERS
+from mlx_speech.models.kokoro.english.grammar import NAMED_BY_A_LETTER, OPENERS
 from mlx_speech.models.kokoro.english.terms import CURRENCIES, MONTHS, SCALES, UNITS
 from mlx_speech.models.kokoro.reading import Rules
 from mlx_speech.models.kokoro.symbols import LETTER_STOP
@@ -60,7 +60,7 @@ def _stop(match: re.Match[str], *, closes: bool = False) -> str:
 
     closes: it is of a kind that no name follows.
     """
-    follows = re.compile(r"[\"”’)]*(?:\s*$|\s+[\"“(]?([A-Z][a-z]*)\b(?!\.))")
+    follows = re.compile(r"[\"”’)]*(?:\s*$|\s+[\"“(]?(?![A-Z]\.)([A-Z][a-z]*)\b)")
     if not (match[0].endswith(".") and (found := follows.match(match.string, match.end()))):
         return ""
     word = found[1] or "the"
@@ -145,6 +145,11 @@ def _money(match: re.Match[str], reader: EnglishReader) -> str:
     return " and ".join([*said, *([reader.counted(cents, part)] if cents else [])])
 
 
+@_rule(r"(1[12]|[12]?[2-9]|[123]0) ?st\b")
+def _stone(match: re.Match[str], reader: EnglishReader) -> str:
+    return f"{reader.number(match[1])} stone"
+
+
 @_rule(r"(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(?:st|nd|rd|th)\b")
 def _ordinal(match: re.Match[str], reader: EnglishReader) -> str:
     return reader.words(int(match[1].replace(",", "")), "ordinal")
@@ -199,7 +204,7 @@ def _number(match: re.Match[str], reader: EnglishReader) -> str:
     return reader.number(match[0])
 
 
-@_rule(rf"(?<![\w.-]){roman.NUMERAL}(?![\w-]|['’](?!s\b)|\.\w)")
+@_rule(rf"(?<![\w.])(?<![^IVX]-){roman.NUMERAL}(?!\w|-[^IVX]|['’](?!s\b)|\.\w)")
 def _roman(match: re.Match[str], reader: EnglishReader) -> str | None:
     text, (start, end) = match.string, match.span()
     before, after = text[max(0, start - 60) : start], text[end : end + 20]
@@ -208,22 +213,42 @@ def _roman(match: re.Match[str], reader: EnglishReader) -> str | None:
     return "the " * (kind == "ordinal") + reader.words(roman.value_of(match[0]), kind)
 
 
+@_rule(rf"(?<![\w.])(?=[ivx]{{2}}){roman.NUMERAL.lower()}(?![\w'’])")
+def _small_roman(match: re.Match[str], reader: EnglishReader) -> str:
+    if roman.is_numbered_by(match.string[max(0, match.start() - 40) : match.start()]):
+        return reader.words(roman.value_of(match[0].upper()))
+    return _spelled(match[0])
+
+
+@_rule(rf"({'|'.join(terms.DAYS)})\.(?:[-–](?=[A-Z]))?")
+def _weekday(match: re.Match[str], reader: EnglishReader) -> str | None:
+    is_a_word = match[1] in ("Sun", "Sat", "Wed") and _stop(match, closes=True)
+    if is_a_word or match.string[: match.start()][-4:].lower() == "the ":
+        return None
+    return terms.DAYS[match[1]] + (_stop(match) if match[0].endswith(".") else " to")
+
+
 @_rule(r"(?:St|Dr)\b\.?")
 def _saint_or_street(match: re.Match[str], reader: EnglishReader) -> str:
     title, road = ("Saint", "Street") if match[0].startswith("St") else ("Doctor", "Drive")
     before = match.string[max(0, match.start() - 40) : match.start()]
     after_name = re.search(r"[\w,]\s[A-Z\d]\w*\s$", before)
     before_name = re.compile(r"\s+[A-Z]").match(match.string, match.end()) and not _stop(match)
-    return road + _stop(match) if not before_name and (after_name or title == "Saint") else title
+    if re.search(r"\b\d+\s(?:[A-Z]\w*\s){1,3}$", before):  # An address.
+        return road + _stop(match, closes=True)
+    return (road if not before_name and (after_name or title == "Saint") else title) + _stop(match)
 
 
-@_rule(rf"({'|'.join(terms.TITLES)})(?:\.|(?=\s[A-Z]))")
+@_rule(rf"({'|'.join(terms.TITLES)})(?:\.|(?=\s[A-Z][a-z]|(?<!Gen)\s[A-Z]))")
 def _title(match: re.Match[str], reader: EnglishReader) -> str:
     return terms.TITLES[match[1]]
 
 
 @_rule(rf"({'|'.join(terms.BEFORE_FIGURES)})\.(?=\s?\d)")
-def _label(match: re.Match[str], reader: EnglishReader) -> str:
+def _label(match: re.Match[str], reader: EnglishReader) -> str | None:
+    before = match.string[max(0, match.start() - 12) : match.start()]
+    if match[1] == "no" and re.search(r"\b(is|was|say|says|said|voted|or|,) $", before):
+        return None
     return terms.BEFORE_FIGURES[match[1]]
 
 
@@ -234,7 +259,9 @@ def _abbreviation(match: re.Match[str], reader: EnglishReader) -> str:
 
 @_rule(r"(?:[A-Za-z]\.){1,7}[A-Za-z]\b\.?|[A-HJ-Z]\.(?=\s[A-Z])")
 def _initials(match: re.Match[str], reader: EnglishReader) -> str:
-    return _spelled(match[0].replace(".", "")) + _stop(match)
+    before = match.string[max(0, match.start() - 12) : match.start()].lower().split()
+    names_something = len(match[0]) == 2 and bool(NAMED_BY_A_LETTER.intersection(before[-1:]))
+    return _spelled(match[0].replace(".", "")) + _stop(match, closes=names_something)
 
 
 _rule.fixed(terms.SYMBOLS)

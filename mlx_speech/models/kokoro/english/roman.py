@@ -25,7 +25,9 @@ _PEOPLE = _RULERS | word_set(
     "king queen pope emperor empress prince princess tsar czar sultan pharaoh duke earl mr dr sir "
     "robert michael david thomas joseph daniel andrew anthony donald kenneth samuel benjamin arthur"
 )
-_AFTER_A_RULER = word_set("of and in is has had was became died ruled reigned succeeded")
+_AFTER_THE_PRONOUN = word_set("think like love want mean know have am do don't liked loved wanted")
+_EARLIER_NUMERALS = re.compile(r"(?: [IVXivx]+(?:,? (?:and|or|to) |, |[/–-]))+$")
+_LONGEST_INITIALS = 6
 _MOST_OF_A_NAME = 39
 
 
@@ -38,24 +40,33 @@ def kind_of(
     before: str, numeral: str, after: str, is_common: Callable[[str], bool]
 ) -> Literal["cardinal", "ordinal"] | None:
     """before, after: the text beside it. is_common: whether a word is one in lower case too."""
+    before = _EARLIER_NUMERALS.sub(" ", before)  # The second of "Parts I and II" is as the first.
     words = before.replace(".", "").split()
+    if len(numeral) > _LONGEST_INITIALS:
+        return "cardinal" if not words or words[-1].lower() not in _PEOPLE else "ordinal"
     if not (words and before.rstrip()[-1].isalpha()):
         is_heading = not words and after.strip()[:1] in ("", ".") and len(numeral) > 1
         return "cardinal" if is_heading and set(numeral) <= set("IVX") else None
-    last, following = words[-1].lower(), re.match(r"\s*(['’]?\w*)", after)
+    last, following = words[-1].lower(), "".join(re.findall(r"^\s*(['’]?\w+)", after))
     names = [word.lower() for word in itertools.takewhile(lambda w: w[0].isupper(), words[::-1])]
-    if numeral == "I":
-        word = following[1] if following else ""
-        stands = not word or word[1:] == "s" or word in _AFTER_A_RULER | grammar.PREPOSITIONS
-        stands |= last in _NUMBERED and (word[0:1].isupper() or word.endswith("s") or last == "war")
-        if not (names and stands):
-            return None
-    if last in _NUMBERED:
+    if last in _NUMBERED or last.removesuffix("s") in _NUMBERED:
         is_letter = len(numeral) == 1 and (numeral not in "IVX" or not names)
+        is_letter |= numeral == "I" and last != "war" and following in _AFTER_THE_PRONOUN
         return None if is_letter or numeral in ("CD", "DC", "MD", "MC", "CV", "MM") else "cardinal"
     if not names or last in grammar.OPENERS or value_of(numeral) > _MOST_OF_A_NAME:
         return None
-    if len(numeral) == 1:
-        is_initial = numeral == "V" and re.match(r"\. [A-Z][a-z]+", after) and names[1:] == []
-        return "ordinal" if last in _RULERS and not is_initial else None
-    return "cardinal" if is_common(last) and _PEOPLE.isdisjoint(names[:3]) else "ordinal"
+    if len(numeral) > 1:
+        return "cardinal" if is_common(last) and _PEOPLE.isdisjoint(names[:3]) else "ordinal"
+    if numeral == "I":  # "Charles I was king", but "I told Charles I was late".
+        opens = len(names) == len(words) or words[-len(names) - 1].lower() in grammar.CONJUNCTIONS
+        stands = following in ("", "'s", "’s", "of", "and", "in") or opens or names[1:]
+        return "ordinal" if last in _RULERS and stands else None
+    surname = re.match(r"\. ([A-Z][a-z]+)", after)
+    is_initial = surname and surname[1].lower() not in grammar.OPENERS
+    return "ordinal" if last in _RULERS and not is_initial else None
+
+
+def is_numbered_by(before: str) -> bool:
+    """Whether small letters after this text are a numeral, as in "scene ii" or "(iv)"."""
+    last = "".join(_EARLIER_NUMERALS.sub(" ", before).lower().split()[-1:]).removesuffix("s")
+    return last in _NUMBERED or last in ("page", "p.", "pp.") or before.endswith("(")

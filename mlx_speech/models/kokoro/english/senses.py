@@ -26,7 +26,7 @@ _METAL = (
     r"heavy as|molten|pencil|contains?|contained|containing|tested for) @|@ (pipes?|paint|"
     r"poison\w*|pencils?|weights?|shot|bullets?|acid|ore|exposure|levels?|content|free|based|"
     r"lined|balloon|contamination|solder|crystal|mines?|roof)\b|"
-    r"(?<!the )(?<!a )@.*\b(ELEMENT)\b|\b(ELEMENT)\b.*(?<!the )(?<! a )@"
+    r"(?<!the )(?<!a )@(?! to ).*\b(ELEMENT)\b|\b(ELEMENT)\b.*(?<!the )(?<! a )@"
 ).replace("ELEMENT", r"metals?|zinc|copper|mercury|tin|iron|arsenic|cadmium|toxic|gasoline|blood")
 _RIP = (
     r"wear and @|@ (in|along|across|on) (?!(\w+ )?eyes?\b)|(muscle|ligament|tendon|acl|rotator cuff"
@@ -111,7 +111,8 @@ def _keys(role: Role, words: Sequence[str], index: int) -> list[str]:
 def by_sense(words: Sequence[str], index: int, stem: str, *, british: bool) -> str | None:
     if not (sense := _SENSES.get(stem)):
         return None
-    if not sense.as_verb and grammar.role_of(words, index) in ("VERB", "VBD"):
+    is_plain = stem == "lead" and [*words, ""][index + 1].startswith(("poison", "paint", "pipe"))
+    if not (sense.as_verb or is_plain) and grammar.role_of(words, index) in ("VERB", "VBD"):
         return None
     sentence = " ".join([*words[:index], "@", *words[index + 1 :]])
     if not re.search(rf"(?:^|(?<= ))(?:{sense.cue})", sentence):

@@ -10,6 +10,7 @@ from mlx_speech.core.wordlists import word_set
 from mlx_speech.models.kokoro import symbols
 from mlx_speech.models.kokoro.english import senses
 from mlx_speech.models.kokoro.english.dictionary import Dictionary
+from mlx_speech.models.kokoro.english.grammar import NAMED_BY_A_LETTER
 from mlx_speech.models.kokoro.espeak import Espeak
 from mlx_speech.models.kokoro.markup import GIVEN, Given
 from mlx_speech.models.kokoro.symbols import LETTER_STOP, MARKS, PRIMARY, Owned, stressed
@@ -20,10 +21,6 @@ _STOPS = ";:,.!?—…"
 # In capitals these are only stressed. Other words as short are initials, such as US and IT.
 _SHORT_WORDS = word_set("am an as at be by do go he hi if in is me my no of oh on or so to up we")
 _ALSO_INITIALS = word_set("us who it la id")
-_NAMED_BY_A_LETTER = word_set(
-    "plan vitamin type grade class option exhibit appendix section part point group series "
-    "hepatitis letter model team figure table an"
-)
 _LONGEST_INITIALS = 4
 
 
@@ -109,13 +106,18 @@ class EnglishSounds:
 
     def _weak_form(self, word: str, place: Place) -> str | None:
         vowel, last = place.ahead in symbols.VOWELS, ["", *place.words][place.at]
+        following = [*place.words, ""][place.at + 1]
         if word.isupper() and word[1:] and not place.shouted:
             return None
         match word.lower():
             case "a":
                 within = last.isalpha() and not place.shouted
-                is_letter = word == "A" and (within or last in _NAMED_BY_A_LETTER)
+                is_letter = word == "A" and (
+                    within or last in NAMED_BY_A_LETTER or following == "to"
+                )
                 return "ˈA" if is_letter or not place.ahead else "ɐ"
+            case "ay":  # As respellings mean it.
+                return "ˈA"
             case "an":
                 return "ɐn"
             case "am" if place.ahead and word == "am":

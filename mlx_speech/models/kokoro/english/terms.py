@@ -8,6 +8,10 @@ MONTHS = {
     **{name[:size]: n for size in (9, 3) for n, name in enumerate(MONTH_NAMES, 1)},
     "Sept": 9,
 }
+DAYS = {
+    "Mon": "Monday", "Tue": "Tuesday", "Tues": "Tuesday", "Wed": "Wednesday", "Thu": "Thursday",
+    "Thurs": "Thursday", "Fri": "Friday", "Sat": "Saturday", "Sun": "Sunday",
+}  # fmt: skip
 CURRENCIES = {
     "$": ("dollar", "cent"), "£": ("pound", "penny/pence"), "€": ("euro", "cent"),
     "¥": ("yen/yen", ""), "₹": ("rupee", ""), "¢": ("cent", ""),
@@ -40,6 +44,7 @@ TITLES = {
     "Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Prof": "Professor", "Rev": "Reverend",
     "Lt": "Lieutenant", "Col": "Colonel", "Capt": "Captain", "Sgt": "Sergeant", "Sen": "Senator",
     "Rep": "Representative", "Gov": "Governor", "Pres": "President", "Mt": "Mount", "Ft": "Fort",
+    "Gen": "General", "Maj": "Major", "Adm": "Admiral", "Cpl": "Corporal",
 }  # fmt: skip
 BEFORE_FIGURES = {
     "No": "number", "no": "number", "p": "page", "pp": "pages", "Fig": "figure", "fig": "figure",
