@@ -73,8 +73,6 @@ def language_to_speak(text: str) -> str:
         w for w in re.findall(r"[^\W\d_]+", text) if not w.istitle() or len(words) < 2
     )
     counts = {code: len(own & words) for code, own in _COMMON.items()}
-    if letters and letters.isascii():
-        text = " ".join(filter(str.isascii, text.split()))
     odds = language_odds(text.lower())
     odds["zh"] += odds.pop("yue", 0) + odds.pop("wuu", 0)
     odds["hi"] += odds.pop("sa", 0)

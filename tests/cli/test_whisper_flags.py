@@ -60,7 +60,7 @@ def test_render_needs_no_mlx_and_never_replaces_its_input(cli, tmp_path):
     )
     arguments = "render", source, "-o", tmp_path / "pages" / "a.html"
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
-    assert '"audio": "../a.flac"' in (tmp_path / "pages" / "a.html").read_text()
+    assert '"audio":"../a.flac"' in (tmp_path / "pages" / "a.html").read_text()
     status, _, messages = cli("render", source, "-f", "all", "-o", tmp_path)
     assert (status, "is an input" in messages) == (2, True)
     assert cli("render", HELLO, source, tmp_path / "none.json")[:2] == (1, "Hi\n")

@@ -32,7 +32,8 @@ def test_the_decoder_meets_upstream(voice):
     assert model.sentences(ABOUT["text"], None, opening=False) == [ABOUT["normalized_text"]]
     ids = model.prompt_ids(ABOUT["normalized_text"])
     assert ids == GOLD["lm.prompt_ids"].tolist()
-    speakers = [model.decoder.speaker_proj(model.voice(name)[None]) for name in ("tor", "ida")]
+    voices = (model.voice(Delivery(voice=name, seed=0), "") for name in ("tor", "ida"))
+    speakers = [model.decoder.speaker_proj(each[None]) for each in voices]
     prompts = [mx.concatenate([each, model.decoder.embed(mx.array(ids))]) for each in speakers]
     hidden, state = model._stepper.prefill(prompts)
     logits = model._stepper.logits(hidden[:, -1])
