@@ -150,14 +150,13 @@ def test_words_keywords_and_streaming(server):
     )
 
 
-def test_speech_in_every_format(server, voice):
+def test_plapre_is_served_with_its_voice_and_seed(server, voice):
     expected = voice.speak("Hej med dig. Tak.", voice="ida", seed=3)
     request = {"model": "tts-1", "input": expected.text, "voice": "ida", "extra_body": {"seed": 3}}
     pcm = server.client.audio.speech.create(**request, response_format="pcm").content
     assert np.abs(np.frombuffer(pcm, "<i2") / 32767 - expected.samples).max() < 1e-3
-    for kind in ("mp3", "opus", "aac", "flac", "wav"):
-        data = server.client.audio.speech.create(**request, response_format=kind).content
-        assert len(load_audio(data)) / 16000 == pytest.approx(expected.duration, abs=0.15)
+    data = server.client.audio.speech.create(**request).content  # Kokoro's test has every format.
+    assert len(load_audio(data)) / 16000 == pytest.approx(expected.duration, abs=0.15)
 
 
 def test_models_and_the_key(server):

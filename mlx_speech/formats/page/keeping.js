@@ -65,11 +65,7 @@ export class BrowserKeeper {
   /** @param {Draft | undefined} draft */
   #describe(draft) {
     showStatus(
-      !draft
-        ? "No changes"
-        : draft.downloaded
-          ? "Saved to a file"
-          : "Kept in this browser, not yet in a file",
+      !draft ? "No changes" : draft.downloaded ? "Saved to a file" : "Kept, but not yet in a file",
     );
   }
 
