@@ -105,5 +105,5 @@ def in_order_of_speech(segments: Sequence[Segment]) -> list[int]:
     indices = [index for index, segment in enumerate(segments) if segment.text.strip()]
     if not any(each.style and each.style.format == "ass" for each in segments):
         return indices
-    once = {(segments[i].start, segments[i].end, segments[i].text): i for i in reversed(indices)}
+    once = {(s.start, s.end, *s.text.split()): i for i in indices[::-1] for s in [segments[i]]}
     return sorted(once.values(), key=lambda index: (segments[index].start, index))

@@ -122,9 +122,16 @@ def test_an_aligned_file_differs_only_in_its_times(kind):
     timed = aligned(read_transcript(FILES[kind]), heard(), "film")
     text = format_transcript(timed, kind)
     assert CLOCK.sub("", text) == CLOCK.sub("", FILES[kind])
-    assert sorted({each.start for each in timed.segments}) == [1, 3, 5]
-    assert {each.end for each in timed.segments if each.start == 3} == {3.5}
+    first, sound, last = sorted({(each.start, each.end) for each in timed.segments})
+    assert (first[0], last[0]) == (1, 5)
+    assert sound == pytest.approx((first[1], first[1] + 0.5))
     assert kind != "vtt" or "<00:00:05.750>came" in text
+
+
+def test_a_cue_that_is_not_said_stays_clear_of_its_neighbours():
+    film = read_transcript(SRT.replace("13,000 --> 00:00:13,500", "12,000 --> 00:00:15,000"))
+    first, sound, last = aligned(film, heard(), "film").segments
+    assert (sound.start, sound.end) == (first.end, last.start)
 
 
 def test_the_command_retimes_ass(tmp_path, cli):

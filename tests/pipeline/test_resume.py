@@ -38,9 +38,9 @@ ENTRY = Entry(
 def job(tmp_path):
     """The arguments of a job of two files and some twenty batches, less its output folder."""
     soundfile.write(tmp_path / "long.wav", np.tile(load_audio(STORY), 8), 16000)
-    model = "--model", AUDIO8 / "checkpoint", "--max-tokens", 16, "--batch-size", 1
+    model = "--model", AUDIO8 / "checkpoint", "--max-tokens", 90, "--batch-size", 1
     model += ("--vad", "off")  # Random weights would have every chunk decoded again.
-    return ["transcribe", HELLO, tmp_path / "long.wav", *model, "-f", "all", "-o"]
+    return ["transcribe", HELLO, tmp_path / "long.wav", *model, "-f", "json", "-o"]
 
 
 def outputs(folder):

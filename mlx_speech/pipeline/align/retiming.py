@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from mlx_speech.text.phrases import reading_seconds
 from mlx_speech.text.timeline import in_order_of_speech, segment_of
 from mlx_speech.text.words import spelling, spread, timed_words
 
+_BRIEFEST_SECONDS = 0.2
+
 
 def retimed(given: Sequence[Segment], groups: list[list[Word]], duration: float) -> list[Segment]:
     """groups: the timed words of the segments, in their order of speech."""
@@ -17,16 +20,15 @@ def retimed(given: Sequence[Segment], groups: list[list[Word]], duration: float)
     found = dict(zip(order, as_heard([given[i] for i in order], groups, duration), strict=True))
     heard = [index for index in order if _is_heard(found[index].words)]
     twins = {_span(given[index]): found[index] for index in heard}
-    anchors = sorted((given[index].start, found[index].start) for index in heard)
-    anchors = [next(run) for _, run in itertools.groupby(anchors, lambda anchor: anchor[0])]
+    by_start = {given[index].start: (given[index], found[index]) for index in reversed(heard)}
+    pairs = [by_start[start] for start in sorted(by_start)]
     for index, old in enumerate(given):
         new = found.get(index)
         if not old.cue or (new and (_is_heard(new.words) or old.end == old.start)):
             continue
         # A sign or a sound's description is not said. It moves with the cues around it.
         twin = twins.get(_span(old))
-        start = twin.start if twin else _followed(old.start, anchors)
-        end = twin.end if twin else round(start + old.end - old.start, 3)
+        start, end = _span(twin) if twin else _followed(old, pairs)
         words = new.words if new else timed_words([old])
         spans = spread([word.word for word in words], start, end)
         moved = (replace(w, start=a, end=b) for w, (a, b) in zip(words, spans, strict=True))
@@ -54,12 +56,18 @@ def _is_heard(words: Sequence[Word]) -> bool:
     return any(word.heard and spelling(word.word) for word in words)
 
 
-def _followed(time: float, anchors: list[tuple[float, float]]) -> float:
-    """anchors: the old and the new start of each cue that was heard, in order."""
-    index = bisect.bisect(anchors, time, key=lambda anchor: anchor[0])
-    (a, new_a), (b, new_b) = anchors[max(0, index - 1)], anchors[min(index, len(anchors) - 1)]
-    pace = (new_b - new_a) / (b - a) if b > a else 1
-    return max(0, round(new_a + (time - a) * pace, 3))
+def _followed(cue: Segment, pairs: list[tuple[Segment, Segment]]) -> tuple[float, float]:
+    """pairs: each cue that was heard, as it was and as it is, in order."""
+    index = bisect.bisect(pairs, cue.start, key=lambda pair: pair[0].start)
+    (a, new_a), (b, new_b) = pairs[max(0, index - 1)], pairs[min(index, len(pairs) - 1)]
+    pace = (new_b.start - new_a.start) / (b.start - a.start) if b.start > a.start else 1
+    start = max(0, new_a.start + (cue.start - a.start) * pace)
+    # It overlaps no neighbour that it did not, unless that would leave it no time.
+    low, high = new_a.end * (a.end <= cue.start), new_b.start if cue.end <= b.start else math.inf
+    if high - low < _BRIEFEST_SECONDS:
+        low, high = 0, math.inf
+    start = max(low, min(start, high - (cue.end - cue.start)))
+    return round(start, 3), round(min(start + cue.end - cue.start, high), 3)
 
 
 def _with_shared_times(segments: list[Segment]) -> Iterator[Segment]:
