@@ -20,7 +20,8 @@ def retimed(given: Sequence[Segment], groups: list[list[Word]], duration: float)
     found = dict(zip(order, as_heard([given[i] for i in order], groups, duration), strict=True))
     heard = [index for index in order if _is_heard(found[index].words)]
     twins = {_span(given[index]): found[index] for index in heard}
-    by_start = {given[index].start: (given[index], found[index]) for index in reversed(heard)}
+    together = _with_shared_times([found[index] for index in heard])
+    by_start = {given[i].start: (given[i], new) for i, new in zip(heard, together, strict=True)}
     pairs = [by_start[start] for start in sorted(by_start)]
     for index, old in enumerate(given):
         new = found.get(index)
