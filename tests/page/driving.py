@@ -22,6 +22,9 @@ _WATCH = """
         reader.readAsDataURL(blobs.get(this.href));
     };
 """
+_STATE = """const {currentTime, paused, seeking, readyState} = document.querySelector("audio") ?? {};
+    const said = [...document.querySelectorAll("#status, #notice")].map((e) => e.textContent);
+    return {currentTime, paused, seeking, readyState, said};"""
 _RANGE_OF = """function rangeOf(word) {
     const texts = document.createTreeWalker(document.getElementById("text"), NodeFilter.SHOW_TEXT);
     for (let node; (node = texts.nextNode()); ) {
@@ -84,7 +87,7 @@ class Page:
     def until(self, script, *arguments):
         deadline = time.monotonic() + 30
         while not (found := self.run(script, *arguments)):
-            assert time.monotonic() < deadline, f"{script}: {self.all('#status, #notice')}"
+            assert time.monotonic() < deadline, f"{script}: {self.run(_STATE)}"
             time.sleep(0.02)
         return found
 

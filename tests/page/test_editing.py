@@ -241,6 +241,16 @@ def test_keys_and_clicks_play_without_moving_the_caret(page):
     assert page.texts[0].startswith("Thank yourself four")
 
 
+def test_a_seek_that_never_ends_is_begun_again(page):
+    page.run(
+        """Object.defineProperty(audio, "seeking", {value: true});
+        audio.addEventListener("emptied", () => { window.restarted = true; });"""
+    )
+    page.type(Keys.F2, Keys.F2, Keys.F2, Keys.ESCAPE)
+    page.until("return window.restarted && audio.readyState > 2 && !audio.paused")
+    assert page.time >= 9
+
+
 def test_playing_scrolls_only_for_someone_who_reads_along(show):
     page = show(transcript(*(segment("AB"[n % 2], n / 2, f"w{n}", 0.5) for n in range(58))))
 

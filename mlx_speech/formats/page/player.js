@@ -3,12 +3,14 @@ import { clock, element, notify, onPress } from "./dom.js";
 
 const SKIP_SECONDS = 3;
 const RUN_UP_SECONDS = 1;
+const LONGEST_SEEK_MS = 2000;
 
 export class Player {
   audio = element("audio", HTMLAudioElement);
   #speed = element("speed", HTMLSelectElement);
   /** Whether it stands where it was paused, in the middle of a word. */
   #interrupted = false;
+  #watchdog = 0;
   /** @type {((sought: boolean) => void)[]} */
   #listeners = [];
 
@@ -75,6 +77,16 @@ export class Player {
     this.#interrupted = false;
     this.audio.currentTime = Math.max(0, time);
     this.#report(sought);
+    clearTimeout(this.#watchdog);
+    this.#watchdog = setTimeout(() => this.audio.seeking && this.#restart(), LONGEST_SEEK_MS);
+  }
+
+  /** Now and then Chromium never finishes a seek that closely follows others. */
+  #restart() {
+    const { currentTime, paused } = this.audio;
+    this.audio.load();
+    this.audio.currentTime = currentTime;
+    if (!paused) this.play();
   }
 
   /** @param {number} steps */
