@@ -22,7 +22,8 @@ _WATCH = """
         reader.readAsDataURL(blobs.get(this.href));
     };
 """
-_STATE = """const {currentTime, paused, seeking, readyState} = document.querySelector("audio") ?? {};
+_STATE = """
+    const {currentTime, paused, seeking, readyState} = document.querySelector("audio") ?? {};
     const said = [...document.querySelectorAll("#status, #notice")].map((e) => e.textContent);
     return {currentTime, paused, seeking, readyState, said};"""
 _RANGE_OF = """function rangeOf(word) {
