@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, Unpack
 
 from mlx_speech.audio.speech import Speech
@@ -60,7 +60,7 @@ class Speaker:
 
         progress: called with the sentences done, and their total.
         """
-        return Speech.join(self._script(text, options).pieces(BATCH, progress))
+        return Speech.join(self._script(text, Delivery.parse(options)).pieces(BATCH, progress))
 
     def stream(
         self,
@@ -71,10 +71,10 @@ class Speaker:
     ) -> Iterator[Speech]:
         """Yield the audio sentence by sentence, each after its pause. A long one comes in parts."""
         # The first sentence goes alone, so that it can play while the others are generated.
-        return self._script(text, options).pieces(1, progress)
+        return self._script(text, Delivery.parse(options)).pieces(1, progress)
 
-    def _script(self, text: str | Transcript, options: Mapping[str, Any]) -> Script:
-        return Script(self._model, text, Delivery.parse(options))
+    def _script(self, text: str | Transcript, delivery: Delivery) -> Script:
+        return Script(self._model, text, delivery)
 
 
 class AutoSpeaker(Speaker):
@@ -90,9 +90,9 @@ class AutoSpeaker(Speaker):
         """Only Kokoro, since Plapre is gated."""
         self._loaded("kokoro").preload()
 
-    def _script(self, text: str | Transcript, options: Mapping[str, Any]) -> Script:
-        alias = _alias_for(Delivery.parse(options), without_markup(text_to_speak(text)))
-        return self._loaded(alias)._script(text, options)
+    def _script(self, text: str | Transcript, delivery: Delivery) -> Script:
+        alias = _alias_for(delivery, without_markup(text_to_speak(text)))
+        return self._loaded(alias)._script(text, delivery)
 
 
 def _alias_for(delivery: Delivery, text: str) -> str:

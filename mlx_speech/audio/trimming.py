@@ -22,9 +22,9 @@ def faded(samples: Samples, rate: int) -> Samples:
 
 def trimmed(speech: Speech, before: float | None, after: float | None) -> Speech:
     """With at most so many seconds of silence at either end. None leaves an end as it is."""
-    levels, rate = np.abs(speech.samples), speech.sample_rate
-    if (before is None and after is None) or not levels.any():
+    if (before is None and after is None) or not speech.samples.any():
         return speech
+    levels, rate = np.abs(speech.samples), speech.sample_rate
     loud = np.flatnonzero(levels >= _AUDIBLE * levels.max())
     first = 0 if before is None else max(0, int(loud[0]) - round(before * rate))
     stop = len(levels) if after is None else min(len(levels), int(loud[-1]) + round(after * rate))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 from mlx_speech.core.errors import TranscriptError
 from mlx_speech.core.files import as_bytes, check_writable, write_file, writing
 from mlx_speech.core.formats import TextFormat
-from mlx_speech.formats.reader import read_file, read_transcript
+from mlx_speech.formats.reader import parse_transcript, read_file, read_transcript
 from mlx_speech.formats.writers import format_transcript
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Document:
         with self._lock:
             version = _version_of(self.path) if self.path.is_file() else ""
             text = read_file(self.path, self._encoding)
-            transcript = read_transcript(self.path, encoding=self._encoding)
+        transcript = parse_transcript(text, str(self.path))
         if text.lstrip().startswith("{"):
             return _with_other_keys(transcript.to_dict(), json.loads(text)), version
         styles = [transcript.style, *(each.style for each in transcript.segments)]
@@ -58,14 +58,15 @@ class Document:
             content = as_bytes(json.dumps(data, ensure_ascii=False) + "\n")
         else:
             content = as_bytes(format_transcript(transcript, self._format))
+        written = _digest(content)
         with self._lock:
             path, expected = self._places.get(writer, (self.path, version))
-            if path.exists() and _version_of(path) not in (expected, _digest(content)):
+            if path.exists() and _version_of(path) not in (expected, written):
                 changed, path = path, self._free_name()
                 self.path = path  # A page that is reloaded goes on with it.
                 logger.warning("%s has changed on disk. Your version goes to %s.", changed, path)
             write_file(path, content)
-            self._places[writer] = Place(path, _digest(content))
+            self._places[writer] = Place(path, written)
             return self._places[writer]
 
     def _free_name(self) -> Path:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from mlx_speech.core.errors import TranscriptError
 from mlx_speech.core.results import Segment, Transcript
 from mlx_speech.core.styles import CueStyle, FileStyle
+from mlx_speech.formats.blocks import clock_seconds
 from mlx_speech.formats.markup import ASS
 from mlx_speech.formats.shown import Shown
 
@@ -65,7 +66,7 @@ def read_ass(text: str, name: str) -> Transcript:
         plain = ASS.plain(style.markup)
         segments.append(
             Segment(
-                id=len(segments),
+                id=place,
                 start=start,
                 end=max(start, end),
                 text=plain and f" {plain}",
@@ -119,10 +120,8 @@ def _emphases(header: str) -> dict[str, str]:
 
 
 def _seconds(clock: str) -> float | None:
-    if not (found := _CLOCK.fullmatch(clock)):
-        return None
-    whole = 3600 * int(found[2]) + 60 * int(found[3]) + int(found[4])
-    return 0.0 if found[1] else round(float(f"{whole}.{found[5] or 0}"), 3)
+    found = _CLOCK.fullmatch(clock)
+    return clock_seconds(*found.groups()) if found else None
 
 
 def _clock(ms: int) -> str:

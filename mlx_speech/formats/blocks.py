@@ -75,10 +75,12 @@ def _times(lines: list[str], index: int) -> tuple[float, float, str] | None:
         fractions, hours = parts[4] and parts[10], parts[1] and parts[7]
         if not (opens and (fractions or (hours and ">" in parts[5]))):
             return None
-    return _seconds(*parts[:5]), _seconds(*parts[6:11]), parts[11] or ""
+    return clock_seconds(*parts[:5]), clock_seconds(*parts[6:11]), parts[11] or ""
 
 
-def _seconds(sign: str, hours: str | None, minutes: str, seconds: str, part: str | None) -> float:
+def clock_seconds(
+    sign: str, hours: str | None, minutes: str, seconds: str, part: str | None
+) -> float:
     whole = 3600 * int(hours or 0) + 60 * int(minutes) + int(seconds)
     return 0.0 if sign else round(float(f"{whole}.{part or 0}"), 3)
 

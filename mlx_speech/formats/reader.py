@@ -33,7 +33,10 @@ def read_transcript(
     """
     if isinstance(path, Mapping):
         return _transcript(_Record(path, "The transcript"))
-    text, name = _content(path, encoding)
+    return parse_transcript(*_content(path, encoding))
+
+
+def parse_transcript(text: str, name: str) -> Transcript:
     transcript = _parsed(text, name)
     if transcript is None and not text.strip() and name.lower().endswith(".srt"):
         return Transcript(segments=(), duration=0.0)  # As it is written for silence.

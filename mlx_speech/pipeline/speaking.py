@@ -16,6 +16,7 @@ from mlx_speech.core.errors import ModelError, OptionError
 from mlx_speech.core.results import Segment, Transcript
 from mlx_speech.core.speaking import FASTEST, Delivery, check_text
 from mlx_speech.models.protocols import Synthesizer
+from mlx_speech.pipeline.work import Progress
 from mlx_speech.text.passages import passages
 from mlx_speech.text.timeline import in_order_of_speech, words_from
 
@@ -27,8 +28,6 @@ _CUE_MARGIN, _NOTICEABLY_LATE = 0.02, 0.1  # Seconds.
 _MOST_HURRY = 1.5
 _LONGEST_SILENT_PIECE = 10  # Seconds. A stream holds one piece at a time.
 _LATEST_CUE_HOURS = 24
-
-Report = Callable[[float, float | None], object]
 
 
 class _Line(NamedTuple):
@@ -78,7 +77,7 @@ class Script:
         self._last_pause = asked or 0
         return lines
 
-    def pieces(self, first_batch: int, progress: Report | None = None) -> Iterator[Speech]:
+    def pieces(self, first_batch: int, progress: Progress | None = None) -> Iterator[Speech]:
         """A sentence's first piece opens with the pause before it. `progress` counts sentences."""
         counter, report = itertools.count(1), progress or (lambda done, total: None)
         report(0, self._total)

@@ -68,7 +68,7 @@ def language_to_speak(text: str) -> str:
     if not (words := _words_of(text)) or is_plainly_english(text):
         return "en"
     text = unicodedata.normalize("NFC", text[:_TELLING_CHARACTERS])
-    # A name's letters say little, as in "Meet Søren".
+    # A name's accents say little about the text around it.
     letters = "".join(
         w for w in re.findall(r"[^\W\d_]+", text) if not w.istitle() or len(words) < 2
     )

@@ -33,7 +33,7 @@ from mlx_speech.models.plapre import hift
 from mlx_speech.models.plapre import text as danish
 from mlx_speech.models.plapre.decoder import load_decoder
 from mlx_speech.models.plapre.kanade import load_kanade
-from mlx_speech.models.plapre.voices import OPTIONS, is_name, named_voice, voice_vector
+from mlx_speech.models.plapre.voices import DEFAULTS, OPTIONS, is_name, named_voice, voice_vector
 from mlx_speech.models.protocols import VoiceTraits
 from mlx_speech.models.source import Source
 from mlx_speech.text.identify import is_plainly_english
@@ -47,10 +47,6 @@ _LONGEST_SILENT_RUN = 10
 _TOKENS_PER_CHARACTER = 2.5
 _SLOWEST_TOKENS_PER_CHARACTER = 5
 _NO_RULES = Rules()
-_DEFAULTS: dict[str, Any] = {
-    **{"temperature": 0.8, "top_k": 50, "top_p": 0.95},
-    **{"noise_scale": 1.0, "max_tokens": None},
-}
 
 
 class Utterance(NamedTuple):
@@ -160,7 +156,7 @@ class Plapre:
         self, batch: Sequence[tuple[str, int]], voice: mx.array, delivery: Delivery
     ) -> Iterator[list[Speech]]:
         """A sentence that runs out of room is said again in halves."""
-        chosen = _DEFAULTS | {name: getattr(delivery, name) for name in delivery.changed()}
+        chosen = DEFAULTS | {name: getattr(delivery, name) for name in delivery.changed()}
         sampling = Sampling(chosen["temperature"], chosen["top_k"], chosen["top_p"])
         sentences, seeds = [each for each, _ in batch], [seed for _, seed in batch]
         said = self.utter(sentences, voice, sampling, seeds, delivery.max_tokens)

@@ -15,7 +15,11 @@ from mlx_speech.core.files import read_text
 from mlx_speech.core.speaking import Voice
 
 PUBLISHED = ("tor", "ida", "liv", "ask", "kaj")
-OPTIONS = frozenset({"temperature", "top_k", "top_p", "noise_scale", "max_tokens"})
+DEFAULTS: dict[str, Any] = {
+    **{"temperature": 0.8, "top_k": 50, "top_p": 0.95},
+    **{"noise_scale": 1.0, "max_tokens": None},
+}
+OPTIONS = frozenset(DEFAULTS)
 """Those that Plapre honours, and Kokoro does not."""
 _FILE_SUFFIXES = (".json", ".npy", ".txt", ".csv", ".pt", ".safetensors")
 
