@@ -4,6 +4,7 @@ The plain ones are MLX's own, and are what a Mac runs. The others speed up MLX's
 """
 
 import functools
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar, cast
 
@@ -26,7 +27,12 @@ def _linux_takes(x: mx.array) -> bool:
 
 def compiled(function: Function, inputs: object = None) -> Function:
     """`mx.compile`, except on the Linux CPU: there it gains nothing and runs g++ for a minute."""
-    return function if uses_linux_kernels() else cast(Function, mx.compile(function, inputs))
+    if uses_linux_kernels():
+        return function
+    # Each thread has its own traces, which hold the weights. A compiled function that is dropped
+    # erases only one thread's.
+    for_thread = functools.cache(lambda thread: mx.compile(function, inputs))
+    return cast(Function, lambda *arguments: for_thread(threading.get_ident())(*arguments))
 
 
 def compiled_for_layers() -> Callable[..., mx.array]:
@@ -117,23 +123,15 @@ def convolution(
     x: mx.array, weight: mx.array, stride: int, padding: int, dilation: int
 ) -> mx.array:
     """x: (rows, n, in). weight: (out, kernel, in)."""
-    if _linux_takes(x) and stride == 1:
+    if stride == 1 and (_linux_takes(x) or (dilation > 1 and uses_linux_kernels())):
         return linux.convolution(mx.pad(x, [(0, 0), (padding, padding), (0, 0)]), weight, dilation)
-    if dilation == 1 or stride > 1:
-        return mx.conv1d(x, weight, stride, padding, dilation)
-    # Folded into rows of `dilation` frames, it is an ordinary convolution down the columns. Metal
-    # runs both as two-dimensional ones, and a CPU has a fast path only for this.
-    length = x.shape[1] + 2 * padding - dilation * (weight.shape[1] - 1)
-    x = mx.pad(x, [(0, 0), (padding, padding + -length % dilation), (0, 0)])
-    return mx.conv2d(mx.unflatten(x, 1, (-1, dilation)), weight[:, :, None]).flatten(1, 2)[
-        :, :length
-    ]
+    return mx.conv1d(x, weight, stride, padding, dilation)
 
 
 def transposed_convolution(x: mx.array, weight: mx.array, stride: int, padding: int) -> mx.array:
     """One product and an overlap-add, which skips the zeros that upsampling would insert.
 
-    `mx.conv_transpose1d` multiplies them, and takes 6 to 50 times as long on a CPU.
+    On Metal `mx.conv_transpose1d` writes them out and multiplies them: `stride` times the work.
     x: (rows, n, in). weight: (out, kernel, in). Returns (rows, about n * stride, out).
     """
     outputs, kernel, _ = weight.shape

@@ -35,7 +35,8 @@ def tables(frequencies: np.ndarray, stop: int, first: int = 0) -> tuple[np.ndarr
 class Rotation:
     """Turns element j of each head with element j + head_dim / 2.
 
-    Not `mx.fast.rope`: that takes no tables, and works its angles out again in every layer.
+    Not `mx.fast.rope`: that takes no tables, and on Metal it needs a second kernel in each layer,
+    for the gains or to copy a batch's queries and keys out of their shared product.
     """
 
     def __init__(self, cos: mx.array, sin: mx.array) -> None:

@@ -14,6 +14,7 @@ import pytest
 import mlx_speech
 from mlx_speech.backend import owner
 from tests.support import DATA, HELLO, count_calls, plain
+from tools import random_models
 
 DIGITS = DATA / "digits/model"
 CLIPS = np.split(mlx_speech.load_audio(DATA / "digits/unseen.opus")[: 16 * 30_000], 16)
@@ -87,12 +88,16 @@ def test_an_error_stays_with_its_caller_and_ctrl_c_withdraws_a_waiting_call(inte
     assert (owner.run(int, "3"), ran) == (3, [])
 
 
-def test_a_model_that_another_thread_drops_is_freed(gpu_graph):
+@pytest.mark.parametrize("family", ["whisper", "parakeet"])
+def test_a_model_that_two_threads_used_is_freed(family, gpu_graph, tmp_path):
+    getattr(random_models, f"small_{family}")(tmp_path / family)
     gc.collect()
     before = mx.get_active_memory()
+    model = mlx_speech.load(tmp_path / family, dtype="float32")
+    options = {"single_pass": True} | ({"max_tokens": 3} if family == "whisper" else {})
+    model.transcribe(CLIPS[0], **options)
     with ThreadPoolExecutor(1) as pool:
-        model = pool.submit(mlx_speech.load, "tiny", dtype="float32").result()
-    model.transcribe(HELLO, max_tokens=3, single_pass=True)
+        pool.submit(model.transcribe, CLIPS[0], **options).result()
     loaded = mx.get_active_memory()
     del model
     mlx_speech.free_memory()
