@@ -6,17 +6,18 @@ import argparse
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING
 
-import mlx_speech
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import outputs
 from mlx_speech.cli.tape import SUFFIXES, tape
 from mlx_speech.core.errors import OptionError, OutputError
 from mlx_speech.core.files import expanded, write_file
-from mlx_speech.core.formats import WRITTEN_FORMATS, OutputFormat
-from mlx_speech.core.results import LiveUpdate, Transcript, TurnEdge, Word
-from mlx_speech.text.timeline import sentences_of
+from mlx_speech.core.formats import WRITTEN_FORMATS
+from mlx_speech.core.results import LiveUpdate, Transcript, TurnEdge
+
+if TYPE_CHECKING:
+    from mlx_speech.formats.growing import GrowingTranscript
 
 _LONGEST_UNSAVED_SECONDS = 10
 
@@ -34,8 +35,8 @@ class Saver:
         self._audio: Path | None = arguments.save_audio
         self._format = self._text and outputs.format_of(self._text)
         self._rate, self._samples = arguments.sample_rate, 0
-        self._saved_at, self._words = 0, list[Word]()
-        self._about: dict = {}
+        self._saved_at = 0
+        self._transcript: GrowingTranscript | None = None
         self._write: Callable[[bytes], None] | None = None
         if self._text and not self._format:
             raise OptionError(f"End the name {self._text} in {', '.join(WRITTEN_FORMATS)}.")
@@ -51,7 +52,12 @@ class Saver:
     @contextlib.contextmanager
     def recording(self, model: str, language: str | None) -> Iterator[None]:
         """Both files are whole at all times. A session that fails before any audio leaves none."""
-        self._about = {"model": model, "language": language}
+        if self._format:
+            from mlx_speech.formats.growing import GrowingTranscript
+
+            empty = Transcript(segments=(), duration=0, model=model, language=language)
+            audio = outputs.path_from(self._text, self._audio)
+            self._transcript = GrowingTranscript(empty, self._format, audio=audio, **self._shaping)
         try:
             self._save()  # A place that cannot be written is better known now.
             with (
@@ -75,7 +81,8 @@ class Saver:
         return pcm
 
     def keep_words(self, update: LiveUpdate) -> None:
-        self._words += update.committed
+        if self._transcript:
+            self._transcript.add(update.committed)
         ended = any(isinstance(each, TurnEdge) and each.kind == "end" for each in update.events)
         overdue = self._samples - self._saved_at > _LONGEST_UNSAVED_SECONDS * self._rate
         if ended or (update.committed and overdue):
@@ -83,14 +90,5 @@ class Saver:
 
     def _save(self) -> None:
         self._saved_at = self._samples
-        if self._text:
-            write_file(self._text, self._transcript())
-
-    def _transcript(self) -> str | bytes:
-        segments = tuple(sentences_of(self._words))
-        seconds = self._samples / self._rate
-        transcript = Transcript(segments=segments, duration=seconds, **self._about)
-        audio = outputs.path_from(self._text, self._audio)
-        return mlx_speech.format_transcript(
-            transcript, cast(OutputFormat, self._format), audio=audio, **self._shaping
-        )
+        if self._text and self._transcript:
+            write_file(self._text, self._transcript.content(self._samples / self._rate))

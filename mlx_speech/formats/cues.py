@@ -39,14 +39,19 @@ class Cue:
 
 
 def cues(
-    transcript: Transcript, limits: CueLimits, *, name_speakers: bool = False, short: bool = False
+    transcript: Transcript,
+    limits: CueLimits,
+    *,
+    name_speakers: bool = False,
+    speaker: str | None = None,
+    short: bool = False,
 ) -> list[Cue]:
     """In the order of the segments. Only those that were cues already may overlap.
 
-    name_speakers: write a name wherever it changes. short: even those have only so many words.
+    name_speakers: write a name wherever it changes, from `speaker` on.
+    short: even those have only so many words.
     """
     found: list[Cue] = []
-    speaker = None
     for run, later in itertools.pairwise([*_runs(transcript.segments), []]):
         words = _in_order_of_time(run)
         if name_speakers and words:

@@ -41,11 +41,17 @@ def clock(ms: int, decimal_mark: str) -> str:
 
 
 def shown(
-    transcript: Transcript, dialect: Dialect, limits: CueLimits, highlight: bool
+    transcript: Transcript,
+    dialect: Dialect,
+    limits: CueLimits,
+    highlight: bool,
+    speaker: str | None = None,
 ) -> list[Shown]:
-    """In the order of the segments."""
+    """In the order of the segments. speaker: who was speaking before them."""
     found, drawn = list[Shown](), set[object]()
-    all_cues = cues(transcript, limits, name_speakers=dialect is SRT, short=highlight)
+    all_cues = cues(
+        transcript, limits, name_speakers=dialect is SRT, speaker=speaker, short=highlight
+    )
     for _, run in itertools.groupby(all_cues, lambda cue: id(cue.source or cue)):
         parts = list(run)
         source = parts[0].source
