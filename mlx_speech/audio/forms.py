@@ -7,12 +7,12 @@ from typing import IO, Any
 import numpy as np
 
 from mlx_speech.core.errors import OptionError
+from mlx_speech.core.formats import CONTAINER
 
 AudioSource = (
     str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray
     | tuple[np.ndarray, float] | tuple[float, np.ndarray]
 )  # fmt: skip
-_CONTAINERS = (b"RIFF", b"RF64", b"fLaC", b"OggS", b"FORM", b"caff", b"ID3", b"\x1aE\xdf\xa3")
 
 
 def plain_form(source: Any, rate: float | None) -> tuple[Any, float | None]:
@@ -26,7 +26,7 @@ def plain_form(source: Any, rate: float | None) -> tuple[Any, float | None]:
             return samples, float(own)
     if isinstance(source, bytes | bytearray | memoryview) and rate is not None:
         data = bytes(source)
-        if not (data.startswith(_CONTAINERS) or data[4:8] == b"ftyp"):
+        if not CONTAINER.match(data):
             if len(data) % 2:
                 raise OptionError(
                     "With sample_rate, bytes are 16-bit PCM. These are an odd number."

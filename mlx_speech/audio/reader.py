@@ -21,6 +21,7 @@ from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.container import Frames, Track, candidates, described, opened
 from mlx_speech.audio.forms import AudioSource as AudioSource
 from mlx_speech.audio.forms import plain_form
+from mlx_speech.audio.loudness import Metered
 from mlx_speech.audio.mixing import Mixer, check_channels
 from mlx_speech.audio.parts import Part, parts_of
 from mlx_speech.audio.timing import with_gaps
@@ -81,7 +82,10 @@ class AudioReader:
         """
         self._mixed, self._start = mixed, spans[0][0] if spans else 0.0
         first, stop = first_sample(spans), SAMPLE_RATE * spans[-1][1] if spans else math.inf
-        for block in self._decoded() if self._is_encoded else self._sliced():
+        blocks = self._decoded() if self._is_encoded else self._sliced()
+        if isinstance(self._source, Metered) and not spans:
+            blocks = self._source.measuring(blocks)
+        for block in blocks:
             offset, self._position = self._position, self._position + len(block)
             self.seconds_read = min(self._position, stop) / SAMPLE_RATE
             self._check_length(self.seconds_read)

@@ -43,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         progress = functools.partial(show, str(each.name))
         # The line end keeps a script of one word from being taken for a file's name.
         text = text.removesuffix("\n") + "\n"
-        timed = model.align(each.path or sys.stdin.buffer, text, progress=progress, **options)
+        audio = results.source(each.path) if each.path else sys.stdin.buffer
+        timed = model.align(audio, text, progress=progress, **options)
     results.write(each, timed, each.path)
     return 0

@@ -5,7 +5,6 @@ import contextlib
 import math
 import os
 import queue
-import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -13,12 +12,8 @@ from typing import Any
 
 from mlx_speech.cli import console
 from mlx_speech.core.errors import AudioError
+from mlx_speech.core.formats import CONTAINER
 
-_CONTAINER = re.compile(
-    rb"RIFF|RF64|riff|fLaC|OggS|FORM|caff|ID3[\2-\4]|#!AMR|\.snd|FLV\x01|wvpk|\x1aE\xdf\xa3|0&\xb2u"
-    rb"|....(ftyp|moov|mdat|wide)",
-    re.DOTALL,
-)
 _MAYBE_FRAMES = (b"\xff", b"G", b"\x0bw", b"\0\0\1")  # MPEG's and AC-3's, but PCM can begin so too.
 _OPENING_BYTES = 4096
 _MOST_BYTES_AT_ONCE = 2**20
@@ -56,7 +51,7 @@ def gathered(blocks: Blocks, stop: threading.Event) -> Iterator[bytes]:
 def _is_encoded(opening: bytes) -> bool:
     from mlx_speech import has_audio
 
-    return bool(_CONTAINER.match(opening)) or (
+    return bool(CONTAINER.match(opening)) or (
         opening.startswith(_MAYBE_FRAMES) and has_audio(opening)
     )
 

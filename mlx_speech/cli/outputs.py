@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
@@ -30,6 +30,9 @@ from mlx_speech.core.formats import (
     TextFormat,
 )
 from mlx_speech.core.subtitles import CueLimits
+
+if TYPE_CHECKING:
+    from mlx_speech.editor.recording import Metered
 
 _LIMITS = ("max_line_width", "max_line_count", "max_words_per_line")
 
@@ -109,6 +112,15 @@ class Outputs:
             raise OptionError("A Word document needs a file. Give one with -o.")
         self._track = getattr(arguments, "audio_track", None)
         self._shaping = shaping(arguments, self.formats) | more
+        self._metered: dict[Path, Metered] = {}
+
+    def source(self, recording: Path) -> StrPath:
+        """What to transcribe. For a page, its waveform is then taken as it is read."""
+        if "html" not in self.formats:
+            return recording
+        from mlx_speech.editor.recording import Metered
+
+        return self._metered.setdefault(recording, Metered(recording))
 
     def paths(self, each: Input) -> dict[str, Path]:
         """By format. Empty for standard output."""
@@ -147,9 +159,11 @@ class Outputs:
             )
             options: dict = self._shaping | {"audio": path_from(path, audio)}
             if kind == "html" and audio:
-                from mlx_speech.editor.recording import waveform
+                from mlx_speech.editor.recording import Metered, waveform
 
-                options["waveform"] = waveform(audio, self._track)
+                options["waveform"] = waveform(
+                    self._metered.pop(audio, Metered(audio)), self._track
+                )
             content = mlx_speech.format_transcript(shown, cast(TextFormat, kind), **options)
             if path:
                 write_file(path, content)

@@ -101,7 +101,7 @@ def _transcribe_all(
         def start(number: int, each: Input) -> mlx_speech.Job:
             label = f"{number}/{len(inputs)} " * (len(inputs) > 1) + (each.path or each.name).name
             progress = functools.partial(show, label)
-            return _start(model, each, results.folder, options | {"progress": progress})
+            return _start(model, each, results, options | {"progress": progress})
 
         show(str(inputs[0].name), 0, None)
         jobs = itertools.starmap(start, enumerate(inputs, 1))
@@ -117,12 +117,13 @@ def _transcribe_all(
 
 
 def _start(
-    model: mlx_speech.Transcriber, each: Input, folder: Path | None, options: dict[str, Any]
+    model: mlx_speech.Transcriber, each: Input, results: outputs.Outputs, options: dict[str, Any]
 ) -> mlx_speech.Job:
     if each.path is None:
         return model.start(sys.stdin.buffer, name="standard input", **options)
+    folder = results.folder
     journal = _journal_path(each, folder) if folder and each.path.is_file() else None
-    work = model.start(each.path, journal=journal, **options)
+    work = model.start(results.source(each.path), journal=journal, **options)
     if work.seconds_done and not work.finished:
         console.say(f"Resuming {each.path} at {work.seconds_done:.0f} s.")
     return work

@@ -1,5 +1,6 @@
 """The names of the formats that can be read and written."""
 
+import re
 from typing import Literal, get_args
 
 from mlx_speech.core.errors import OptionError
@@ -22,6 +23,12 @@ MEDIA_SUFFIXES = frozenset(
     )
     for suffix in group.split()
 )
+CONTAINER = re.compile(
+    rb"RIFF|RF64|riff|fLaC|OggS|FORM|caff|ID3[\2-\4]|#!AMR|\.snd|FLV\x01|wvpk|\x1aE\xdf\xa3|0&\xb2u"
+    rb"|....(ftyp|moov|mdat|wide)",
+    re.DOTALL,
+)
+"""How a recording's file begins, and raw PCM does not."""
 
 
 def audio_format(suffix: str) -> str:

@@ -1,12 +1,13 @@
 """A recording for a page: its loudness, and a copy that any browser can play and seek in."""
 
+import collections
 import contextlib
 import itertools
 import os
 import tempfile
 import threading
 import wave
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -14,38 +15,30 @@ import numpy as np
 
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.container import Track
+from mlx_speech.audio.loudness import Metered as Metered
 from mlx_speech.audio.reader import AudioReader
 from mlx_speech.core.errors import MlxSpeechError
 from mlx_speech.core.files import writing
 
-_STEP = SAMPLE_RATE // 50
 _LONGEST_SECONDS = 36 * 3600  # A WAV file holds 4 GB.
 
 
-def waveform(path: Path, track: Track = None) -> list[float]:
+def waveform(recording: Metered, track: Track = None) -> list[float]:
     """Empty for what cannot be read, or read again, since the page can do without."""
-    with contextlib.suppress(MlxSpeechError):
-        return _loudness(AudioReader(path, track=track).blocks()) if path.is_file() else []
-    return []
-
-
-def _loudness(blocks: Iterable[Samples]) -> list[float]:
-    found, rest = list[float](), np.zeros(0, np.float32)
-    for block in blocks:
-        rest = np.concatenate([rest, block])
-        whole, rest = np.split(rest, [len(rest) // _STEP * _STEP])
-        found += whole.reshape(-1, _STEP).std(axis=1).tolist()
-    return found
+    if recording.loudness is None and recording.path.is_file():
+        with contextlib.suppress(MlxSpeechError):
+            collections.deque(AudioReader(recording, track=track).blocks(), maxlen=0)
+    return recording.loudness or []
 
 
 class PlayableCopy:
     """Made while the page opens. It has no name on disk, so even a kill leaves nothing behind."""
 
     def __init__(self, path: Path) -> None:
-        self._reader = AudioReader(path, max_seconds=_LONGEST_SECONDS)
+        self._recording = Metered(path)
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._made: Future[list[float]] = Future()
-        blocks = self._reader.blocks()
+        blocks = AudioReader(self._recording, max_seconds=_LONGEST_SECONDS).blocks()
         first = next(blocks)  # What is no recording is refused now.
         threading.Thread(target=self._make, args=(first, blocks), daemon=True).start()
 
@@ -63,12 +56,8 @@ class PlayableCopy:
         try:
             with writing(Path(tempfile.gettempdir())), wave.open(self._file, "wb") as copy:
                 copy.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-
-                def copied(block: Samples) -> Samples:
+                for block in itertools.chain([first], rest):
                     copy.writeframes(np.rint(block.clip(-1, 1) * 32767).astype("<i2").tobytes())
-                    return block
-
-                loudness = _loudness(map(copied, itertools.chain([first], rest)))
-            self._made.set_result(loudness)
+            self._made.set_result(self._recording.loudness or [])
         except Exception as error:  # Whoever waits for it must hear.
             self._made.set_exception(error)

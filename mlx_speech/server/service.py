@@ -1,4 +1,4 @@
-"""Requests' work, each on a thread, and models that leave memory while nobody asks for them.
+"""Requests' work, on a pool of threads, and models that leave memory while nobody asks for them.
 
 The library runs MLX on one thread, and batches the calls that wait together.
 """
@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 _CHUNKS_PER_ROUND = 8  # Shared out among the waiting requests, so that none starves the rest.
+_MOST_THREADS = 8192  # One for each connection, though only those in use are ever started.
 
 
 class Ticket:
@@ -45,8 +46,9 @@ class Ticket:
 class Service:
     def __init__(self, load: Callable[[], Models], idle_seconds: float | None = None) -> None:
         self._load, self._idle_seconds = load, idle_seconds
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "mlx-speech request")
         # Not on the main thread, so that one thread both loads the models and runs them.
-        models = ThreadPoolExecutor(1).submit(load).result()
+        models = self._threads.submit(load).result()
         self.recognizer = models.transcriber.name if models.transcriber else None
         self.voice = models.speaker.name if models.speaker else None
         self.voices, self.why_no_speakers = models.voices, models.why_no_speakers
@@ -60,7 +62,7 @@ class Service:
     def submit(self, work: Callable[[Models, threading.Event], Iterable[Any]]) -> Ticket:
         """`work` also gets the event that is set when its client has left."""
         self._count(1)
-        threading.Thread(target=self._run, args=(work, ticket := Ticket()), daemon=True).start()
+        self._threads.submit(self._run, work, ticket := Ticket())
         return ticket
 
     async def call(self, function: Callable[[Models], Result]) -> Result:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 import types
@@ -11,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlx_speech import load_audio
+from mlx_speech.audio.reader import AudioReader
 from mlx_speech.cli.inputs import Input, _told_apart
-from tests.support import AUDIO8, HELLO, HELLO_TEXT, PLAPRE, command, plain
+from tests.support import AUDIO8, DATA, HELLO, HELLO_TEXT, PLAPRE, command, count_calls, plain
 
 FAST = ("--model", AUDIO8 / "checkpoint", "--max-tokens", 6)
 VOICE = ("-m", PLAPRE / "lm", "--codec", PLAPRE / "kanade", "--vocoder", PLAPRE / "vocoder")
@@ -161,3 +163,15 @@ def test_an_output_that_cannot_be_written_stops_no_other(cli, tmp_path):
     )
     assert (status, messages.count("Cannot write")) == (1, 1)
     assert (tmp_path / "out" / "b.txt").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("command_name", ["transcribe", "align"])
+def test_a_page_gets_its_waveform_from_the_one_reading(command_name, cli, tmp_path, monkeypatch):
+    (script := tmp_path / "script.txt").write_text(HELLO_TEXT)
+    readings = count_calls(monkeypatch, AudioReader, "blocks")
+    inputs = [HELLO, script] if command_name == "align" else [HELLO]
+    _, page, _ = cli(command_name, *inputs, "-m", "tiny", "-f", "html")
+    assert len(readings) == 1
+    _, rendered, _ = cli("render", DATA / "transcript.json", "--audio", HELLO, "-f", "html")
+    ours, theirs = (re.search(r'"levels":\[[\d,]{100,}\]', each)[0] for each in (page, rendered))
+    assert ours == theirs
