@@ -17,6 +17,7 @@ FASTEST = 4
 PAUSE_MARKUP = re.compile(r"\[pause(?:\s*:|\s+(?=\d))([^][\n]*)\]", re.I)
 WORD_MARKUP = re.compile(r"\[([^][]{1,200})\]\((/[^()\n]{1,500}|[-+]?[\d.]{1,3}|https?:[^()\s]*)\)")
 """A word with its phonemes or its stress, or a link."""
+_UNLIKE_AN_ADDRESS = re.compile(r"[^\0-\x7f]|'|[a-z][AIOQWY]")  # IPA, stress, misaki's diphthongs.
 _SHARE = re.compile(r"\s*([^()]+?)\s*(?:\(\s*(\d{0,6}\.?\d{1,6})\s*\))?\s*")
 
 Voice = str | os.PathLike[str] | Iterable[float]
@@ -90,6 +91,12 @@ def mixed_voices(voice: str) -> dict[str, float]:
             )
         shares[found[1]] = shares.get(found[1], 0) + float(found[2] or 1)
     return shares
+
+
+def is_link(target: str) -> bool:
+    """Of `WORD_MARKUP`. A site's folder is written as phonemes are, in other letters."""
+    phonemes = re.fullmatch("/[^/]+/", target.strip()) and _UNLIKE_AN_ADDRESS.search(target)
+    return not (phonemes or re.fullmatch(r"[-+]?([012]|0\.5)", target))
 
 
 def without_markup(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from mlx_speech.core.speaking import WORD_MARKUP
+from mlx_speech.core.speaking import WORD_MARKUP, is_link
 
 _FRONT_MATTER = re.compile(r"\A---\n(?:\w+:.*\n|[ -].*\n)+?---\n")
 
@@ -12,8 +12,8 @@ def prose_of(document: str) -> str:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt().enable(["table", "strikethrough"])
-    # Phonemes are written as a link is, and stay. Unlike an address, they are more than ASCII.
-    document = WORD_MARKUP.sub(lambda m: m[0] if _is_link(m[2]) else f"\\{m[0]}", document)
+    # Phonemes are written as a link is, and stay.
+    document = WORD_MARKUP.sub(lambda m: m[0] if is_link(m[2]) else f"\\{m[0]}", document)
     blocks = [each.children for each in parser.parse(_FRONT_MATTER.sub("", document))]
     return "\n\n".join(
         "".join(
@@ -23,7 +23,3 @@ def prose_of(document: str) -> str:
         for block in blocks
         if block
     )
-
-
-def _is_link(target: str) -> bool:
-    return target.startswith("http") or (target.startswith("/") and target.isascii())

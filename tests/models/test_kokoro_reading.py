@@ -128,6 +128,15 @@ def test_capitals_markup_and_senses(model, written, parts):
     assert re.search(parts.replace("|", ".*"), said), said
 
 
+@pytest.mark.parametrize(
+    ("target", "said"),
+    [("/about/", "hˈɪɹ"), ("/a/b/", "hˈɪɹ"), ("/kˈɑ/", "kˈɑ"), ("/k'i/", "kˈi"), ("/kO/", "kO")],
+)
+def test_text_and_markdown_tell_a_link_from_phonemes_alike(model, target, said):
+    text = f"[here]({target})"
+    assert sounds(model, text) == sounds(model, prose_of(text)) == said
+
+
 def test_the_british_read_dates_and_hundreds_their_way(model):
     assert read(model, "On 7/4/1976, 105.", "bf_emma") == [
         "On the seventh of April, nineteen seventy-six, one hundred and five."
@@ -213,19 +222,19 @@ def test_each_language_reads_figures_its_own_way(model, voice, written, expected
         ("if_sara", "La ragazza passa, poi canta."),
         ("pf_dora", "O pão está quente hoje."),
         ("hf_alpha", "आज मौसम अच्छा है"),
-        ("zf_xiaoxiao", "今天天气很好，我们去公园。"),
-        ("jf_alpha", "今日は、学校へ行った。"),
     ],
 )
 def test_the_other_languages_have_the_makers_phonemes(model, voice, text):
     espeak = {"e": "es", "f": "fr-fr", "i": "it", "p": "pt-br", "h": "hi"}
-    if voice[0] in espeak:
-        theirs = pytest.importorskip("misaki.espeak").EspeakG2P(espeak[voice[0]])
-    elif voice[0] == "z":
-        theirs = pytest.importorskip("misaki.zh").ZHG2P()
-    else:
-        theirs = pytest.importorskip("misaki.cutlet").Cutlet()
+    theirs = pytest.importorskip("misaki.espeak").EspeakG2P(espeak[voice[0]])
     assert sounds(model, text, voice) == "".join(c for c in theirs(text)[0] if c in model.ids)
+
+
+@pytest.mark.parametrize("row", rows_in("misaki-unspaced.tsv"), ids=lambda row: row["text"])
+def test_japanese_and_mandarin_have_the_makers_phonemes(model, row):
+    """misaki 0.9.4's, for model-written sentences. Its own readers of these have no wheels."""
+    expected = "".join(c for c in row["phonemes"] if c in model.ids)
+    assert sounds(model, row["text"], row["voice"]) == expected
 
 
 PARTS = [*"0123456789$£€%.,:/-–'\" \n½a😀é°ª中の[]()", "St", "May", "km", "pm", "War", "IV", "1999"]

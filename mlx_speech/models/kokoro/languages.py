@@ -8,8 +8,8 @@ from typing import NamedTuple
 from mlx_speech.core.environment import how_to_install
 from mlx_speech.core.errors import ModelError
 from mlx_speech.models.kokoro.markup import Given
-from mlx_speech.models.kokoro.reading import Reader
 from mlx_speech.models.kokoro.symbols import Owned
+from mlx_speech.text.reading.rules import Reader
 
 CODES = {
     "a": "en", "b": "en", "e": "es", "f": "fr", "h": "hi", "i": "it", "j": "ja", "p": "pt",
@@ -45,17 +45,28 @@ def language_of(prefix: str) -> Language:
 
 def _language(prefix: str) -> Language:
     from mlx_speech.models.kokoro import phonemes
-    from mlx_speech.models.kokoro.english.reader import EnglishReader
     from mlx_speech.models.kokoro.english.sounds import EnglishSounds
     from mlx_speech.models.kokoro.espeak import Espeak
-    from mlx_speech.models.kokoro.figures import Figures
+    from mlx_speech.text.reading.english.reader import EnglishReader
+    from mlx_speech.text.reading.figures import Figures
 
     code, letter = CODES[prefix], re.compile(f"[{_LATIN}{_SCRIPTS.get(prefix, '')}]")
     if prefix in _ESPEAK:
         return Language(code, letter, Figures(code), phonemes.PhraseSounds(Espeak(_ESPEAK[prefix])))
     english = EnglishSounds(british=prefix == "b")
     if code == "en":
-        reader = EnglishReader(english.dictionary)
-        return Language(code, letter, reader, english, english.dictionary.is_common)
-    own = phonemes.japanese() if code == "ja" else phonemes.mandarin()
+        is_common = english.dictionary.is_common
+        reader = EnglishReader(is_common, british=prefix == "b")
+        return Language(code, letter, reader, english, is_common)
+    own = _unspaced(code)
     return Language(code, letter, Figures(code), phonemes.PhraseSounds(own, english.phrase))
+
+
+def _unspaced(code: str) -> Callable[[str], str]:
+    if code == "ja":
+        from mlx_speech.models.kokoro.japanese import Japanese
+
+        return Japanese()
+    from mlx_speech.models.kokoro.mandarin import phonemize
+
+    return phonemize

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.replacements import Pairs
-from mlx_speech.core.speaking import WORD_MARKUP
+from mlx_speech.core.speaking import WORD_MARKUP, is_link
 from mlx_speech.models.kokoro.symbols import PRIMARY, stressed
 from mlx_speech.text.scripts import has_unspaced
 
@@ -63,15 +63,12 @@ class Given:
 
     def _from_markup(self, found: re.Match[str]) -> str:
         written, target = " ".join(found[1].split()), found[2].strip()
-        # A folder of a site has the same form, as in [the docs](/docs/).
-        is_a_folder = target.isascii() and (
-            target.strip("/") in written.lower() or re.search(r"[\d_-]", target)
-        )
-        if re.fullmatch("/[^/]+/", target) and not is_a_folder:
+        if is_link(target):  # Nobody wants to hear its address.
+            return written
+        if target.startswith("/"):
             return self._character(self._entry(written, target))
-        if re.fullmatch(r"[-+]?([012]|0\.5)", target) and re.fullmatch(r"[A-Za-z' ]+", written):
-            return self._character(_Word(written, stress=float(target)))
-        return written  # A link, whose address nobody wants to hear.
+        is_english = re.fullmatch(r"[A-Za-z' ]+", written)
+        return self._character(_Word(written, stress=float(target))) if is_english else written
 
     def _from_entry(self, found: re.Match[str]) -> str:
         """An entry with capitals leaves the ordinary word alone: US is not us, nor Nice nice."""

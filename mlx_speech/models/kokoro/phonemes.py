@@ -1,15 +1,14 @@
 """The other languages as phonemes, a phrase at a time, and which word each phoneme belongs to."""
 
 import itertools
-import logging
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 from rapidfuzz.distance import Levenshtein
 
 from mlx_speech.models.kokoro.markup import GIVEN, Given
-from mlx_speech.models.kokoro.symbols import LETTER_STOP, MARKS, PRIMARY, Owned
+from mlx_speech.models.kokoro.symbols import MARKS, PRIMARY, Owned
+from mlx_speech.text.reading.rules import LETTER_STOP
 
 Phonemize = Callable[[str], str]
 _LATIN = r"[A-Za-zÀ-ɏ](?:[ '-]?[A-Za-zÀ-ɏ])*"
@@ -62,35 +61,3 @@ def _tidily_spaced(symbols: list[Owned]) -> Iterator[Owned]:
         if each[0] != " " or (last not in " (“" and following[0] not in f" {_CLOSING}"):
             last = each[0]
             yield each
-
-
-def mandarin() -> Phonemize:
-    with warnings.catch_warnings(action="ignore"):  # jieba's, about its own source.
-        import jieba
-        from misaki.zh import ZHG2P
-    jieba.setLogLevel(logging.ERROR)
-    cutter = jieba.Tokenizer()
-    # Its own start-up keeps a cache in the shared temporary folder, and is no faster for it.
-    cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
-    cutter.initialized = True
-
-    def phonemize(text: str) -> str:
-        runs = re.findall("[\u4e00-\u9fff]+", text.replace("〇", "零"))
-        words = (word for run in runs for word in cutter.cut(run))
-        return " ".join(map(ZHG2P.word2ipa, words))
-
-    return phonemize
-
-
-def japanese() -> Phonemize:
-    import misaki
-
-    # Python 3.13 can install only an early misaki, which has the same class under another name.
-    if misaki.__version__.startswith("0.7."):
-        from misaki.ja import JAG2P
-
-        return JAG2P()
-    from misaki.cutlet import Cutlet
-
-    reader = Cutlet()
-    return lambda text: reader(text)[0]

@@ -4,8 +4,6 @@ import re
 
 MARKS = ';:,.!?—…"()“”'
 """The punctuation that the model takes."""
-LETTER_STOP = "\u2024"
-"""Follows a letter that is spelled out. It looks like a full stop, and ends no sentence."""
 PRIMARY, SECONDARY = "ˈ", "ˌ"
 VOWELS = frozenset("AIOQWYaeiouyæɑɒɔəɛɜɪʊʌᵻɐ")
 

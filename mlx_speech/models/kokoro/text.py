@@ -10,8 +10,9 @@ from mlx_speech.core.languages import NAMES
 from mlx_speech.core.wordlists import word_set
 from mlx_speech.models.kokoro.languages import Language
 from mlx_speech.models.kokoro.markup import GIVEN, Given
-from mlx_speech.models.kokoro.symbols import LETTER_STOP, MARKS, PRIMARY
+from mlx_speech.models.kokoro.symbols import MARKS, PRIMARY
 from mlx_speech.text.breaks import split_words
+from mlx_speech.text.reading.rules import LETTER_STOP
 from mlx_speech.text.scripts import has_unspaced, uses_spaces, width
 from mlx_speech.text.sentences import ends_clause, ends_sentence
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mlx_speech.core.wordlists import word_set
-from mlx_speech.models.kokoro.english import grammar
-from mlx_speech.models.kokoro.english.grammar import Role
+from mlx_speech.text.reading.english import grammar
+from mlx_speech.text.reading.english.grammar import Role
 
 Entry = Mapping[str, str | None]
 

@@ -10,10 +10,11 @@ from mlx_speech.core.wordlists import word_set
 from mlx_speech.models.kokoro import symbols
 from mlx_speech.models.kokoro.english import senses
 from mlx_speech.models.kokoro.english.dictionary import Dictionary
-from mlx_speech.models.kokoro.english.grammar import NAMED_BY_A_LETTER
 from mlx_speech.models.kokoro.espeak import Espeak
 from mlx_speech.models.kokoro.markup import GIVEN, Given
-from mlx_speech.models.kokoro.symbols import LETTER_STOP, MARKS, PRIMARY, Owned, stressed
+from mlx_speech.models.kokoro.symbols import MARKS, PRIMARY, Owned, stressed
+from mlx_speech.text.reading.english.grammar import NAMED_BY_A_LETTER
+from mlx_speech.text.reading.rules import LETTER_STOP
 
 _TOKEN = re.compile(f"[{MARKS}]|[^{MARKS} ]+")
 _HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")

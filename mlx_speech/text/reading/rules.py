@@ -1,8 +1,15 @@
 """Rules that say what is read for figures, symbols and abbreviations."""
 
+import datetime
+import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, TypeVar
+
+from icu4py.messageformat import MessageFormat
+
+LETTER_STOP = "\u2024"
+"""Follows a letter that is spelled out. It looks like a full stop, and ends no sentence."""
 
 Owner = TypeVar("Owner")
 Rule = Callable[[re.Match[str], Owner], str | None]
@@ -44,3 +51,13 @@ class Rules(Generic[Owner]):
 
 def _saying(words: str) -> Rule[object]:
     return lambda match, owner: words
+
+
+def formatted(value: int | datetime.date, pattern: str, language: str) -> str:
+    """By one of ICU's patterns, such as `spellout`."""
+    return _formatter(pattern, language).format({"n": value}).replace("\xad", "")
+
+
+@functools.cache
+def _formatter(pattern: str, language: str) -> MessageFormat:
+    return MessageFormat(f"{{n,{pattern}}}", language)

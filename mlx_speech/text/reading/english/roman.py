@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from mlx_speech.core.wordlists import word_set
-from mlx_speech.models.kokoro.english import grammar
+from mlx_speech.text.reading.english import grammar
 
 NUMERAL = r"(?=[MDCLXVI])M{0,3}(?:CM|CD|D?C{0,3})(?:XC|XL|L?X{0,3})(?:IX|IV|V?I{0,3})"
 _VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100, "D": 500, "M": 1000}

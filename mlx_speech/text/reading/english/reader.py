@@ -1,16 +1,12 @@
 """Figures, symbols and abbreviations, as an English speaker reads them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from num2words import num2words
-
-from mlx_speech.models.kokoro.english import roman, terms
-from mlx_speech.models.kokoro.english.dictionary import Dictionary
-from mlx_speech.models.kokoro.english.grammar import NAMED_BY_A_LETTER, OPENERS
-from mlx_speech.models.kokoro.english.terms import CURRENCIES, MONTHS, SCALES, UNITS
-from mlx_speech.models.kokoro.reading import Rules
-from mlx_speech.models.kokoro.symbols import LETTER_STOP
+from mlx_speech.text.reading.english import roman, terms
+from mlx_speech.text.reading.english.grammar import NAMED_BY_A_LETTER, OPENERS
+from mlx_speech.text.reading.english.terms import CURRENCIES, MONTHS, SCALES, UNITS
+from mlx_speech.text.reading.rules import LETTER_STOP, Rules, formatted
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+"
 _MONTH = rf"(?P<month>{'|'.join(MONTHS)})\b\.?"
@@ -25,14 +21,18 @@ _rule: "Rules[EnglishReader]" = Rules()
 
 
 class EnglishReader:
-    def __init__(self, dictionary: Dictionary) -> None:
-        self.british, self.is_common = dictionary.british, dictionary.is_common
+    def __init__(self, is_common: Callable[[str], bool], *, british: bool) -> None:
+        """is_common: whether a word is an ordinary one in lower case, and so need be no name."""
+        self.british, self.is_common = british, is_common
 
     def replacements(self, text: str) -> Iterator[tuple[int, int, str]]:
         return _rule.replacements(text, self)
 
     def words(self, number: int, kind: str = "cardinal") -> str:
-        words = str(num2words(number, to=kind)).replace(",", "")
+        if kind == "year" and number % 1000 < 10:  # ICU's years lack the "and" of 2005.
+            kind = "cardinal"
+        rules = "numbering-year" if kind == "year" else f"{kind}-verbose"
+        words = formatted(number, f"spellout,%spellout-{rules}", "en").replace(",", "")
         return words if self.british else words.replace(" and ", " ")
 
     def digits(self, figures: str) -> str:

@@ -5,12 +5,10 @@ import functools
 import re
 from collections.abc import Iterator
 
-from icu4py.messageformat import MessageFormat
-
-from mlx_speech.models.kokoro import counters
-from mlx_speech.models.kokoro.customs import CURRENCY_SIGNS, CUSTOMS, FRACTIONS, UNITS
-from mlx_speech.models.kokoro.english.roman import NUMERAL, value_of
-from mlx_speech.models.kokoro.reading import Rules
+from mlx_speech.text.reading import counters
+from mlx_speech.text.reading.customs import CURRENCY_SIGNS, CUSTOMS, FRACTIONS, UNITS
+from mlx_speech.text.reading.english.roman import NUMERAL, value_of
+from mlx_speech.text.reading.rules import Rules, formatted
 from mlx_speech.text.scripts import uses_spaces
 
 _NUMBER = r"(?:[1-9]\d{0,2}(?:(?:,\d\d)*[., ]\d{3}){1,5}(?!\d)|\d+)(?:[.,]\d+)?"
@@ -41,7 +39,7 @@ class Figures:
                 yield start, (done := stop), words
 
     def icu(self, pattern: str, value: int | datetime.date) -> str:
-        return _formatter(pattern, self.language).format({"n": value}).replace("\xad", "")
+        return formatted(value, pattern, self.language)
 
     def words(self, number: int, kind: str = "numbering") -> str:
         said = self.icu(f"spellout,%spellout-{kind}", number)
@@ -111,11 +109,6 @@ class Figures:
     @functools.cached_property
     def before_a_month(self) -> re.Pattern[str]:
         return re.compile(rf" (?:de )?(?:{'|'.join(map(self.month, range(1, 13)))})(?!\w)", re.I)
-
-
-@functools.cache
-def _formatter(pattern: str, language: str) -> MessageFormat:
-    return MessageFormat(f"{{n,{pattern}}}", language)
 
 
 _rule: Rules[Figures] = Rules()

@@ -1,0 +1,1 @@
+"""What is said for numbers, dates, units and abbreviations, whichever voice says it."""

@@ -1,0 +1,1 @@
+"""English, which needs its grammar to read a numeral or an abbreviation."""
