@@ -1,8 +1,11 @@
 import ctypes
 import functools
+import gc
+import hashlib
 import itertools
 import os
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,6 +13,7 @@ from pathlib import Path
 os.environ.setdefault("MLX_ENABLE_TF32", "0")
 
 import mlx.core as mx
+import numpy as np
 import pytest
 import sentencepiece
 from hypothesis import HealthCheck, settings
@@ -18,12 +22,14 @@ import mlx_speech
 from mlx_speech.backend import device, ops, owner
 from mlx_speech.cli import main
 from mlx_speech.layers import lstm
+from mlx_speech.models.kokoro.network import Kokoro
+from mlx_speech.models.whisper.recognizer import WhisperRecognizer
 from tests.support import PARAKEET_VOCAB, PLAPRE, STORY_TEXT, VOICE_PARTS, needs_kokoro, reference
 from tools import browsers
 from tools import kokoro as kokoro_files
 
 NO_FUSE = 2
-OPTIONAL = ("slow", "rooms")
+OPTIONAL = ("full", "rooms", "slow")
 
 settings.register_profile(
     "seeded",
@@ -51,6 +57,10 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(config, items):
+    gc.freeze()  # coremltools collects at each conversion, and would walk all that was imported.
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker("full")
     for item, mark in itertools.product(items, OPTIONAL):
         if item.get_closest_marker(mark) and not config.getoption(f"--{mark}"):
             item.add_marker(pytest.mark.skip(reason=f"run with --{mark}"))
@@ -61,6 +71,29 @@ def as_a_new_script():
     """One test's threads would otherwise move every later test's work off the main thread."""
     yield
     owner.stop()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def whisper_hears_a_clip_once():
+    """Many tests give the published Whispers one clip, whose encoder pass is most of their time."""
+    load, known = WhisperRecognizer.__init__, {}
+
+    def remembering(self, source, precision):
+        load(self, source, precision)
+        name, encoder = self.traits.name, self._encoder
+
+        def encode(mel):
+            if (key := (name, hashlib.sha1(np.array(mel)).digest())) not in known:
+                known[key] = np.array(encoder(mel))
+            return mx.array(known[key])
+
+        as_published = self._dtype == mx.float32 and not precision.bits
+        if name.startswith("openai/") and as_published and ops.uses_linux_kernels():
+            self._encoder = encode
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(WhisperRecognizer, "__init__", remembering)
+        yield
 
 
 @pytest.fixture
@@ -103,13 +136,17 @@ def kokoro():
 
 
 @pytest.fixture
-def hums(kokoro, monkeypatch):
+def no_vocoder(monkeypatch):
     """Kokoro's real durations with a loud tone for a sound, which costs a tenth of the time."""
 
     def render(self, ids, voice, frames, features):
         return 0.5 * mx.cos(0.05 * mx.arange(600 * int(frames.sum())))
 
-    monkeypatch.setattr(type(kokoro._model.network), "render", render)
+    monkeypatch.setattr(Kokoro, "render", render)
+
+
+@pytest.fixture
+def hums(kokoro, no_vocoder, monkeypatch):
     monkeypatch.setattr(mlx_speech, "load_speaker", lambda *arguments, **options: kokoro)
     return kokoro
 
@@ -131,11 +168,15 @@ def interruptible():
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
     """Runs the command in this process. Returns its status, output and messages."""
 
-    def run(*arguments):
-        status = main(list(map(str, arguments)))
+    def run(*arguments, stdin=None):
+        with tempfile.TemporaryFile("w+") as file, monkeypatch.context() as patch:
+            if stdin is not None:
+                os.pwrite(file.fileno(), stdin, 0)
+                patch.setattr(sys, "stdin", file)
+            status = main(list(map(str, arguments)))
         return status, *capsys.readouterr()
 
     return run

@@ -114,7 +114,8 @@ def config(folder):
             if isinstance(model, mlx_speech.Speaker):
                 model.speak("Hej.", max_tokens=3, seed=0)
             else:
-                model.transcribe(CLIP, single_pass=True)
+                limit = 3 if model.offers("max_tokens") else None
+                model.transcribe(CLIP, single_pass=True, max_tokens=limit)
 
     return attempt
 

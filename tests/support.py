@@ -13,6 +13,7 @@ import jiwer
 import mlx.core as mx
 import numpy as np
 import pytest
+from whisper_normalizer.english import EnglishTextNormalizer
 
 from mlx_speech import Transcriber
 from mlx_speech.api.companions import Companions
@@ -25,6 +26,7 @@ HELLO, HELLO_TEXT = ROOT / "docs" / "hello.flac", "thank you for listening have 
 STORY, STORY_TEXT = ROOT / "mlx_speech/api/story.opus", (DATA / "story.txt").read_text()
 AUDIO8, PLAPRE, COREML = DATA / "audio8", DATA / "plapre", DATA / "coreml"
 VOICE_PARTS = {"codec": PLAPRE / "kanade", "vocoder": PLAPRE / "vocoder"}
+DIGITS = DATA / "digits/model"
 PARAKEET_VOCAB = 60
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SPEECH = Path(os.environ.get("MLX_SPEECH_TEST_SPEECH", ROOT.parent / "shared" / "speech"))
@@ -66,7 +68,7 @@ def plain_wer(expected, text):
 
 
 def english_wer(references, texts):
-    normalise = reference("whisper.normalizers").EnglishTextNormalizer()
+    normalise = EnglishTextNormalizer()
     return 100 * jiwer.wer(list(map(normalise, references)), list(map(normalise, texts)))
 
 

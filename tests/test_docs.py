@@ -11,6 +11,7 @@ import soundfile
 
 import mlx_speech
 from mlx_speech.assets.checkpoint import Checkpoint
+from mlx_speech.core.aliases import ALIASES
 from tests.server.test_server import serving
 from tests.support import AUDIO8, COREML, HELLO, HELLO_TEXT, PLAPRE, ROOT, VOICE_PARTS, needs_kokoro
 from tools import campplus, kokoro
@@ -18,31 +19,40 @@ from tools import campplus, kokoro
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNS_UNTIL_STOPPED = ("listen", "serve")
 SPEAK_ENGLISH = ("README", "server", "speaking")
+MARKS = dict.fromkeys(SPEAK_ENGLISH, needs_kokoro) | {"coreml": pytest.mark.full}
 
 
 def examples(page):
     return re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
+@pytest.fixture(scope="module")
+def plapre(tmp_path_factory):
+    return mlx_speech.convert(PLAPRE / "lm", tmp_path_factory.mktemp("docs") / "a", **VOICE_PARTS)
+
+
 @pytest.fixture
-def readers_folder(page, tmp_path, monkeypatch, tiny):
-    """A folder wins over an alias of the same name."""
+def readers_folder(page, tmp_path, monkeypatch, plapre, request):
+    """A folder wins over an alias of the same name, in a server's process too."""
     monkeypatch.chdir(tmp_path)
+    for alias in ("base", "parakeet"):
+        monkeypatch.setitem(ALIASES, alias, ALIASES["tiny"])
     whisper = Checkpoint("tiny").require("config.json").parent
-    stand_ins = dict.fromkeys(("base", "parakeet"), whisper) | {
+    stand_ins = dict.fromkeys(("base", "parakeet") * (page.stem == "server"), whisper) | {
         "audio8": AUDIO8 / "checkpoint",
         "ASRModels.bundle": AUDIO8 / "bundle",
         "llama-folder": COREML / "llama",
         "segmentation.mlmodelc": campplus.extracted("pyannote_segmentation.mlmodelc"),
         "docs": HELLO.parent,
+        "plapre": plapre,
     }
     for name, target in stand_ins.items():
         Path(name).symlink_to(target)
     Path("funasr/campplus").mkdir(parents=True)
     Path("funasr/campplus/campplus_cn_common.bin").symlink_to(campplus.weights())
-    mlx_speech.convert(PLAPRE / "lm", "plapre", **VOICE_PARTS)
     if page.stem in SPEAK_ENGLISH:
         Path("kokoro").symlink_to(kokoro.folder())
+        request.getfixturevalue("no_vocoder")
     Path("notes.md").write_text("# Hi\n")
     Path("recordings").mkdir()
     for name in ("talk.m4a", "talk.flac", "recordings/a.flac"):
@@ -61,7 +71,7 @@ def readers_folder(page, tmp_path, monkeypatch, tiny):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[needs_kokoro] * (page.stem in SPEAK_ENGLISH), id=page.stem)
+        pytest.param(page, marks=MARKS.get(page.stem, ()), id=page.stem)
         for page in filter(examples, PAGES)
     ],
 )

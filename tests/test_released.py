@@ -11,8 +11,6 @@ from tests import surface
 from tests.support import DATA, HELLO, assert_close, tokens_of
 
 RELEASED = set((DATA / "surface.txt").read_text().splitlines())
-# The changelog has the upgrade step for each of these.
-RELEASED -= {"load_speaker defaults model to 'plapre'", "mlx-speech speak defaults -m to plapre"}
 FORMAT_1 = DATA / "format-1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
 

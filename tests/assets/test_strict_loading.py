@@ -79,7 +79,9 @@ def damaged(value, wrong):
         yield (), wrong
 
 
-@pytest.mark.parametrize("wrong", [0, 7, 10**6, "x"])
+@pytest.mark.parametrize(
+    "wrong", [0, *(pytest.param(each, marks=pytest.mark.full) for each in (7, 10**6, "x"))]
+)
 @pytest.mark.parametrize(
     ("family", "name"),
     [

@@ -21,7 +21,8 @@ def test_the_plain_graph_enters_no_linux_kernel(family, folders, gpu_graph):  # 
     entered = set()
     sys.setprofile(lambda frame, *_: entered.add(frame.f_code.co_filename))
     try:
-        exercise(family, folders, dtype="float32", quantize=8)
+        # The small models show the quantised layers, which are slow on a CPU.
+        exercise(family, folders, dtype="float32", quantize=None if family == "default path" else 8)
     finally:
         sys.setprofile(None)
     assert ops.__file__ in entered

@@ -13,7 +13,7 @@ from mlx_speech import OptionError, Speech, load_audio
 from mlx_speech.cli.inputs import find_inputs
 from mlx_speech.core.options import Options
 from tests.audio.test_odd_files import muxed
-from tests.support import COMMAND, COREML, HELLO, HELLO_TEXT, PLAPRE, ROOT, command, plain
+from tests.support import AUDIO8, COMMAND, COREML, HELLO, HELLO_TEXT, PLAPRE, ROOT, plain
 
 TINY = "--model", "tiny"
 
@@ -144,11 +144,10 @@ def test_speak_reads_a_documents_words_and_never_its_name_or_markup(cli, monkeyp
 
 
 @pytest.mark.parametrize(("format", "codec"), [("mp4", "aac"), ("adts", "aac"), ("mpegts", "mp2")])
-def test_listen_refuses_a_container(format, codec):
-    done = command(
-        "listen", "-", *TINY, input=muxed([(load_audio(HELLO), "mono", "eng", 1)], format, codec)
-    )
-    assert (done.returncode, b"not raw PCM" in done.stderr) == (1, True)
+def test_listen_refuses_a_container(cli, format, codec):
+    data = muxed([(load_audio(HELLO), "mono", "eng", 1)], format, codec)
+    status, _, message = cli("listen", "-", *TINY, stdin=data)
+    assert (status, "not raw PCM" in message) == (1, True)
 
 
 def test_feed_takes_a_memoryview_for_bytes(tiny):
@@ -183,7 +182,8 @@ def test_no_argument_ends_in_a_traceback(cli, line, odd, monkeypatch):
 
 @pytest.mark.parametrize("ending", ["- <&-", "a.wav >&-", "a.wav 2>&- >/dev/full", "a.wav | true"])
 def test_a_closed_stream_ends_in_no_traceback(ending):
-    line = f"{' '.join(COMMAND)} transcribe -m tiny {ending}; exit ${{PIPESTATUS[0]}}"
+    quick = f"-m {AUDIO8}/checkpoint --max-tokens 3 --vad off"
+    line = f"{' '.join(COMMAND)} transcribe {quick} {ending}; exit ${{PIPESTATUS[0]}}"
     done = subprocess.run(["bash", "-c", line], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n") <= 1) == (1, True), done.stderr
 

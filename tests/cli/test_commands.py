@@ -112,7 +112,7 @@ def test_speak_takes_an_argument_a_file_or_standard_input(cli, tmp_path):
     (tmp_path / "text.txt").write_bytes("Hej på dig.\r\n".encode("utf-8-sig"))
     cli("speak", "Hej på dig.", "-o", tmp_path / "a.wav", *VOICE)
     cli("speak", "--file", tmp_path / "text.txt", "-o", tmp_path / "b.wav", *VOICE)
-    command("speak", "-o", tmp_path / "c.wav", *VOICE, input="Hej på dig.\n".encode())
+    cli("speak", "-o", tmp_path / "c.wav", *VOICE, stdin="Hej på dig.\n".encode())
     a, b, c = (soundfile.read(tmp_path / f"{name}.wav")[0] for name in "abc")
     assert a.any()
     assert np.array_equal(a, b)
@@ -122,11 +122,11 @@ def test_speak_takes_an_argument_a_file_or_standard_input(cli, tmp_path):
 PCM = (load_audio(HELLO) * 32767).astype("<i2").tobytes()
 
 
-def test_listen_writes_one_event_a_line():
-    result = command("listen", "-", "-m", "tiny", "-f", "json", input=PCM + b"\0")
-    events = list(map(json.loads, result.stdout.splitlines()))
+def test_listen_writes_one_event_a_line(cli):
+    status, output, _ = cli("listen", "-", "-m", "tiny", "-f", "json", stdin=PCM + b"\0")
+    events = list(map(json.loads, output.splitlines()))
     assert plain("".join(e["text"] for e in events if e["type"] == "committed")) == HELLO_TEXT
-    assert (result.returncode, events[-1]["type"]) == (0, "end")
+    assert (status, events[-1]["type"]) == (0, "end")
 
 
 def test_listen_takes_the_microphones_blocks(cli, monkeypatch):
@@ -158,9 +158,7 @@ def test_an_output_that_cannot_be_written_stops_no_other(cli, tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.flac").write_bytes(HELLO.read_bytes())
     (tmp_path / "out" / "a.txt").mkdir(parents=True)
-    status, _, messages = cli(
-        "transcribe", tmp_path, "-m", AUDIO8 / "checkpoint", "-o", tmp_path / "out"
-    )
+    status, _, messages = cli("transcribe", tmp_path, *FAST, "-o", tmp_path / "out")
     assert (status, messages.count("Cannot write")) == (1, 1)
     assert (tmp_path / "out" / "b.txt").read_text(encoding="utf-8")
 

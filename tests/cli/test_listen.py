@@ -11,7 +11,7 @@ import pytest
 import soundfile
 
 import mlx_speech
-from tests.support import COMMAND, HELLO, HELLO_TEXT, command, plain
+from tests.support import COMMAND, HELLO, HELLO_TEXT, plain
 
 TINY = "-m", "tiny", "-l", "en"
 VOICE = (mlx_speech.load_audio(HELLO) * 32767).astype("<i2")
@@ -27,9 +27,9 @@ def test_once_prints_the_first_turn_and_ends_though_the_input_does_not():
         assert (plain(line), process.wait()) == (HELLO_TEXT, 0)
 
 
-def test_the_events_tell_the_turns():
+def test_the_events_tell_the_turns(cli):
     options = "-f", "json", "--silence-seconds", 1
-    output = command("listen", "-", *TINY, *options, input=TURN.tobytes() * 2).stdout
+    output = cli("listen", "-", *TINY, *options, stdin=TURN.tobytes() * 2)[1]
     edges = [e for e in map(json.loads, output.splitlines()) if e["type"].startswith("turn_")]
     assert [each["type"] for each in edges] == ["turn_start", "turn_end"] * 2
     assert edges[2]["start"] - edges[0]["start"] == pytest.approx(len(TURN) / 16_000, abs=0.2)

@@ -13,6 +13,7 @@ from tests.coreml.compiler import compiled
 from tests.coreml.ports import FORMS, LLAMA, Llama, llama_tensors
 from tests.support import COREML
 
+pytestmark = pytest.mark.full
 COMPRESSIONS = {None: None} | ports.compressed_forms()
 PACKAGE = COREML / "decoder.mlpackage"
 MATRICES = [name for name in llama_tensors() if name.endswith("proj.weight")]
@@ -67,21 +68,27 @@ def test_each_form_is_compared_with_no_option(ported, form):
         assert all(layer.tensor and layer.error < 0.002 for layer in result.layers)
 
 
-@pytest.mark.parametrize("compression", COMPRESSIONS)
+DAMAGED_FORMS = {
+    "scaled": ports.with_tables,
+    "swapped": ports.for_the_neural_engine,
+    "base": ports.as_apple_does,
+    "interleaved": ports.in_blocks,
+    "mask": ports.as_apple_does,
+    "epsilon": ports.with_no_cache,
+}
+
+
 @pytest.mark.parametrize(
-    ("kind", "form"),
+    ("kind", "compression"),
     [
-        ("none", ports.for_the_neural_engine),
-        ("scaled", ports.with_tables),
-        ("swapped", ports.for_the_neural_engine),
-        ("base", ports.as_apple_does),
-        ("interleaved", ports.in_blocks),
-        ("mask", ports.as_apple_does),
-        ("epsilon", ports.with_no_cache),
+        # Each kind and each compression comes up in a quick case.
+        pytest.param(kind, name, marks=[pytest.mark.slow] * (kind != "none" and i % 4 != j))
+        for i, kind in enumerate([*DAMAGED_FORMS, "none"], 2)
+        for j, name in enumerate(COMPRESSIONS)
     ],
-    ids=lambda each: getattr(each, "__name__", each),
 )
-def test_damage_is_named_through_any_compression(ported, tmp_path, kind, form, compression):
+def test_damage_is_named_through_any_compression(ported, tmp_path, kind, compression):
+    form = DAMAGED_FORMS.get(kind, ports.for_the_neural_engine)
     package = ported(kind, form)
     if compression:
         package = networks.compressed(package, tmp_path / "a.mlpackage", COMPRESSIONS[compression])

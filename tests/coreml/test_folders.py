@@ -11,9 +11,10 @@ from mlx_speech import ModelError, OptionError
 from tests.coreml import networks, ports
 from tests.coreml.compiler import compiled
 from tests.coreml.test_parts import CHECKPOINT, compare, with_weight
-from tests.support import AUDIO8, COREML, HELLO, SPEECH, copy_of
+from tests.support import AUDIO8, COREML, HELLO, copy_of
 
-CLIP = SPEECH / "en/jfk.flac" if SPEECH.is_dir() else HELLO
+pytestmark = pytest.mark.full
+CLIP = mlx_speech.load_audio(HELLO)[:22_000]  # Each token is a slow step of the reference.
 
 
 def by_part(result):
@@ -62,7 +63,7 @@ class TestWhisperKit:
     def test_a_fault_is_pinned_on_its_part(self, model, folder, tmp_path, part, package):
         tensor = getattr(model, part).layers[2].fc2.weight
         damaged = with_weight(folder / f"{package}.mlpackage", tensor, lambda w: 6 * w, tmp_path)
-        result = compare("tiny", with_part(folder, damaged, tmp_path))
+        result = compare("tiny", with_part(folder, damaged, tmp_path), CLIP)
         assert {n: (p.passed, bool(p.changed_words)) for n, p in by_part(result).items()} == {
             name: (name != part, name == part) for name in ("encoder", "decoder")
         }

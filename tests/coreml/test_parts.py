@@ -122,6 +122,7 @@ class TestRealPackages:
         )
 
 
+@pytest.mark.full
 class TestWhisper:
     @pytest.fixture(scope="class")
     @staticmethod
@@ -191,6 +192,7 @@ def in_noise(weight):
     return weight + 0.05 * weight.std() * np.random.default_rng(0).standard_normal(weight.shape)
 
 
+@pytest.mark.full
 class TestParakeet:
     @pytest.fixture(scope="class")
     @staticmethod
@@ -390,6 +392,7 @@ class TestParakeet:
             compare(model)
 
 
+@pytest.mark.full
 class TestAudio8:
     @pytest.fixture(scope="class")
     @staticmethod

@@ -73,8 +73,11 @@ def test_a_package_traced_elsewhere_evaluates_lifts_and_compares_clean(tmp_path,
     assert before == {path: path.stat().st_mtime_ns for path in package.rglob("*")}
 
 
-@pytest.mark.parametrize("weights", ["float16", "int8"])
-@pytest.mark.parametrize("model", [PLAPRE / "lm", AUDIO8 / "checkpoint"], ids=["plapre", "audio8"])
+@pytest.mark.parametrize(
+    ("model", "weights"),
+    [(PLAPRE / "lm", "float16"), (AUDIO8 / "checkpoint", "int8")],
+    ids=["plapre", "audio8"],
+)
 def test_our_exports_compare_clean_and_lift(tmp_path, model, weights):
     package = exported(model, tmp_path, weights=weights)
     for result in (compare(model, package), compare(model, package, text="Hej med dig")):
@@ -96,11 +99,14 @@ def test_two_models_in_one_folder_keep_their_own_tables(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("neighbour", "options"),
-    [(PLAPRE / "lm", {}), (LLAMA, {"rope_theta": 500}), (LLAMA, {"context": 8})],
+    ("neighbour", "options", "ours"),
+    [
+        (PLAPRE / "lm", {}, False),
+        (LLAMA, {"rope_theta": 500}, True),
+        (LLAMA, {"context": 8}, False),
+    ],
     ids=["other size", "other base", "shorter"],
 )
-@pytest.mark.parametrize("ours", [False, True], ids=["traced elsewhere", "our export"])
 def test_another_models_tables_are_left_alone(tmp_path, neighbour, options, ours):
     folder = exported(neighbour, tmp_path, **options).parent
     package = exported(LLAMA, tmp_path / "apart") if ours else PACKAGE

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import mlx_speech
-from tests.support import DATA, command, plain, plain_wer, reference
+from tests.support import DATA, plain, plain_wer, reference
 
 MODEL = DATA / "digits/model"
 STRINGS = json.loads((DATA / "digits/unseen.json").read_text())
@@ -30,12 +30,9 @@ def joined(order):
 
 
 @pytest.fixture(scope="module")
-def read_alone(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("digits")
-    files = [saved(clip, folder / f"{n:02}.wav") for n, clip in enumerate(CLIPS)]
-    options = "-m", MODEL, "--dtype", "float32", "--single-pass", "--output-dir", folder / "out"
-    command("transcribe", *files, *options, "--output-format", "txt", check=True)
-    return [(folder / "out" / f"{each.stem}.txt").read_text().strip() for each in files]
+def read_alone():
+    model = mlx_speech.load(MODEL, dtype="float32")
+    return [each.text for each in model.transcribe_many(CLIPS, single_pass=True)]
 
 
 def test_it_reads_unseen_strings_as_transformers_does(read_alone):
@@ -50,22 +47,21 @@ def test_it_reads_unseen_strings_as_transformers_does(read_alone):
     assert plain_wer(" ".join(TEXTS), " ".join(read_alone)) < 5
 
 
-def test_five_minutes_are_read_as_well_as_the_clips(read_alone, tmp_path, record_property):
+def test_five_minutes_are_read_as_well_as_the_clips(read_alone, cli, tmp_path):
     random = np.random.default_rng(0)
     samples, text = joined(np.concatenate([random.permutation(len(CLIPS)) for _ in range(5)]))
     assert len(samples) >= 300 * 16_000
     path = saved(samples, tmp_path / "long.wav")
-    result = json.loads(command("transcribe", path, "-m", MODEL, "--output-format", "json").stdout)
+    result = json.loads(cli("transcribe", path, "-m", MODEL, "--output-format", "json")[1])
     rates = plain_wer(text, result["text"]), plain_wer(" ".join(TEXTS), " ".join(read_alone))
-    record_property("wer", rates)
     assert rates[0] <= rates[1] + 2
     assert result["language"] == "en"
 
 
-def test_it_gives_subtitles_on_the_right_strings(tmp_path):
+def test_it_gives_subtitles_on_the_right_strings(cli, tmp_path):
     samples, text = joined(range(4))
     arguments = saved(samples, tmp_path / "a.wav"), "-m", MODEL, "-o", tmp_path / "a.srt"
-    command("transcribe", *arguments, "--max-words-per-line", 1, "--max-line-count", 1, check=True)
+    cli("transcribe", *arguments, "--max-words-per-line", 1, "--max-line-count", 1)
     cues = mlx_speech.read_transcript(tmp_path / "a.srt").segments
     assert plain_wer(text, " ".join(cue.text for cue in cues)) < 5
     edges = itertools.pairwise(np.cumsum([0, *(len(each) + 4000 for each in CLIPS[:4])]) / 16_000)
@@ -73,10 +69,10 @@ def test_it_gives_subtitles_on_the_right_strings(tmp_path):
     assert all(a - 0.3 <= cue.start <= b for cue, (a, b) in zip(cues, spans, strict=True))
 
 
-def test_it_works_live():
+def test_it_works_live(cli):
     samples, text = joined(range(3))
     pcm = (np.clip(samples, -1, 1) * 32767).astype("<i2").tobytes()
-    assert plain(command("listen", "-", "-m", MODEL, input=pcm).stdout.decode()) == text
+    assert plain(cli("listen", "-", "-m", MODEL, stdin=pcm)[1]) == text
 
 
 def test_noise_is_no_speech():
@@ -84,17 +80,17 @@ def test_noise_is_no_speech():
     assert not mlx_speech.transcribe(noise, model=MODEL, single_pass=True).text
 
 
+@pytest.mark.full
 class TestCoreML:
     @pytest.fixture(scope="class")
     @staticmethod
     def folder(tmp_path_factory):
         pytest.importorskip("coremltools")
-        command("export", MODEL, "-o", folder := tmp_path_factory.mktemp("app"), check=True)
-        return folder
+        return mlx_speech.export(MODEL, tmp_path_factory.mktemp("app"))
 
-    def test_its_export_hears_the_digits_and_lifts(self, folder, tmp_path):
+    def test_its_export_hears_the_digits_and_lifts(self, folder, cli, tmp_path):
         arguments = MODEL, folder, "--audio", saved(CLIPS[0], tmp_path / "a.wav"), "--json"
-        result = json.loads(command("compare", *arguments, "--runtime", "reference").stdout)
+        result = json.loads(cli("compare", *arguments, "--runtime", "reference")[1])
         assert [each["part"] for each in result["parts"]] == ["decoder", "encoder", "projector"]
         assert (result["findings"], result["coreml_text"]) == ([], TEXTS[0])
         lifted = mlx_speech.load_decoder(folder / "decoder.mlpackage", dtype="float32", verify=True)

@@ -24,6 +24,7 @@ TEN = [
     *("Hello there.", "Wait—did you hear that?", "No, thank you!", "It costs $3.", "Who is it?"),
     *("She came 2nd.", "“Go,” he said.", "Well… maybe.", "Dr. Lee is in.", "Rain; then sun."),
 ]
+QUICK = (TEN[0], "af_bella"), (TEN[4], "bm_george")
 GENERATOR = "/decoder/decoder/generator/"
 TAPS = {
     "frames": "/encoder/Clip",
@@ -107,7 +108,7 @@ def test_the_sources_angles_do_not_depend_on_rounding(monkeypatch):
 @pytest.mark.parametrize(
     ("sentence", "name"),
     [
-        pytest.param(sentence, name, marks=[pytest.mark.rooms] * (sentence != TEN[0]))
+        pytest.param(sentence, name, marks=[pytest.mark.slow] * ((sentence, name) not in QUICK))
         for sentence in TEN
         for name in ("af_bella", "bm_george")
     ],
@@ -119,7 +120,7 @@ def test_durations_are_the_graphs_and_the_sound_is_within_a_decibel(kokoro, sent
     assert np.abs(decibels(samples) - decibels(expected["samples"][0])).mean() < 1
 
 
-@pytest.mark.rooms
+@pytest.mark.slow
 def test_parakeet_reads_back_what_was_written(kokoro):
     written = [row["written"] for row in rows_in("english.tsv")]
     said = [

@@ -262,6 +262,7 @@ class TestVoxtral:
         whole = loaded(theirs[2], quantize=4).transcribe(CLIPS[2], **EXACT)
         assert tokens_of(ours) == tokens_of(whole)
 
+    @pytest.mark.full
     def test_its_decoder_exports_lifts_and_compares_and_so_do_its_other_parts(
         self, theirs, tmp_path
     ):

@@ -64,7 +64,7 @@ def test_whisper_is_fetched_only_for_word_times_and_its_absence_loses_no_text(mo
 
 
 @needs_speech
-@pytest.mark.rooms
+@pytest.mark.slow
 def test_parakeets_text_lies_within_80_ms_of_its_own_times(record_property):
     samples, errors = load_audio(SPEECH / "long/read.flac"), []
     own = mlx_speech.load("parakeet").transcribe(samples, word_timestamps=True).words

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlx_speech import Alternative, OutputError, Segment, Word, load_audio
-from mlx_speech.models.audio8.recognizer import Audio8Recognizer
+from mlx_speech.models.speech_llm.recognizer import SpeechLlm
 from mlx_speech.pipeline import stages
 from mlx_speech.pipeline.journal import Entry, Journal
-from tests.support import AUDIO8, COMMAND, HELLO, STORY, count_calls
+from tests.support import AUDIO8, COMMAND, DIGITS, HELLO, STORY, count_calls
 
 SEGMENT = Segment(
     start=0.5,
@@ -36,9 +36,9 @@ ENTRY = Entry(
 
 @pytest.fixture
 def job(tmp_path):
-    """The arguments of a job of two files and some twenty batches, less its output folder."""
-    soundfile.write(tmp_path / "long.wav", np.tile(load_audio(STORY), 8), 16000)
-    model = "--model", AUDIO8 / "checkpoint", "--max-tokens", 90, "--batch-size", 1
+    """The arguments of a job of two files and a dozen batches, less its output folder."""
+    soundfile.write(tmp_path / "long.wav", np.tile(load_audio(STORY), 5), 16000)
+    model = "--model", AUDIO8 / "checkpoint", "--max-tokens", 30, "--batch-size", 1
     model += ("--vad", "off")  # Random weights would have every chunk decoded again.
     return ["transcribe", HELLO, tmp_path / "long.wav", *model, "-f", "json", "-o"]
 
@@ -70,7 +70,7 @@ def batches(monkeypatch):
 def test_a_killed_job_goes_on_where_it_stopped(job, tmp_path, cli, batches, interruptible):
     assert cli(*job, tmp_path / "unbroken")[0] == 0
     total = len(batches)
-    stops = [(1, signal.SIGKILL), (5, signal.SIGKILL), (11, signal.SIGKILL), (3, signal.SIGINT)]
+    stops = [(1, signal.SIGKILL), (5, signal.SIGKILL), (3, signal.SIGINT)]
     for done, kill in stops:
         folder = tmp_path / f"stopped-{done}"
         with subprocess.Popen(
@@ -92,7 +92,7 @@ def test_a_killed_job_goes_on_where_it_stopped(job, tmp_path, cli, batches, inte
 def test_after_a_full_disk_only_an_unchanged_job_is_resumed(tmp_path, cli, monkeypatch, change):
     samples = load_audio(HELLO)
     soundfile.write(file := tmp_path / "a.wav", samples, 16000)
-    arguments = ["transcribe", file, "-m", AUDIO8 / "checkpoint", "-o", tmp_path / "out"]
+    arguments = ["transcribe", file, "-m", DIGITS, "-o", tmp_path / "out"]
 
     def full(*_):
         raise OSError(28, "No space left on device")
@@ -105,7 +105,7 @@ def test_after_a_full_disk_only_an_unchanged_job_is_resumed(tmp_path, cli, monke
 
     if change == "file":
         soundfile.write(file, samples / 2, 16000)
-    passes = count_calls(monkeypatch, Audio8Recognizer, "encode")
+    passes = count_calls(monkeypatch, SpeechLlm, "encode")
     assert cli(*arguments, *["--max-tokens", 5] * (change == "option"))[0] == 0
     assert bool(passes) == bool(change)
     assert list(outputs(tmp_path / "out")) == ["a.txt"]

@@ -129,7 +129,9 @@ def test_singing_keeps_its_lyrics(name):
     assert {"sombrero", "beso", "recuerdo"} <= set(plain(*texts(name, [verse])).split())
 
 
-def test_a_script_with_a_cut_and_an_invention_is_aligned(name):
+def test_a_script_with_a_cut_and_an_invention_is_aligned(name, request):
+    if name == "parakeet" and not request.config.getoption("--slow"):
+        pytest.skip("run with --slow")
     assert alignment.misplaced(SPEECH, load(name).align) == []
     assert alignment.median_error(SPEECH, load(name).align) < 0.06
 

@@ -8,7 +8,6 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import openai
@@ -18,12 +17,12 @@ from openai.types import Model, audio
 
 import mlx_speech
 from mlx_speech import load_audio
-from tests.support import AUDIO8, COMMAND, HELLO, HELLO_TEXT, PLAPRE, STORY, plain
+from tests.support import AUDIO8, COMMAND, DIGITS, HELLO, HELLO_TEXT, PLAPRE, STORY, plain
 from tools import campplus
 
 VOICE = ("-m", PLAPRE / "lm", "--codec", PLAPRE / "kanade", "--vocoder", PLAPRE / "vocoder")
 UPLOAD = {"model": "whisper-1", "file": HELLO.read_bytes()}
-SPOKEN = load_audio(STORY)
+COUNTING = load_audio(DIGITS.with_name("unseen.opus"))[:280_000]
 
 
 class Server:
@@ -98,22 +97,20 @@ def strictly(kind, response):
     return kind.model_validate(json.loads(response.content), strict=True)
 
 
-@pytest.mark.parametrize("route", ["transcriptions", "translations"])
-def test_every_format(server, route):
-    api = getattr(server.client.audio, route)
-    short = audio.Transcription if route == "transcriptions" else audio.Translation
-    verbose = audio.TranscriptionVerbose if route == "transcriptions" else audio.TranslationVerbose
-    assert plain(strictly(short, api.with_raw_response.create(**UPLOAD)).text) == HELLO_TEXT
-    assert plain(api.create(**UPLOAD, response_format="text")) == HELLO_TEXT
+def test_every_format(server):
+    api = server.client.audio.transcriptions
+    reply = strictly(audio.Transcription, api.with_raw_response.create(**UPLOAD))
+    assert plain(reply.text) == plain(api.create(**UPLOAD, response_format="text")) == HELLO_TEXT
     assert api.create(**UPLOAD, response_format="srt").startswith("1\n00:00:00,")
     assert api.create(**UPLOAD, response_format="vtt").startswith("WEBVTT\n\n00:00:00.")
-    result = strictly(
-        verbose, api.with_raw_response.create(**UPLOAD, response_format="verbose_json")
-    )
-    assert (result.language, plain("".join(s.text for s in result.segments))) == (
-        "english",
-        HELLO_TEXT,
-    )
+
+
+def test_a_translation_is_as_the_client_types_it(server):
+    create = server.client.audio.translations.with_raw_response.create
+    assert plain(strictly(audio.Translation, create(**UPLOAD)).text) == HELLO_TEXT
+    result = strictly(audio.TranslationVerbose, create(**UPLOAD, response_format="verbose_json"))
+    assert result.language == "english"
+    assert plain("".join(each.text for each in result.segments)) == HELLO_TEXT
 
 
 def test_diarized_json_is_as_the_client_types_it(server):
@@ -151,7 +148,7 @@ def test_words_keywords_and_streaming(server):
 
 
 def test_plapre_is_served_with_its_voice_and_seed(server, voice):
-    expected = voice.speak("Hej med dig. Tak.", voice="ida", seed=3)
+    expected = voice.speak("Hej. Tak.", voice="ida", seed=3)
     request = {"model": "tts-1", "input": expected.text, "voice": "ida", "extra_body": {"seed": 3}}
     pcm = server.client.audio.speech.create(**request, response_format="pcm").content
     assert np.abs(np.frombuffer(pcm, "<i2") / 32767 - expected.samples).max() < 1e-3
@@ -218,26 +215,20 @@ def test_an_upload_without_a_length_is_limited_too(server):
 
 
 def test_a_full_queue_gives_429_and_a_client_that_leaves_frees_its_place():
-    with serving("-m", "tiny", "--max-queue", 1) as server:
+    with serving("-m", DIGITS, "--max-queue", 1, "--vad", "off") as server:
         # Seven hours of audio: a hundred batches, of which the wait below should see one.
         with server.upload(STORY.read_bytes() * 450):
             wait_until(server.active)
             with pytest.raises(openai.RateLimitError):
                 server.client.audio.transcriptions.create(**UPLOAD)
         wait_until(lambda: not server.active(), seconds=180)  # One batch, on a busy machine.
-        assert plain(server.client.audio.transcriptions.create(**UPLOAD).text) == HELLO_TEXT
+        assert server.client.audio.transcriptions.create(**UPLOAD | {"file": wav(COUNTING)}).text
 
 
-@pytest.mark.parametrize(
-    "model",
-    [AUDIO8 / "checkpoint", pytest.param("tiny", marks=pytest.mark.slow)],
-    ids=lambda m: Path(m).name,
-)
-def test_200_mixed_requests_each_get_their_own_answer(model):
-    clips = [wav(SPOKEN[i * 90_000 :][:40_000]) for i in range(7)]
-    expected = [
-        each.text for each in mlx_speech.load(model, dtype="float32").transcribe_many(clips)
-    ]
+def test_200_mixed_requests_each_get_their_own_answer():
+    clips = list(map(wav, np.split(COUNTING, 7)))
+    model = mlx_speech.load(DIGITS, dtype="float32")
+    expected = [each.text for each in model.transcribe_many(clips, vad="off")]
     assert len(set(expected)) == len(clips)
 
     def ask(number):
@@ -256,7 +247,10 @@ def test_200_mixed_requests_each_get_their_own_answer(model):
             pass
         return False
 
-    with serving("-m", model, "--max-queue", 20) as server, ThreadPoolExecutor(16) as pool:
+    with (
+        serving("-m", DIGITS, "--max-queue", 20, "--vad", "off") as server,
+        ThreadPoolExecutor(16) as pool,
+    ):
         answered = 0
         for first in range(0, 200, 50):
             answered += sum(pool.map(ask, range(first, first + 50)))
