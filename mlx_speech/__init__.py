@@ -58,7 +58,7 @@ if TYPE_CHECKING:
     from mlx_speech.formats.writers import format_transcript
     from mlx_speech.layers.step import DecoderState, DecoderStep
     from mlx_speech.pipeline.job import Job
-    from mlx_speech.pipeline.live import LiveSession
+    from mlx_speech.pipeline.live.session import LiveSession
 
 __version__ = VERSION
 __all__ = [
@@ -157,7 +157,7 @@ _HOMES = {
     "formats.writers": ("format_transcript",),
     "layers.step": ("DecoderState", "DecoderStep"),
     "pipeline.job": ("Job",),
-    "pipeline.live": ("LiveSession",),
+    "pipeline.live.session": ("LiveSession",),
 }
 
 

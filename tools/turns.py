@@ -1,7 +1,7 @@
 """How promptly live turns start and end in noise, and how often a noise alone starts one.
 
 python -m tools.turns check SPEECH [--update-seconds S]
-python -m tools.turns fit SPEECH, on the `tune` halves, prints the weights of pipeline/turning.py
+python -m tools.turns fit SPEECH, on the `tune` halves, prints the weights of pipeline/live/turning.py
 """
 
 import argparse
@@ -15,7 +15,7 @@ import mlx_speech
 from mlx_speech.audio.activity import FRAMES_PER_SECOND, Activity
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.options import Options
-from mlx_speech.pipeline import recent, turning
+from mlx_speech.pipeline.live import cutting, turning
 from tools import corpus
 
 RATE, GAP_SECONDS, SENTENCES, DB_DOWN = 16_000, 1.5, 3, 20
@@ -89,9 +89,9 @@ def moments(model: mlx_speech.Transcriber, samples: np.ndarray, stops: np.ndarra
     """The features at those of these times at which the detector hears a voice."""
     detector, found = model._companions.detector(Options()), []
     for stop in (stops * RATE).astype(int):
-        history = samples[max(0, stop - recent.HISTORY) : stop]
+        history = samples[max(0, stop - cutting.HISTORY) : stop]
         before = Chunk(0, history[-3 * RATE // 2 : -RATE // 2])
-        chunk = recent.extended(before, history, min(len(history), RATE // 2), detector)
+        chunk = cutting.extended(before, history, min(len(history), RATE // 2), detector)
         features = turning.onset_features(chunk, len(chunk.speech))
         found += [list(features.values())[1:]] * (features["voice"] > 0)
     return found

@@ -39,7 +39,7 @@ def stretches(blocks: Iterable[np.ndarray], name: str, offset: int = 0) -> Itera
         if width == 1 and stretch.any():
             raise AudioError(f"{name} has one channel. Use diarize in place of split_channels.")
         yield [
-            Chunk(mix.offset, samples, channel=index)
+            replace(mix, samples=samples, surroundings=None, channel=index)
             for index, samples in enumerate(without_leaks(stretch.T))
         ]
 
@@ -52,7 +52,9 @@ def windows(
         found = [
             replace(window, channel=each.channel)
             for each in stretch
-            for window in chunks.windows([each.samples], seconds, each.offset, trim=trim)
+            for window in chunks.windows(
+                [each.samples], seconds, each.offset, trim=trim, long=each.of_a_long_recording
+            )
         ]
         yield from sorted(found, key=lambda window: window.offset)
 

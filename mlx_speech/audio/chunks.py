@@ -11,6 +11,8 @@ import numpy as np
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, Activity, around, frame_count
 
+SHORT_CLIP_SECONDS = 15.0
+"""A recording of up to this length is nearly always dictation, and is left as it is."""
 _CLEAR_SPEECH = 0.8
 _SURROUNDING_SAMPLES = 3 * SAMPLE_RATE
 _MARGIN_FRAMES = 20  # Quiet kept beside sound, for soft onsets and endings.
@@ -36,6 +38,7 @@ class Chunk:
     """A longer stretch that holds this one, for a model that wants context."""
     channel: int | None = None
     """None for the mix of all."""
+    of_a_long_recording: bool = False
 
     @property
     def start(self) -> float:
@@ -135,11 +138,17 @@ class Chunk:
 
 
 def windows(
-    blocks: Iterable[Samples], seconds: float, offset: int = 0, *, trim: bool = True
+    blocks: Iterable[Samples],
+    seconds: float,
+    offset: int = 0,
+    *,
+    trim: bool = True,
+    long: bool = False,
 ) -> Iterator[Chunk]:
     """Chunks of at most `seconds` with their surroundings, whatever the sizes of the blocks.
 
-    With `trim`, what has no sound is left out.
+    With `trim`, what has no sound is left out, except from a short clip that has some.
+    long: the blocks are part of a long recording.
     """
     size, reach = int(seconds * SAMPLE_RATE), _SURROUNDING_SAMPLES
     source = iter(blocks)
@@ -151,8 +160,10 @@ def windows(
             count += len(block)
         held = Chunk(held.offset, np.concatenate(pending)) if pending[1:] else held
         near = held.part(0, used + size + reach)
-        window = replace(near, surroundings=near).part(used, used + size)
+        long |= held.stop - offset > SHORT_CLIP_SECONDS * SAMPLE_RATE
+        window = replace(near, surroundings=near, of_a_long_recording=long).part(used, used + size)
         if count <= used + size:
+            trim &= long or not window.activity.sound.any()
             yield from window.split([]) if trim else [window] * (count > used)
             return
         chunks, length = _first_chunk(window, trim)

@@ -7,6 +7,7 @@ from mlx_speech.audio.activity import FRAME, around, frame_count, lowest_around
 
 _PEAK = 0.9
 _FAINTEST_PEAK = 1e-4
+USABLE_PEAKS = 0.03, 2.0
 # Reaches are frames to either side.
 _OFFSET_REACH = 25  # Longer than the thump of a breath on the microphone.
 _NOTICEABLE_OFFSET = 0.05  # As a share of the peak.
@@ -16,6 +17,14 @@ _HEADROOM = 4.0  # Speech seldom peaks further above its loudest syllable.
 _OUTLIER = 10.0  # Up to 20 dB, a peak costs the speech too little to be worth clipping.
 _PHRASE_REACH, _GLIDE_REACH = 25, 12
 _MOST_LIFT = 300.0  # 50 dB
+
+
+def audible(samples: Samples, voice: np.ndarray) -> Samples:
+    """As recorded, unless its (frames,) `voice` is very faint, or is past full scale."""
+    frames = framed(samples)
+    peak = _peak(_peaks(frames - frames.mean(axis=1, keepdims=True)), voice)
+    usable = max(USABLE_PEAKS[0], abs(samples.mean())) <= peak <= USABLE_PEAKS[1]
+    return samples if usable else at_speaking_level(samples, voice)
 
 
 def at_speaking_level(samples: Samples, voice: np.ndarray | None = None) -> Samples:

@@ -85,6 +85,8 @@ class Options:
     replace: Pairs = ()
     digits: bool = False
     max_seconds: float | None = None
+    again: bool = False
+    """For the guard's second reading, in which a model may try harder."""
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> "Options":

@@ -28,14 +28,15 @@ class TimestampRules(Rules):
     def start(self, rows: int) -> mx.array:
         return mx.full((rows, 5), _NOTHING, mx.int32)
 
-    def start_with_ends(self, timestamps: Sequence[int]) -> mx.array:
+    def start_with_ends(self, timestamps: Sequence[int | None]) -> mx.array:
         """As `start`, with two more rules for rows that are sound from their start to this end.
 
         Their text opens within 0.2 s: after a later opening, Whisper may skip whole clauses.
         While a row is sure, a segment that opens before the end is written. Whisper would leave it
         to the next window, which costs an encoder pass and pays only where speech is unclear.
+        A row with no end gets neither rule.
         """
-        return mx.array([[_NOTHING, _NOTHING, _NOTHING, end, 0] for end in timestamps])
+        return mx.array([[*[_NOTHING] * 3, end or _NOTHING, 0] for end in timestamps])
 
     def advance(self, memory: mx.array, tokens: mx.array, logprobs: mx.array) -> mx.array:
         last_timestamp = mx.where(tokens >= self._first_timestamp, tokens, memory[:, 2])

@@ -4,6 +4,7 @@ A slot is not a position. Masks say which slots a query sees, so one layout serv
 batches, beams that share their ancestors, and a Core ML step's `update_mask`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ import mlx.core as mx
 
 Buffers = list[tuple[mx.array, mx.array]]
 """Keys and values for each layer, both (rows, kv heads, slots, head dim)."""
+Memory = Sequence[tuple[mx.array, ...]]
+"""For cross-attention: `Buffers`, each pair perhaps followed by a bias to add to the scores."""
 
 
 class CacheShape(NamedTuple):

@@ -38,8 +38,11 @@ class Traits:
     """Whether every token has its own time, so that a gap between two is one in the text."""
     times_words: bool = True
     """If not, a `WordTimer` does."""
-    weights: Path | None = None
-    """For the pipeline's scores, from `tools.fit`. Without any, it gets cautious ones."""
+    least_odds: float | None = None
+    """Its text stands if its odds, times the detector's odds of a voice, come to this.
+
+    None if its confidence is not known to fall over a noise. `python -m tools.tune` sets it.
+    """
     refusals: Mapping[str, str] = field(default_factory=dict)
     """The options that the model cannot honour, each with the reason and remedy."""
 
@@ -63,13 +66,25 @@ class Recognizer(Model, Protocol[Encoded]):
         options: Options,
         lm: TextScorer | None,
     ) -> list[list[Segment]]:
-        """Per clip: its segments, timed from the clip's start."""
+        """Per clip: its segments, timed from the clip's start. They may be a `CutOff`."""
+
+
+class CutOff(list[Segment]):
+    """The segments of a search that did not end by itself: it looped, or ran into a limit."""
 
 
 @runtime_checkable
 class LanguageDetector(Protocol):
     def detect_language(self, encoded: Any) -> list[dict[str, float]]:
         """Per clip of `encode`'s result: P(speech, in this language)."""
+
+
+@runtime_checkable
+class LanguageLocator(Protocol):
+    def languages_between(
+        self, encoded: Any, edges: Sequence[Sequence[float]]
+    ) -> list[list[dict[str, float]]]:
+        """As `detect_language`, for each stretch between a clip's edges, which are in seconds."""
 
 
 def language_detector(recognizer: Recognizer[Any]) -> LanguageDetector | None:
@@ -103,7 +118,7 @@ class Excerpt(NamedTuple):
 
 @runtime_checkable
 class Framer(Protocol):
-    """A recogniser that wants more done to a chunk than a gain. It must time its tokens."""
+    """A recogniser that wants context, or cannot bear silence. It must time its tokens."""
 
     def excerpts(self, chunk: Chunk, options: Options) -> list[Excerpt]:
         """At least one."""

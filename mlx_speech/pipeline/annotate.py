@@ -10,7 +10,7 @@ from mlx_speech.audio.activity import FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.level import at_speaking_level
 from mlx_speech.core.results import Segment, Word
-from mlx_speech.pipeline.said import TIMING_SLACK
+from mlx_speech.pipeline.triggers import TIMING_SLACK
 from mlx_speech.pipeline.work import Reading
 from mlx_speech.text import chinese
 from mlx_speech.text.sentences import ends_clause, ends_sentence

@@ -20,7 +20,6 @@ from mlx_speech.models.protocols import LanguageGuesser, Traits
 from mlx_speech.pipeline import detect, written
 from mlx_speech.pipeline.choose import OneModel
 from mlx_speech.pipeline.language import GUESSER, Vote, has_enough_voice, likeliest, shares
-from mlx_speech.pipeline.scores import Features, log_odds, score, sureness
 from mlx_speech.pipeline.work import AnyRecognizer, Reading, Task, Window
 from mlx_speech.text.scripts import script_of
 
@@ -37,13 +36,15 @@ class Auto:
     def __init__(self, load: Callable[[str], AnyRecognizer], parakeet: Traits) -> None:
         self._load, self._parakeet = load, parakeet
         self._models: dict[str, OneModel] = {}
-        self._missing: set[str] = set()
+        self._missing: dict[str, ModelError] = {}
+        self._preloaded = False
         self._announced = ""
 
     def preload(self) -> None:
         for alias in ("tiny", "parakeet", "turbo"):
             self._model(alias)
         self._can_load("small", "Translation will fail.")
+        self._preloaded = True
 
     def batch_size(self, options: Options) -> int:
         return options.batch_size or device.LARGEST_BATCH
@@ -55,14 +56,17 @@ class Auto:
         options = windows[0].recording.options
         if not (fixed := self._fixed_choice(options)):
             return list(map(self._first_choice, self.guessed(windows)))
-        recognizer = self._checked(fixed[0], options)
+        # Whisper learned Cantonese as Chinese, until large-v3 got a token for it.
+        language = "zh" if (fixed[0], options.language) == ("small", "yue") else options.language
+        recognizer = self._checked(fixed[0], replace(options, language=language))
         self._announce(recognizer, fixed[1])
-        return [Task(*window, recognizer, options.language) for window in windows]
+        return [Task(*window, recognizer, language) for window in windows]
 
     def _fixed_choice(self, options: Options) -> tuple[str, str] | None:
         """The model and the reason, where the options leave no choice."""
-        if options.task == "translate":  # Turbo was not trained to, and small lacks Cantonese.
-            return "large-v3" if options.language == "yue" else "small", "translation"
+        if options.task == "translate":  # Turbo was not trained to.
+            large = options.language == "yue" and not self._preloaded
+            return "large-v3" if large else "small", "translation"
         if needs := options.changed() & self._parakeet.refusals.keys():
             return "turbo", f"the {min(needs)} option"
         if not (language := options.language):
@@ -115,11 +119,11 @@ class Auto:
         vote = Vote.of(reading.vote.model, task.chunk, heard)
         return replace(reading, segments=segments, vote=vote)
 
-    def before_reading(self, task: Task) -> Features:
+    def before_reading(self, task: Task) -> dict:
         foreign = 1 - min(1, sum(self._among_parakeets(task.guess).values()))
         return {"guess": log_odds(foreign)}
 
-    def after_reading(self, reading: Reading) -> Features:
+    def after_reading(self, reading: Reading) -> dict:
         segments, guess = reading.segments, self._among_parakeets(reading.task.guess)
         sizes = [len(segment.text) for segment in segments]
         confidence = math.exp(fmean([s.avg_logprob for s in segments], sizes)) if segments else 0
@@ -150,6 +154,8 @@ class Auto:
         return {code: p for code, p in guess.items() if code in self._parakeet.languages}
 
     def _model(self, alias: str) -> OneModel:
+        if self._preloaded and alias in self._missing:  # No input may start a download now.
+            raise ModelError(str(self._missing[alias]))
         if alias not in self._models:
             self._models[alias] = OneModel(self._load(alias))
         return self._models[alias]
@@ -165,7 +171,7 @@ class Auto:
             try:
                 self._model(alias)
             except ModelError as error:
-                self._missing.add(alias)
+                self._missing[alias] = error
                 logger.warning("%s %s", consequence, error)
         return alias in self._models
 

@@ -10,7 +10,7 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.languages import NAMES
 from mlx_speech.core.options import Options
 from mlx_speech.models.protocols import language_detector
-from mlx_speech.pipeline.read import too_long_for_one_pass
+from mlx_speech.pipeline.read import LONGEST_WINDOW_SECONDS
 from mlx_speech.pipeline.work import AnyRecognizer, Reading, Task, Window
 
 
@@ -41,8 +41,12 @@ def cut_to_fit(tasks: Sequence[Task]) -> list[Task]:
 
 def refuse_unfit(tasks: Sequence[Task]) -> Sequence[Task]:
     for task in tasks:
-        if task.chunk.seconds > (seconds := task.recognizer.traits.window_seconds):
-            raise too_long_for_one_pass(task.recording.name, seconds)
+        seconds = min(task.recognizer.traits.window_seconds, LONGEST_WINDOW_SECONDS)
+        if task.chunk.seconds > seconds:
+            raise OptionError(
+                f"{task.recording.name} is longer than the model's {seconds:g} s window. "
+                "Leave out single_pass, or cut the clip."
+            )
     return tasks
 
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from mlx_speech.audio.level import at_speaking_level
+from mlx_speech.audio.level import audible
 from mlx_speech.backend.device import default_batch_size
 from mlx_speech.core.results import Segment
-from mlx_speech.models.protocols import Excerpt, Framer, language_detector
-from mlx_speech.pipeline.language import Tally, Vote
+from mlx_speech.models.protocols import CutOff, Excerpt, Framer, LanguageLocator, language_detector
+from mlx_speech.pipeline.language import Tally, Vote, changes, has_enough_voice, sentence_edges
 from mlx_speech.pipeline.work import Reading, Recording, Task
 from mlx_speech.text import timeline
 
@@ -22,7 +22,7 @@ def as_given(task: Task) -> list[Excerpt]:
 def prepared(task: Task) -> list[Excerpt]:
     if isinstance(task.recognizer, Framer):
         return task.recognizer.excerpts(task.chunk, task.options)
-    return [Excerpt(at_speaking_level(task.chunk.samples, task.chunk.voice))]
+    return [Excerpt(audible(task.chunk.samples, task.chunk.voice))]
 
 
 def decode(tasks: Sequence[Task], frame: Frame = prepared) -> list[Reading]:
@@ -53,7 +53,8 @@ def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> l
     languages = {task: task.language for task in batch}
     for task in heard:
         tallies[task.recording] = tally = tallies[task.recording].plus([votes[task]])
-        languages[task] = tally.language_for(votes[task], task.chunk)
+        credible = task.again or has_enough_voice(task.chunk)
+        languages[task] = tally.language_for(votes[task], credible=credible)
 
     if recognizer.traits.times_tokens:  # Words then cost nothing, and context is cut between them.
         options = replace(options, word_timestamps=True)
@@ -61,7 +62,36 @@ def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> l
     segments: dict[Task, list[Segment]] = defaultdict(list)
     for (task, excerpt), own in zip(rows, found, strict=True):
         segments[task] += _in_its_chunk(own, excerpt)
-    return [Reading(task, segments[task], languages[task], votes[task]) for task in batch]
+    cut = {task for (task, _), own in zip(rows, found, strict=True) if isinstance(own, CutOff)}
+    changed = _changes(encoded, batch, languages) if heard else {}
+    return [
+        Reading(
+            task,
+            segments[task],
+            languages[task],
+            votes[task],
+            task not in cut,
+            changed.get(task, ()),
+        )
+        for task in batch
+    ]
+
+
+def _changes(
+    encoded: object, batch: list[Task], languages: Mapping[Task, str | None]
+) -> dict[Task, tuple[float, ...]]:
+    recognizer, options = batch[0].recognizer, batch[0].options
+    if not isinstance(recognizer, LanguageLocator) or options.again or options.single_pass:
+        return {}
+    edges = [sentence_edges(task.chunk) for task in batch]
+    if not any(own[2:] for own in edges):
+        return {}
+    return {
+        task: changes(languages[task], own, list(map(options.among_languages, heard)))
+        for task, own, heard in zip(
+            batch, edges, recognizer.languages_between(encoded, edges), strict=True
+        )
+    }
 
 
 def _in_its_chunk(segments: list[Segment], excerpt: Excerpt) -> list[Segment]:

@@ -7,13 +7,12 @@ from mlx_speech.audio.chunks import Chunk
 from mlx_speech.models.protocols import VoiceDetector
 from mlx_speech.pipeline.work import Recording, Window
 
-_SHORT_CLIP_SECONDS = 15.0  # A shorter input is nearly always dictation, with no music to skip.
 FAINTEST_SPEECH = 0.2  # Singing and distant voices can score little more than this.
 
 
 def skip_the_voiceless(windows: Sequence[Window]) -> list[Window]:
     """The detect stage: mark the windows of long recordings, and drop those without a voice."""
-    long = [w for w in windows if (w.chunk.surroundings or w.chunk).seconds > _SHORT_CLIP_SECONDS]
+    long = [window for window in windows if window.chunk.of_a_long_recording]
     marks = marked((window.recording, window.chunk) for window in long)
     known = (window._replace(chunk=marks.get(window.chunk, window.chunk)) for window in windows)
     return [window for window in known if window.chunk.speech.max() > FAINTEST_SPEECH]

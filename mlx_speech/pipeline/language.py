@@ -1,11 +1,11 @@
 """Which language a recording is in, and which model read it, as its chunks are heard."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mlx_speech.audio.activity import FRAMES_PER_SECOND
+from mlx_speech.audio.activity import FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 
 GUESSER = ""
@@ -14,11 +14,33 @@ _UNNAMED = ""
 # Whisper translates if it is held to the wrong language, and misjudges that of a few words. So a
 # chunk leaves its recording's language only on this much voice, and with this probability.
 _ENOUGH_VOICE_SECONDS, _SURE = 3.0, 0.85
+_SENTENCE_SECONDS, _PAUSE_SECONDS = 1.5, 0.5  # The least sound in a sentence, and between two.
+_RULED_OUT = 0.05
 
 
 def has_enough_voice(chunk: Chunk) -> bool:
     """Whether a language detected in this chunk alone can be believed."""
     return int(chunk.voice.sum()) >= _ENOUGH_VOICE_SECONDS * FRAMES_PER_SECOND
+
+
+def sentence_edges(chunk: Chunk) -> list[float]:
+    """In seconds: the chunk's start, the middles of the pauses between sentences, and its end."""
+    sound, cuts = chunk.activity.sound, [0]
+    for first, stop in runs(~sound):
+        shorter = min(sound[cuts[-1] : first].sum(), sound[stop:].sum()) / FRAMES_PER_SECOND
+        if stop - first >= _PAUSE_SECONDS * FRAMES_PER_SECOND and shorter >= _SENTENCE_SECONDS:
+            cuts.append((first + stop) // 2)
+    return [*(cut / FRAMES_PER_SECOND for cut in cuts), chunk.seconds]
+
+
+def changes(
+    language: str | None, edges: Sequence[float], heard: Sequence[Mapping[str, float]]
+) -> tuple[float, ...]:
+    """The inner edges beside a sentence that is plainly not in this language."""
+    other = [shares(each).get(language or "", 0) < _RULED_OUT for each in heard]
+    return tuple(
+        edges[index] for index in range(1, len(heard)) if any(other[index - 1 : index + 1])
+    )
 
 
 def shares(weights: Mapping[str, float]) -> dict[str, float]:
@@ -57,9 +79,9 @@ class Tally:
     def of(self, model: str) -> dict[str, float]:
         return shares(self.votes.get(model, {}))
 
-    def language_for(self, vote: Vote, chunk: Chunk) -> str | None:
-        """The recording's language so far, unless this chunk is plainly in another."""
-        plain = max(shares(vote.weights).values(), default=0) >= _SURE and has_enough_voice(chunk)
+    def language_for(self, vote: Vote, *, credible: bool) -> str | None:
+        """The recording's language so far, unless a credible vote is plainly for another."""
+        plain = credible and max(shares(vote.weights).values(), default=0) >= _SURE
         return likeliest(vote.weights if plain else self.of(vote.model))
 
     @property

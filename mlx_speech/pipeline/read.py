@@ -7,10 +7,10 @@ import numpy as np
 from mlx_speech.audio import SAMPLE_RATE, channels, chunks
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.reader import first_sample
-from mlx_speech.core.errors import OptionError
 from mlx_speech.pipeline.work import Recording
 
-_WINDOW_SECONDS = 30.0  # Whisper's.
+_WINDOW_SECONDS = 30.0  # Whisper's. Parakeet reads no better in longer ones, and no faster.
+LONGEST_WINDOW_SECONDS = 120.0  # Parakeet's.
 
 
 def at_pauses(blocks: Iterable[np.ndarray], recording: Recording) -> Iterator[Chunk]:
@@ -25,16 +25,10 @@ def at_pauses(blocks: Iterable[np.ndarray], recording: Recording) -> Iterator[Ch
 
 
 def whole(blocks: Iterable[np.ndarray], recording: Recording) -> Iterator[Chunk]:
+    """Reading stops once no model could take it, and a later stage refuses it."""
     kept, length = [], 0
     for block in blocks:
         kept.append(block)
-        if (length := length + len(block)) > _WINDOW_SECONDS * SAMPLE_RATE:
-            raise too_long_for_one_pass(recording.name, _WINDOW_SECONDS)
+        if (length := length + len(block)) > LONGEST_WINDOW_SECONDS * SAMPLE_RATE:
+            break
     yield Chunk(first_sample(recording.options.spans), np.concatenate(kept))
-
-
-def too_long_for_one_pass(name: str, seconds: float) -> OptionError:
-    return OptionError(
-        f"{name} is longer than the model's {seconds:g} s window. "
-        "Leave out single_pass, or cut the clip."
-    )

@@ -1,7 +1,7 @@
 """Moving many jobs on together, a batch at a time."""
 
-import contextlib
 import itertools
+import logging
 from collections.abc import Callable, Iterable, Iterator
 
 from mlx_speech.backend import owner
@@ -9,6 +9,8 @@ from mlx_speech.core.errors import CancelledError, MlxSpeechError, ModelError
 from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.stages import stages_for
 from mlx_speech.pipeline.work import Reading, Window
+
+logger = logging.getLogger(__name__)
 
 Batch = dict[Job, list[Window]]
 
@@ -41,8 +43,12 @@ def advance(jobs: Iterable[Job], share: int | None = None) -> None:
 def _transcribed(batch: Batch) -> dict[Job, list[Reading]]:
     """If a shared batch fails, each job is tried alone, and the fault stays with its own."""
     if shared := len(batch) > 1:
-        with contextlib.suppress(Exception):
+        try:
             return _together(batch)
+        except MlxSpeechError:
+            pass  # It is about one input, and is raised again in its turn.
+        except Exception:
+            logger.exception("A batch failed, so each of its inputs is transcribed alone.")
     found: dict[Job, list[Reading]] = {}
     for job, windows in batch.items():
         try:

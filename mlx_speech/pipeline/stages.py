@@ -13,7 +13,7 @@ from mlx_speech.pipeline.annotate import fit_to_speech, place, respell, time_wor
 from mlx_speech.pipeline.choose import choose, cut_to_fit, reconsider, refuse_unfit
 from mlx_speech.pipeline.decode import as_given, decode
 from mlx_speech.pipeline.detect import skip_the_voiceless
-from mlx_speech.pipeline.judge import judge
+from mlx_speech.pipeline.guard import guard, without_the_unsaid
 from mlx_speech.pipeline.work import Reading, Recording, Window
 
 
@@ -21,8 +21,7 @@ def in_full(windows: Sequence[Window]) -> list[Reading]:
     voiced = skip_the_voiceless(windows)
     tasks = cut_to_fit(choose(voiced))
     readings = reconsider(decode(tasks), decode)
-    judged = judge(readings)
-    return place(respell(fit_to_speech(time_words(judged))))
+    return place(respell(fit_to_speech(time_words(guard(readings)))))
 
 
 def in_a_single_pass(windows: Sequence[Window]) -> list[Reading]:
@@ -35,7 +34,7 @@ def as_a_draft(windows: Sequence[Window], *, may_change_model: bool) -> list[Rea
     """For live text that will be heard again."""
     readings = decode(cut_to_fit(choose(windows)))
     readings = reconsider(readings, decode) if may_change_model else readings
-    return place(respell(fit_to_speech(time_words(judge(readings, looks=0)))))
+    return place(respell(fit_to_speech(time_words(without_the_unsaid(readings)))))
 
 
 class Stages(NamedTuple):

@@ -1,7 +1,7 @@
 """What passes between the stages. All of it is frozen."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 from mlx_speech.audio.chunks import Chunk
@@ -80,10 +80,12 @@ class Task:
     guess: Mapping[str, float] = field(default_factory=dict)
     """The probability of each language, where the router has listened."""
     votes: tuple[Vote, ...] = ()
+    again: bool = False
+    """Whether it is for a second reading."""
 
     @property
     def options(self) -> Options:
-        return self.recording.options
+        return replace(self.recording.options, again=True) if self.again else self.recording.options
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,10 @@ class Reading:
     language: str | None
     """What it was decoded in."""
     vote: Vote
+    ended: bool = True
+    """False if the search was cut off."""
+    changes: tuple[float, ...] = ()
+    """The times at which the language seems to change."""
 
     @property
     def votes(self) -> tuple[Vote, ...]:

@@ -199,7 +199,7 @@ def test_a_noise_that_is_no_voice_costs_no_decoding_and_no_memory():
     audio = beeping([(pitch, 0.12) for pitch in PITCHES])
     assert not any(map(session.feed, np.array_split(audio, 100)))
     assert detector.heard_seconds and not recognizer.heard_seconds
-    assert session._open.seconds <= 2
+    assert session._audio.chunk.seconds <= 2
 
 
 def test_silence_costs_no_decoding_and_no_memory():
@@ -207,7 +207,7 @@ def test_silence_costs_no_decoding_and_no_memory():
     session = transcriber(OneModel(recognizer)).listen()
     assert not any(session.feed(bytes(64_000)) for _ in range(100))
     assert not recognizer.heard_seconds
-    assert session._open.seconds <= 3
+    assert session._audio.chunk.seconds <= 3
 
 
 def test_whisper_hears_the_sample_live(tiny):

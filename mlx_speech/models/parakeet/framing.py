@@ -7,7 +7,7 @@ import numpy as np
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.activity import FRAME, FRAMES_PER_SECOND, frame_count, runs
 from mlx_speech.audio.chunks import Chunk
-from mlx_speech.audio.level import at_speaking_level, framed
+from mlx_speech.audio.level import audible, framed
 from mlx_speech.core.options import Options
 from mlx_speech.models.protocols import Excerpt
 
@@ -15,17 +15,19 @@ from mlx_speech.models.protocols import Excerpt
 CONTEXT_SECONDS = 2.0
 # Silence skews its normalisation, and it then drops sentences.
 _LONG_PAUSE_SECONDS, _SHORTEST_PART_SECONDS = 2.0, 4.0
-_DIGITAL_SILENCE, _LOUDEST_FLOOR = 3e-5, 1e-3  # At speaking level.
+_DIGITAL_SILENCE, _LOUDEST_FLOOR = 3e-5, 1e-3  # As shares of the peak.
+_HARMLESS_SILENCE_SECONDS = 1.0
 
 
 def excerpts(chunk: Chunk, options: Options) -> list[Excerpt]:
     found = []
-    for part in split_at_pauses(chunk) if options.detects_voice else [chunk]:
+    splits = options.detects_voice and chunk.of_a_long_recording
+    for part in split_at_pauses(chunk) if splits else [chunk]:
         # Alternatives are readings of all that the model heard, and cannot be cut.
         wide = part.widened(0 if options.n_best > 1 else CONTEXT_SECONDS)
         voice = np.zeros(frame_count(wide.samples), bool)
         voice[(part.offset - wide.offset) // FRAME :][: len(part.voice)] = part.voice
-        samples = at_speaking_level(wide.samples, voice)
+        samples = audible(wide.samples, voice)
         lead, tail = part.start - wide.start, wide.stop - part.stop
         own = lead or -math.inf, lead + part.seconds if tail else math.inf
         found.append(Excerpt(with_noise_floor(samples), wide.start - chunk.start, own))
@@ -46,9 +48,9 @@ def split_at_pauses(chunk: Chunk) -> list[Chunk]:
 def with_noise_floor(samples: Samples) -> Samples:
     """Digital silence filled with noise, as loud as the quietest twentieth of the rest."""
     levels = framed(samples).std(axis=1)
-    silent = levels < _DIGITAL_SILENCE
-    if silent.all() or not silent.any():
+    silent = levels <= _DIGITAL_SILENCE * (peak := float(np.abs(samples).max()))
+    if silent.all() or silent.sum() < _HARMLESS_SILENCE_SECONDS * FRAMES_PER_SECOND:
         return samples
-    floor = min(float(np.quantile(levels[~silent], 0.05)), _LOUDEST_FLOOR)
+    floor = min(float(np.quantile(levels[~silent], 0.05)), _LOUDEST_FLOOR * peak)
     noise = np.random.default_rng(0).standard_normal(len(samples), np.float32) * np.float32(floor)
     return samples + noise * np.repeat(silent, FRAME)[: len(samples)]

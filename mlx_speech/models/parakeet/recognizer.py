@@ -42,8 +42,8 @@ logger = logging.getLogger(__name__)
 _FRAME_BUCKET = 8
 _LEAST_FILL = 0.95
 _FOREIGN_HOTWORD = "The hotword %r is not in the given language's script, so it is ignored."
-# Once it has chosen blank through a few unclear words, it tends to stay silent to the clip's end.
-_BLANK_PENALTY = 0.5
+_BLANK_PENALTY = 0.5  # For a voice that twice got no text. Anywhere else it adds errors.
+_USUAL_SECONDS = 30 + 2 * framing.CONTEXT_SECONDS
 _HOTWORD_BOOST = 1.5
 _ENGLISH_VOCABULARY_SIZE = 1024
 _SEGMENT_PAUSE_SECONDS = 1.5
@@ -55,8 +55,9 @@ V3 = Traits(
         *("lt", "lv", "mt", "nl", "pl", "pt", "ro", "ru", "sk", "sl", "sv", "uk"),
     ),
     bytes_per_chunk=2**24,
+    window_seconds=120.0,
     times_tokens=True,
-    weights=Path(__file__).with_name("weights.json"),
+    least_odds=7.0,
     refusals={
         "task": "it only transcribes. Use Whisper",
         "prompt": "it takes no prompt. Give hotwords instead",
@@ -101,10 +102,15 @@ class ParakeetRecognizer:
             if scripts_in(phrase) - {script}:
                 self._warn_of(phrase)
 
+    def _distance_keys(self, samples: int) -> list[mx.array]:
+        """Those for a chunk are kept. Only a single pass needs more."""
+        if samples > _USUAL_SECONDS * SAMPLE_RATE:
+            return self.network.encoder.distance_keys(self._bucket(samples))
+        return self._usual_keys
+
     @functools.cached_property
-    def _distance_keys(self) -> list[mx.array]:
-        seconds = self.traits.window_seconds + 2 * framing.CONTEXT_SECONDS
-        longest = self._bucket(round(seconds * SAMPLE_RATE))
+    def _usual_keys(self) -> list[mx.array]:
+        longest = self._bucket(round(_USUAL_SECONDS * SAMPLE_RATE))
         keys = self.network.encoder.distance_keys(longest)
         mx.eval(keys)
         return keys
@@ -116,7 +122,7 @@ class ParakeetRecognizer:
         return ops.round_up(max(1, self._length(samples)), _FRAME_BUCKET)
 
     def encode(self, clips: Sequence[Samples]) -> Encoded:
-        config, keys = self._config, self._distance_keys
+        config, keys = self._config, self._distance_keys(max(map(len, clips)))
 
         def encode_group(group: list[int]) -> mx.array:
             frames = self._bucket(len(clips[group[0]])) * config.subsampling
@@ -154,9 +160,12 @@ class ParakeetRecognizer:
             searches = self._beam(encoded.frames, encoded.lengths, width, hotwords, bans)
             choices = ranking.choose(searches, self._text, options, lm)
         else:
-            if not options.single_pass:  # Not in a beam, which would then invent fluent filler.
+            found = self._greedy(encoded.frames, encoded.lengths, bans)
+            if options.again and not all(each.tokens for each in found):
                 bans = bans - _BLANK_PENALTY * (mx.arange(bans.shape[1]) == self._config.blank)
-            choices = [Choice(best) for best in self._greedy(encoded.frames, encoded.lengths, bans)]
+                urged = self._greedy(encoded.frames, encoded.lengths, bans)
+                found = [own if own.tokens else new for own, new in zip(found, urged, strict=True)]
+            choices = list(map(Choice, found))
         pairs = zip(choices, languages, strict=True)
         return [self._segments(choice, language, options) for choice, language in pairs]
 

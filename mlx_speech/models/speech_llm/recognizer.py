@@ -21,7 +21,7 @@ from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.stepper import DecodeState, Stepper
 from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.models.family import Loader
-from mlx_speech.models.protocols import Traits
+from mlx_speech.models.protocols import CutOff, Traits
 from mlx_speech.models.source import Source
 from mlx_speech.text.scripts import starts_unspaced
 
@@ -45,7 +45,7 @@ class Encoded:
 class SpeechLlm(abc.ABC):
     """A family brings its encoder and projector, its prompt, and a parser for its reply."""
 
-    token_limit = 448  # Enough for 30 s of fast speech in any script.
+    token_limit = 448  # Speech that needs more is heard again in halves.
     upstream_token_limit = token_limit
 
     def __init__(
@@ -157,7 +157,8 @@ class SpeechLlm(abc.ABC):
             )
             # Held to a language, it may write what it would have called no speech.
             silent = segment.no_speech_prob > 0.5 and not options.single_pass
-            results.append([segment] if tokens and not silent else [])
+            own = [segment] if tokens and not silent else []
+            results.append(own if best.ended else CutOff(own))
         return results
 
     def _read_head(self, prompt: str | None) -> DecodeState:

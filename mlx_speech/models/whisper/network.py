@@ -12,7 +12,7 @@ from mlx_speech.backend import ops
 from mlx_speech.backend.device import Precision
 from mlx_speech.core import sizes
 from mlx_speech.layers.audio_encoders import Positions, WhisperEncoder
-from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
+from mlx_speech.layers.cache import Buffers, CacheShape, KVCache, Memory
 from mlx_speech.layers.transformer import Attention, SelfAttention, sinusoids
 
 _FROM_MLX_WHISPER = {
@@ -92,7 +92,7 @@ class DecoderLayer(nn.Module):
         self.fc2 = nn.Linear(config.decoder_ffn_dim, width)
 
     def __call__(
-        self, x: mx.array, mask: mx.array, cache: KVCache, index: int, memory: Buffers
+        self, x: mx.array, mask: mx.array, cache: KVCache, index: int, memory: Memory
     ) -> tuple[mx.array, mx.array]:
         """x: (rows * n, width). Returns the same shape, and the cross-attention's queries."""
         own, cross, rows = self.self_attn, self.encoder_attn, len(memory[index][0])
@@ -130,12 +130,12 @@ class Decoder(nn.Module):
         return self.embed_tokens(tokens)
 
     def hidden(
-        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Buffers
+        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Memory
     ) -> mx.array:
         return self.hidden_and_queries(x, positions, mask, cache, memory)[0]
 
     def hidden_and_queries(
-        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Buffers
+        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Memory
     ) -> tuple[mx.array, list[mx.array]]:
         """Also returns each layer's (rows, heads, n, head dim) cross-attention queries."""
         shape = x.shape

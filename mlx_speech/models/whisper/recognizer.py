@@ -13,9 +13,10 @@ import numpy as np
 from mlx_speech.assets import weights
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.audio.chunks import SHORT_CLIP_SECONDS
 from mlx_speech.audio.mel import LogMel, mel_filters, periodic_hann
 from mlx_speech.backend.device import Precision
-from mlx_speech.backend.ops import compiled, logsumexp
+from mlx_speech.backend.ops import additive_mask, compiled, logsumexp
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment, Word
@@ -26,8 +27,8 @@ from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.repetition import is_repetitive, without_loop
 from mlx_speech.decoding.stepper import Stepper, take_rows
 from mlx_speech.decoding.timestamps import TimestampRules
-from mlx_speech.layers.cache import Buffers
-from mlx_speech.models.protocols import Traits
+from mlx_speech.layers.cache import Buffers, KVCache, Memory
+from mlx_speech.models.protocols import CutOff, Traits
 from mlx_speech.models.source import Source
 from mlx_speech.models.whisper import alignment
 from mlx_speech.models.whisper.network import load_network
@@ -106,9 +107,7 @@ class WhisperRecognizer:
             name=checkpoint.name,
             languages=tuple(vocabulary.language_ids) or ("en",),
             # With a cut-down decoder, its probability of silence is near 0 whatever it hears.
-            weights=None
-            if shape in (_TURBO, _DISTILLED)
-            else Path(__file__).with_name("weights.json"),
+            least_odds=None if shape in (_TURBO, _DISTILLED) else 0.7,
             window_seconds=config.max_source_positions * SECONDS_PER_FRAME,
             # Twice the keys and values: rows are copied when others leave the batch.
             bytes_per_chunk=2 * per_slot * (config.max_source_positions + 256),
@@ -125,7 +124,7 @@ class WhisperRecognizer:
     def check(self, options: Options) -> None:
         if options.hotwords and options.samples_first:
             raise OptionError("Hotwords work inside the beam search. Leave temperature at 0.")
-        search.check_sampling(options, self._temperatures(options))
+        search.check_sampling(options, self._temperatures(replace(options, again=True)))
         if options.task == "translate" and self._warn_of_translation:
             self._warn_of_translation = False
             logger.warning(
@@ -153,15 +152,36 @@ class WhisperRecognizer:
         return self.detect_language(Encoded(memory, [window / SAMPLE_RATE] * len(clips)))
 
     def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
-        vocabulary = self.vocabulary
-        start = self.network.decoder.embed(mx.array([vocabulary.start_of_transcript]))
-        hidden, _ = self._stepper.prefill([start] * len(encoded.seconds), encoded.memory)
-        logits = self._stepper.logits(hidden[:, 0])
+        return [whole for (whole,) in self._languages(encoded.memory, 1)]
+
+    def languages_between(
+        self, encoded: Encoded, edges: Sequence[Sequence[float]]
+    ) -> list[list[dict[str, float]]]:
+        """The decoder is shown one stretch and the padding, so no stretch is encoded again."""
+        keys, count = encoded.memory[0][0], max(map(len, edges)) - 1
+        times = np.arange(keys.shape[2]) * SECONDS_PER_FRAME
+        visible = np.ones((len(edges), count, len(times)), bool)
+        for row, own in enumerate(edges):
+            for index, (start, end) in enumerate(itertools.pairwise(own)):
+                visible[row, index] = (times >= start) & (times < end) | (times >= own[-1])
+        mask = additive_mask(mx.array(visible), keys.dtype)
+        found = self._languages([(*layer, mask) for layer in encoded.memory], count)
+        return [each[: len(own) - 1] for each, own in zip(found, edges, strict=True)]
+
+    def _languages(self, memory: Memory, count: int) -> list[list[dict[str, float]]]:
+        """For each row, from so many start tokens that do not see one another."""
+        vocabulary, decoder, rows = self.vocabulary, self.network.decoder, len(memory[0][0])
+        x = decoder.embed(mx.full((rows, count), vocabulary.start_of_transcript))
+        cache = KVCache(decoder.cache_shape.allocate(rows, count, x.dtype), mx.array([0]))
+        alone = additive_mask(mx.eye(count, dtype=mx.bool_)[None], x.dtype)
+        hidden = decoder.hidden(x, mx.zeros((1, 1), mx.int32), alone, cache, memory)
+        logits = self._stepper.logits(hidden.flatten(0, 1))
         # The floor keeps the languages' proportions where the model hears no speech at all.
         speech = mx.maximum(1 - self._no_speech(logits), 1e-4)
         if vocabulary.multilingual:
             speech = speech * mx.softmax(logits[:, list(vocabulary.language_ids.values())], axis=-1)
-        return [dict(zip(self.traits.languages, row, strict=True)) for row in read(speech)[0]]
+        (found,) = read(speech.reshape(rows, count, -1))
+        return [[dict(zip(self.traits.languages, p, strict=True)) for p in row] for row in found]
 
     def _no_speech(self, logits: mx.array) -> mx.array:
         """(rows, vocab) logits at start-of-transcript to (rows, 1) probabilities."""
@@ -198,7 +218,7 @@ class WhisperRecognizer:
                 segments = self._with_words(
                     segments, memory, starts[row], encoded.seconds[row], lead
                 )
-            results.append(segments)
+            results.append(segments if best.choice.best.ended else CutOff(segments))
         return results
 
     def time_words(
@@ -224,7 +244,7 @@ class WhisperRecognizer:
 
     @staticmethod
     def _temperatures(options: Options) -> tuple[float, ...]:
-        ladder = options.temperature or _TEMPERATURES
+        ladder = options.temperature or (_TEMPERATURES if options.again else _TEMPERATURES[:1])
         return ladder[:1] if options.single_pass else ladder
 
     def _attempt(
@@ -252,7 +272,13 @@ class WhisperRecognizer:
             (vocabulary.end_of_text,), [min(wanted, context - hidden.shape[1])] * len(starts)
         )
         hotwords = self._hotwords(options.hotwords) if options.hotwords else None
-        ends = [vocabulary.timestamp(each - _SHORTEST_ENDING_SECONDS) for each in seconds]
+        # Only the chunks of long recordings and of second readings hold sound from end to end.
+        ends = [
+            vocabulary.timestamp(each - _SHORTEST_ENDING_SECONDS)
+            if options.again or each > SHORT_CLIP_SECONDS
+            else None
+            for each in seconds
+        ]
         known = None if options.single_pass else self.rules.start_with_ends(ends)
         plan = search.Plan(options, temperature, vocabulary.text, lm, hotwords, known)
         choices = search.transcribe(self._stepper, state, logits, self.rules, stops, plan)

@@ -5,14 +5,16 @@ a voice. So it is a fitted score: `python -m tools.turns fit` prints its weights
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from mlx_speech.audio.activity import FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.checks import check_range
-from mlx_speech.pipeline.recent import LEAD_SECONDS, REVISED_SECONDS
-from mlx_speech.pipeline.scores import Features
+from mlx_speech.pipeline.live.cutting import LEAD_SECONDS, REVISED_SECONDS
+
+Features = Mapping[str, float]
 
 LOOK_SECONDS = 0.1
 WEIGHTS = {"bias": -15.72, "voice": 1.53, "low": 0.69, "rise": 4.68}
