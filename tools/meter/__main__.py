@@ -2,9 +2,9 @@
 
 python -m tools.meter RUNNER INPUT... [--options JSON] [--live] [--top N]
 
-RUNNER is one of our models, or mlx-whisper or parakeet-mlx with the peers' Python. An INPUT is a
-recording, a text for a model that speaks, or a job of `doctor --benchmark`. The first warms up, and
-each of the others prints a line of JSON. docs/performance.md has the method.
+RUNNER is one of our models, or mlx-whisper[:MODEL] or parakeet-mlx with the peers' Python. An INPUT
+is a recording, a text for a model that speaks, or a job of `doctor --benchmark`. The first warms
+up, and each of the others prints a line of JSON. docs/performance.md has the method.
 """
 
 import argparse
@@ -23,9 +23,9 @@ from tools.peers import MODELS
 def runner(name: str, options: dict, live: bool) -> Callable[[str], str]:
     if "folder" in options:
         return qwen.runner(name, **options)
-    if name in MODELS:
-        peer = RUNTIMES[name](MODELS[name], "float32")
-        return functools.partial(peer, **options)
+    peer, _, size = name.partition(":")
+    if peer in MODELS:
+        return functools.partial(RUNTIMES[peer](size or MODELS[peer], "float32"), **options)
     model = mlx_speech.load(name)
     if mlx_speech.speaks(name) and live:
         return lambda text: f"{next(model.stream(text, **options)).duration:.2f} s"
@@ -57,7 +57,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if tapped.LOG not in os.environ:
         raise SystemExit(tapped.restart_tapped())
-    meter = tapped.Meter(arguments.top)
+    meter = tapped.Meter(arguments.top, 4 if "kokoro" in arguments.runner.lower() else 2)
     run = runner(arguments.runner, arguments.options, arguments.live)
     run(arguments.inputs[0])
     for each in arguments.inputs[1:]:

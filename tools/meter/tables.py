@@ -1,6 +1,6 @@
 """The meter's tables of docs/performance.md, and the estimates that `doctor` prints.
 
-python -m tools.meter.tables dictation|podcast|live|qwen|estimates SPEECH [--write]
+python -m tools.meter.tables dictation|turbo|podcast|live|qwen|estimates SPEECH [--write]
 """
 
 import argparse
@@ -23,37 +23,45 @@ from tools.meter.qwen import PEER
 
 PEER_PYTHON = str(Path(__file__).parents[2] / ".venv-peers/bin/python")
 HELLO = report.PAGE.with_name("hello.flac")
-GROUPS = {"parakeet-mlx": ("parakeet", "auto"), "mlx-whisper": ("base",)}
-TITLES = {"parakeet": "Parakeet", "auto": "`auto`", "base": "Whisper base"}
-HEADER = ["Runtime", "Estimated ms", "× the peer", "Kernels", "Waits", "GFLOP", "Reading, ms"]
+TITLES = {"parakeet": "Parakeet", "auto": "`auto`", "base": "Whisper base", "turbo": "Turbo"}
+HEADER = ["Runtime", "Estimated ms", "× the peer", "Kernels", "Waits", "GFLOP"]
 LIVE_SECONDS = 20
 
 
-def compared(files: list[Path], skipped: tuple[str, ...] = ()) -> str:
+def compared(groups: dict[str, tuple[str, ...]], files: list[Path]) -> str:
     """Medians over the files. Each is new to the process, and so may its length be."""
     rows = []
-    for peer, models in GROUPS.items():
+    for peer, models in groups.items():
         theirs = tapped.run(peer, HELLO, *files, python=PEER_PYTHON)
-        ours = {TITLES[m]: tapped.run(m, HELLO, *files) for m in models if m not in skipped}
-        for title, found in (ours | {peer: theirs}).items():
-            middle = {
-                key: median(each[key] for each in found) for key in found[0].keys() - {"text"}
-            }
-            ratio = median(a["seconds"] / b["seconds"] for a, b in zip(theirs, found, strict=True))
-            counts = (f"{middle[key]:,.0f}" for key in ("kernels", "waits", "gflop"))
-            times = [f"{1000 * middle[key]:,.0f}" for key in ("seconds", "reading_seconds")]
-            rows.append([title, times[0], f"{ratio:.2f}", *counts, times[1]])
-    return report.table(HEADER, rows)
+        ours = {TITLES[m]: tapped.run(m, HELLO, *files) for m in models}
+        for title, found in (ours | {peer.replace(":", ", "): theirs}).items():
+            cells = []
+            for key in ("seconds", "total_seconds"):
+                ratio = median(a[key] / b[key] for a, b in zip(theirs, found, strict=True))
+                cells.append([f"{1000 * median(m[key] for m in found):,.0f}", f"{ratio:.2f}"])
+            counts = [f"{median(m[k] for m in found):,.0f}" for k in ("kernels", "waits", "gflop")]
+            rows.append([title, *cells[0], *counts, *cells[1]])
+    return report.table([*HEADER, "With reading, ms", "× the peer"], rows)
+
+
+def sentences(speech: Path) -> list[Path]:
+    wanted = "sentences", "en", "check"
+    rows = (r for r in corpus.voices(speech) if (r["group"], r["language"], r["half"]) == wanted)
+    return [speech / row["file"] for row in rows]
 
 
 def dictation(speech: Path) -> str:
-    wanted = "sentences", "en", "check"
-    rows = (r for r in corpus.voices(speech) if (r["group"], r["language"], r["half"]) == wanted)
-    return compared([speech / row["file"] for row in rows])
+    groups = {"parakeet-mlx": ("parakeet", "auto"), "mlx-whisper": ("base",)}
+    return compared(groups, sentences(speech)[::2])
+
+
+def turbo(speech: Path) -> str:
+    return compared({"mlx-whisper:turbo": ("turbo",)}, sentences(speech)[:3])
 
 
 def podcast(speech: Path) -> str:
-    return compared([speech / corpus.INTERVIEWS[0]], skipped=("auto",))
+    groups = {"parakeet-mlx": ("parakeet",), "mlx-whisper": ("base",)}
+    return compared(groups, [speech / corpus.INTERVIEWS[0]])
 
 
 def live(speech: Path) -> str:
@@ -93,7 +101,7 @@ def qwen(speech: Path) -> str:
         for job, own, peer in zip(("5 s", "podcast"), ours, theirs, strict=True)
         for title, m in (("Qwen3-ASR", own), (PEER, peer))
     ]
-    return report.table([*HEADER[:-1], "Tokens"], rows)
+    return report.table([*HEADER, "Tokens"], rows)
 
 
 def estimates(speech: Path) -> str:
@@ -105,7 +113,7 @@ def estimates(speech: Path) -> str:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (dictation, podcast, live, qwen, estimates)}
+    tables = {table.__name__: table for table in (dictation, turbo, podcast, live, qwen, estimates)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("speech", type=Path)

@@ -7,15 +7,15 @@ import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 import mlx.core as mx
 
-from mlx_speech.pipeline.ahead import Ahead
-from tools.bench.probe import time_calls
+from mlx_speech.models.pyannote.detector import PyannoteDetector
+from mlx_speech.pipeline.ahead import READER, Ahead
 from tools.meter.estimate import HOST_SHARE, replay
 
 LOG = "METER_LOG"
@@ -47,21 +47,65 @@ def restart_tapped() -> int:
 
 
 class Meter:
-    def __init__(self, top: int) -> None:
+    """widest: the bytes of a float in the runner's networks on a Mac."""
+
+    def __init__(self, top: int, widest: int) -> None:
         del os.environ["LD_PRELOAD"]  # Not for the compiler and FFmpeg.
-        self._top, self._threads = top, Counter()
-        time_calls(Ahead, "_fill", self._threads, "reader", time.thread_time)
+        self._top, self._widest = top, widest
+        for method in ("classify", "latest"):  # The detector is always in float32.
+            setattr(PyannoteDetector, method, self._in_float32(getattr(PyannoteDetector, method)))
+        _log_the_reader()
 
     def measure(self, call: Callable[[], str]) -> dict:
-        """`reading_seconds` is for decoding audio elsewhere: on our thread, or a peer's FFmpeg."""
+        """`total_seconds` include reading the audio: on our thread, or by a peer's FFmpeg."""
         with Path(os.environ[LOG]).open() as log:
             log.seek(0, os.SEEK_END)
-            before = self._seconds_elsewhere()
+            _note("B", self._widest)
+            before = _seconds_of_children()
             mx.eval(mx.zeros(1))  # Each end of the run gets a time.
             text = call()
             mx.eval(mx.zeros(1))
-            reading = round(HOST_SHARE * (self._seconds_elsewhere() - before), 4)
-            return replay(log, self._top) | {"reading_seconds": reading, "text": text.strip()}
+            lines, ffmpeg = list(log), HOST_SHARE * (_seconds_of_children() - before)
+        total = replay(lines, 0, reading=True)["seconds"] + ffmpeg * self._runs_ffmpeg
+        return replay(lines, self._top) | {"total_seconds": round(total, 4), "text": text.strip()}
 
-    def _seconds_elsewhere(self) -> float:
-        return self._threads["reader"] + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    @property
+    def _runs_ffmpeg(self) -> bool:
+        """Our only child is g++, which a Mac does not run."""
+        return any(peer in sys.modules for peer in ("mlx_whisper", "parakeet_mlx"))
+
+    def _in_float32(self, method: Callable) -> Callable:
+        def marked(*arguments):
+            _note("B", 4)
+            found = method(*arguments)
+            _note("B", self._widest)
+            return found
+
+        return marked
+
+
+def _log_the_reader() -> None:
+    """The reader is run to its end at once, so that its cost is known where it starts."""
+    start, fill, wait = Ahead._start, Ahead._fill, Ahead._wait
+
+    def started(ahead: Ahead, count: int) -> None:
+        start(ahead, count)
+        for thread in threading.enumerate():
+            if thread.name == READER:
+                thread.join()
+
+    def timed(ahead: Ahead, count: int) -> None:
+        fill(ahead, count)
+        _note("R", time.thread_time())
+
+    Ahead._start, Ahead._fill = started, timed
+    Ahead._wait = lambda ahead: (wait(ahead), _note("T"))
+
+
+def _note(*fields: object) -> None:
+    with Path(os.environ[LOG]).open("a") as log:
+        print(*fields, file=log)
+
+
+def _seconds_of_children() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
