@@ -3,6 +3,7 @@ import functools
 import gc
 import hashlib
 import itertools
+import logging
 import os
 import signal
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 
 # Parity needs true float32 products on chips with matrix units.
 os.environ.setdefault("MLX_ENABLE_TF32", "0")
+# What the tests' models cache stays out of the user's folder.
+os.environ["HF_ASSETS_CACHE"] = f"{tempfile.gettempdir()}/mlx-speech-{os.getuid()}-assets"
 
 import mlx.core as mx
 import numpy as np
@@ -24,6 +27,7 @@ from mlx_speech.cli import main
 from mlx_speech.layers import lstm
 from mlx_speech.models.kokoro.network import Kokoro
 from mlx_speech.models.whisper.recognizer import WhisperRecognizer
+from mlx_speech.pipeline import schedule
 from tests.support import PARAKEET_VOCAB, PLAPRE, STORY_TEXT, VOICE_PARTS, needs_kokoro, reference
 from tools import browsers
 from tools import kokoro as kokoro_files
@@ -73,6 +77,16 @@ def as_a_new_script():
     owner.stop()
 
 
+@pytest.fixture(autouse=True)
+def batch_faults(monkeypatch):
+    """A batch that crashes is tried input by input, which would hide the crash from every test."""
+    faults = []
+    monkeypatch.setattr(schedule.logger, "handlers", [handler := logging.Handler()])
+    handler.emit = faults.append
+    yield faults
+    assert not faults, faults[0].exc_info
+
+
 @pytest.fixture(scope="session", autouse=True)
 def whisper_hears_a_clip_once():
     """Many tests give the published Whispers one clip, whose encoder pass is most of their time."""
@@ -80,16 +94,16 @@ def whisper_hears_a_clip_once():
 
     def remembering(self, source, precision):
         load(self, source, precision)
-        name, encoder = self.traits.name, self._encoder
+        name, encoder = self.traits.name, self.encoder._run
 
-        def encode(mel):
-            if (key := (name, hashlib.sha1(np.array(mel)).digest())) not in known:
-                known[key] = np.array(encoder(mel))
+        def encode(mel, *fold):
+            if (key := (name, hashlib.sha1(np.array(mel)).digest(), len(fold))) not in known:
+                known[key] = np.array(encoder(mel, *fold))
             return mx.array(known[key])
 
         as_published = self._dtype == mx.float32 and not precision.bits
         if name.startswith("openai/") and as_published and ops.uses_linux_kernels():
-            self._encoder = encode
+            self.encoder._run = encode
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(WhisperRecognizer, "__init__", remembering)

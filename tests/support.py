@@ -23,7 +23,7 @@ from mlx_speech.models.spectral.detector import SpectralDetector
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 HELLO, HELLO_TEXT = ROOT / "docs" / "hello.flac", "thank you for listening have a wonderful day"
-STORY, STORY_TEXT = ROOT / "mlx_speech/api/story.opus", (DATA / "story.txt").read_text()
+STORY, STORY_TEXT = ROOT / "mlx_speech/audio/story.opus", (DATA / "story.txt").read_text()
 AUDIO8, PLAPRE, COREML = DATA / "audio8", DATA / "plapre", DATA / "coreml"
 VOICE_PARTS = {"codec": PLAPRE / "kanade", "vocoder": PLAPRE / "vocoder"}
 DIGITS = DATA / "digits/model"

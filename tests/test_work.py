@@ -211,4 +211,23 @@ def test_auto_guesses_once_a_batch_and_never_hears_in_full(tiny, monkeypatch):
     router = Auto(lambda alias: guesser if alias == "tiny" else parakeet, parakeet.traits)
     result = transcriber(router).transcribe(np.tile(load_audio(STORY), 2))
     assert (result.model, result.language) == ("parakeet", "en")
-    assert (len(heard), len(guessed)) == (0, 1)
+    assert (len(heard), len(guessed)) == (0, 2)  # The first chunk is guessed early.
+
+
+def test_the_first_chunks_are_encoded_while_the_rest_is_read():
+    from tests.pipeline.test_transcriber import Scripted
+
+    audio, joiner = np.tile(load_audio(STORY), 3), Scripted()
+    joiner.join = lambda parts: [seconds for part in parts for seconds in part]
+    ours, plain = (each.model().transcribe(audio, batch_size=4) for each in (joiner, Scripted()))
+    assert ours.segments == plain.segments
+    assert list(map(len, joiner.batches))[:5] == [1, 1, 1, 1, len(ours.segments) - 4]
+
+
+def test_a_whisper_search_is_the_only_owner_of_a_batchs_keys_and_values(small, monkeypatch):
+    whisper = small("whisper")
+    encoded = whisper.encode([CLIP] * 2)
+    whisper.detect_language(encoded)
+    made = count_calls(monkeypatch, type(whisper.network.decoder), "memory")
+    whisper.decode(encoded, ["en"] * 2, Options.parse({"max_tokens": 2, "single_pass": True}), None)
+    assert (made, "memory" in vars(encoded)) == ([], False)

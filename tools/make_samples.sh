@@ -6,4 +6,4 @@ say() { espeak-ng -v en-us -s 150 --stdout "$@"; }
 say "Thank you for listening. Have a wonderful day." |
     ffmpeg -v error -y -i - -ar 16000 -bitexact docs/hello.flac
 say -f tests/data/story.txt |
-    ffmpeg -v error -y -i - -ar 16000 -b:a 32k -bitexact mlx_speech/api/story.opus
+    ffmpeg -v error -y -i - -ar 16000 -b:a 32k -bitexact mlx_speech/audio/story.opus

@@ -1,7 +1,7 @@
 """How promptly live turns start and end in noise, and how often a noise alone starts one.
 
 python -m tools.turns check SPEECH [--update-seconds S]
-python -m tools.turns fit SPEECH, on the `tune` halves, prints the weights of pipeline/live/turning.py
+python -m tools.turns fit SPEECH, on the `tune` halves, prints the weights of live/turning.py
 """
 
 import argparse

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlx_speech.api.transcriber import Transcriber
-from mlx_speech.audio import SAMPLE_RATE, Samples
+from mlx_speech.audio import SAMPLE_RATE, STORY, Samples
 from mlx_speech.audio.reader import load_audio
 
-STORY = Path(__file__).with_name("story.opus")
 ESTIMATES = Path(__file__).with_name("estimates.json")
 """Seconds on an M4 Pro, by model and job. `python -m tools.meter.tables estimates` writes them."""
 

@@ -25,8 +25,8 @@ from mlx_speech.pipeline import schedule
 from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.journal import Journal
 from mlx_speech.pipeline.live.session import LiveSession
-from mlx_speech.pipeline.speakers.ongoing import Ongoing
 from mlx_speech.pipeline.live.turning import TurnFinder
+from mlx_speech.pipeline.speakers.ongoing import Ongoing
 from mlx_speech.pipeline.work import Progress, Recording, Router
 
 

@@ -145,9 +145,10 @@ def attention(
     if length <= _FEW_QUERIES:
         return by_rows(lambda *share: [_attend(*share)], *arrays)[0]
     scores = heads * length * keys.shape[2]
-    if mask is None and heads == keys.shape[1] and scores > _SCORES_THAT_FIT_CACHE:
-        by_head = zip(*(mx.split(x, heads, axis=1) for x in arrays), strict=True)
-        return mx.concatenate(list(itertools.starmap(_attend, by_head)), axis=1)
+    alike = heads == keys.shape[1] and (mask is None or arrays[-1].shape[1] == 1)
+    if alike and scores > _SCORES_THAT_FIT_CACHE:
+        by_head = zip(*(mx.split(x, heads, axis=1) for x in arrays[:3]), strict=True)
+        return mx.concatenate([_attend(*each, *arrays[3:]) for each in by_head], axis=1)
     return _attend(*arrays)
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 import mlx.core as mx
 
 from mlx_speech.backend.ops import additive_mask, compiled, round_up
-from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
+from mlx_speech.layers.cache import Buffers, CacheShape, KVCache, Memory
 
 _SLOT_BLOCK = 128
 
@@ -21,7 +21,7 @@ class Decoder(Protocol):
         """(...) ids to (..., width)."""
 
     def hidden(
-        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Buffers
+        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Memory
     ) -> mx.array:
         """x: (rows, n, width). positions: (rows, n). memory: cross-attention keys and values."""
 
@@ -38,14 +38,14 @@ class DecodeState:
     """
 
     cache: Buffers
-    memory: Buffers
+    memory: Memory
     visible: mx.array
     positions: mx.array
     used_slots: int
 
     def keep(self, rows: mx.array) -> None:
-        self.cache = take_rows(self.cache, rows)
-        self.memory = take_rows(self.memory, rows)
+        self.cache = [(keys[rows], values[rows]) for keys, values in self.cache]
+        self.memory = [tuple(each[rows] for each in layer) for layer in self.memory]
         self.visible = self.visible[rows]
         self.positions = self.positions[rows]
 
@@ -57,10 +57,6 @@ class DecodeState:
         widths = [(0, 0), (0, 0), extra, (0, 0)]
         self.cache = [(mx.pad(keys, widths), mx.pad(values, widths)) for keys, values in self.cache]
         self.visible = mx.pad(self.visible, [(0, 0), (0, 0), extra])
-
-
-def take_rows(buffers: Buffers, rows: mx.array) -> Buffers:
-    return [(keys[rows], values[rows]) for keys, values in buffers]
 
 
 def _room(buffer: mx.array, rows: int, slots: int) -> mx.array:
@@ -77,7 +73,7 @@ class Stepper:
     def prefill(
         self,
         prompts: Sequence[mx.array],
-        memory: Buffers | None = None,
+        memory: Memory | None = None,
         after: DecodeState | None = None,
     ) -> tuple[mx.array, DecodeState]:
         """Run (length, width) prompts, padded on the left. Returns (rows, longest, width).
@@ -126,7 +122,7 @@ def _step(
     tokens: mx.array,
     slot: mx.array,
     buffers: Buffers,
-    memory: Buffers,
+    memory: Memory,
     visible: mx.array,
     positions: mx.array,
 ) -> tuple[mx.array, Buffers, mx.array, mx.array]:

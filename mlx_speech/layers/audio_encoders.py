@@ -118,10 +118,21 @@ class WhisperEncoder(nn.Module):
         self.layers = [EncoderLayer(width, heads, inner, key_bias=False) for _ in range(layers)]
         self.layer_norm = nn.LayerNorm(width)
 
-    def __call__(self, mel: mx.array) -> mx.array:
-        """(rows, 3000, bands) to (rows, 1500, width). A shorter window is good for a glance."""
-        x = ops.gelu(self.conv1(mel.astype(self.conv1.weight.dtype)))
-        x = ops.gelu(self.conv2(x)) + self.embed_positions.weight[: (mel.shape[1] + 1) // 2]
+    def __call__(
+        self, mel: mx.array, positions: mx.array | None = None, bias: mx.array | None = None
+    ) -> mx.array:
+        """(rows, 2 * n, bands) to (rows, n, width). bias: added to every attention's scores."""
+        x = self.embed(mel, positions)
         for layer in self.layers:
-            x = layer(x)
+            x = layer(x, bias)
         return self.layer_norm(x)
+
+    def embed(self, mel: mx.array, positions: mx.array | None = None) -> mx.array:
+        """With (n,) `positions`, those frames of a full window that `mel` begins and pads."""
+        x = ops.gelu(self.conv2(ops.gelu(self.conv1(mel.astype(self.conv1.weight.dtype)))))
+        table, length = self.embed_positions.weight, x.shape[1]
+        if positions is None:
+            return x + table[:length]
+        # Over padding the convolutions give one row throughout, and another at the window's edge.
+        rows = mx.minimum(positions, length - 2) + (positions == len(table) - 1)
+        return x[:, rows] + table[positions]

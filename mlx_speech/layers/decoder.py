@@ -13,7 +13,7 @@ from mlx_speech.core import sizes
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import ModelError
 from mlx_speech.layers import rotary
-from mlx_speech.layers.cache import Buffers, CacheShape, KVCache
+from mlx_speech.layers.cache import CacheShape, KVCache, Memory
 from mlx_speech.layers.joined import Joined
 from mlx_speech.layers.rotary import Rotation
 
@@ -184,7 +184,7 @@ class RotaryDecoder(nn.Module):
         return self.embed_tokens(tokens)
 
     def hidden(
-        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Buffers
+        self, x: mx.array, positions: mx.array, mask: mx.array, cache: KVCache, memory: Memory
     ) -> mx.array:
         if self._tables:
             # A finished row keeps stepping until it leaves the batch, and Metal checks no bounds.

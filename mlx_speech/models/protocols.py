@@ -74,6 +74,23 @@ class CutOff(list[Segment]):
 
 
 @runtime_checkable
+class QuickEncoder(Protocol):
+    def encode_quickly(self, clips: Sequence[Samples]) -> Any:
+        """As `encode`, with less work and as accurate, but not to upstream's last digit."""
+
+    def deserves_exactness(self, segments: Sequence[Segment]) -> bool:
+        """Whether a reading of its result is so unsure that the least change could upset it."""
+
+
+@runtime_checkable
+class Joiner(Protocol):
+    """A recogniser whose encoder can start on a batch before all of it has been read."""
+
+    def join(self, parts: Sequence[Any]) -> Any:
+        """Several results of `encode` as one."""
+
+
+@runtime_checkable
 class LanguageDetector(Protocol):
     def detect_language(self, encoded: Any) -> list[dict[str, float]]:
         """Per clip of `encode`'s result: P(speech, in this language)."""

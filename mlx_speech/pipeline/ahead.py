@@ -5,6 +5,7 @@ from collections.abc import Generator
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
+READER = "mlx-speech reader"
 
 
 class Ahead(Generic[Item]):
@@ -21,28 +22,34 @@ class Ahead(Generic[Item]):
         self._idle = threading.Event()
         self._idle.set()
 
-    def take(self, count: int) -> list[Item]:
-        """Fewer only at the end. The generator's error is raised when its turn comes."""
-        self._idle.wait()
+    def take(self, count: int, then: int | None = None) -> list[Item]:
+        """Fewer only at the end. The generator's error is raised when its turn comes.
+
+        then: how many to make meanwhile, if not as many again.
+        """
+        self._wait()
         self._start(count)
-        self._idle.wait()
+        self._wait()
         if self._error and len(self._ready) < count:
             raise self._error
         taken, self._ready = self._ready[:count], self._ready[count:]
-        self._start(count)
+        self._start(then or count)
         return taken
 
     def close(self) -> None:
         self._ended = True
-        self._idle.wait()
+        self._wait()
         self._ready = []
         self._items.close()
+
+    def _wait(self) -> None:
+        self._idle.wait()
 
     def _start(self, count: int) -> None:
         if not self._ended and len(self._ready) < count:
             self._idle.clear()
             try:
-                threading.Thread(target=self._fill, args=[count], name="mlx-speech reader").start()
+                threading.Thread(target=self._fill, args=[count], name=READER).start()
             except RuntimeError:  # Python 3.12 starts none once the main thread has ended.
                 self._fill(count)
 

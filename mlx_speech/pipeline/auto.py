@@ -1,7 +1,8 @@
 """`auto`: Parakeet for its languages, Whisper for the rest. Each model loads when first needed.
 
 Whisper tiny guesses at each chunk's language. It mistakes accents and short clips, so unless it is
-sure of a foreign one, Parakeet reads the chunk, and what it wrote settles the matter.
+sure of a foreign one, Parakeet reads the chunk, and what it wrote settles the matter. Once Parakeet
+is loaded it reads a short recording first, and tiny is asked only on doubt.
 """
 
 import logging
@@ -21,11 +22,16 @@ from mlx_speech.pipeline import detect, written
 from mlx_speech.pipeline.choose import OneModel
 from mlx_speech.pipeline.language import GUESSER, Vote, has_enough_voice, likeliest, shares
 from mlx_speech.pipeline.work import AnyRecognizer, Reading, Task, Window
-from mlx_speech.text.scripts import script_of
+from mlx_speech.text.identify import language_odds
+from mlx_speech.text.scripts import script_of, scripts_in
 
 logger = logging.getLogger(__name__)
 
 _ONE_SCRIPT = 0.9  # Held to a script that is less sure, Parakeet would garble a passage in another.
+_PLAINLY_FOREIGN = 0.98
+# Parakeet's confidence. In a language that it lacks, it stays under the second.
+_PLAIN, _SURE, _LOST = 0.9, 0.8, 0.5
+_FOREIGN_IF_UNSURE, _FOREIGN_IF_LOST = 0.2, 0.12  # Tiny's probability of such a language.
 
 
 class Auto:
@@ -55,7 +61,9 @@ class Auto:
     def choose(self, windows: Sequence[Window]) -> list[Task]:
         options = windows[0].recording.options
         if not (fixed := self._fixed_choice(options)):
-            return list(map(self._first_choice, self.guessed(windows)))
+            if self._may_go_unguessed(windows[0]):
+                return [Task(*each, self._checked("parakeet", options), None) for each in windows]
+            return list(map(self._first_choice, self._guessed(windows)))
         # Whisper learned Cantonese as Chinese, until large-v3 got a token for it.
         language = "zh" if (fixed[0], options.language) == ("small", "yue") else options.language
         recognizer = self._checked(fixed[0], replace(options, language=language))
@@ -73,7 +81,12 @@ class Auto:
             return None
         return "parakeet" if language in self._parakeet.languages else "turbo", _title(language)
 
-    def guessed(self, windows: Sequence[Window]) -> list[Task]:
+    def _may_go_unguessed(self, window: Window) -> bool:
+        loaded, options = self._models.get("parakeet"), window.recording.options
+        usual = loaded is not None and window.tally.model in (None, loaded.name)
+        return usual and not (window.chunk.of_a_long_recording or options.languages)
+
+    def _guessed(self, windows: Sequence[Window]) -> list[Task]:
         """Tiny's tasks, each with its guess. A few words go by the recording so far."""
         tiny, (recording, _, tally) = self._model("tiny").recognizer, windows[0]
         assert isinstance(tiny, LanguageGuesser)
@@ -87,51 +100,60 @@ class Auto:
         return tasks
 
     def _first_choice(self, task: Task) -> Task:
-        if score("plainly_foreign", self.before_reading(task)) > 0:
+        if self._foreign(task) > _PLAINLY_FOREIGN:
             task = _with_marks(task)
             if task.chunk.clear_voice.any():
                 return self._for_turbo(task)
-        return self.for_parakeet(task)
+        return self._for_parakeet(task)
 
-    def for_parakeet(self, task: Task) -> Task:
+    def _for_parakeet(self, task: Task) -> Task:
         top = likeliest(guess := shares(self._among_parakeets(task.guess)))
         alike = sum(p for code, p in guess.items() if script_of(code) == script_of(top))
         recognizer = self._checked("parakeet", task.options)
         return replace(task, recognizer=recognizer, language=top if alike > _ONE_SCRIPT else None)
 
     def review(self, reading: Reading) -> Reading | Task:
-        task = reading.task
-        if (
-            "parakeet" not in self._models
-            or task.recognizer is not self._model("parakeet").recognizer
-        ):
+        task, loaded = reading.task, self._models.get("parakeet")
+        if loaded is None or task.recognizer is not loaded.recognizer:
             return reading
-        if not task.guess:
+        if task.options.language:
             return self._for_turbo(task) if self._came_out_as_english(reading) else reading
-        if score("foreign", self.after_reading(reading)) > 0:
+        if not task.guess:
+            by_text = shares(self._among_parakeets(language_odds(reading.text)))
+            if min(_confidence(reading), max(by_text.values(), default=0)) >= _PLAIN:
+                return self._labelled(reading, by_text)
+            (guessed,) = self._guessed([Window(task.recording, task.chunk, task.tally)])
+            reading = replace(reading, task=(task := self._for_parakeet(guessed)))
+        if self._is_foreign(reading):
             reading = replace(reading, task=(task := _with_marks(task)))
             if task.chunk.clear_voice.any():
                 return self._for_turbo(task)
-        heard = written.languages(reading.text, self._among_parakeets(task.guess))
+        if task.language != reading.language and scripts_in(reading.text) - {
+            script_of(task.language)
+        }:
+            return task
+        return self._labelled(
+            reading, written.languages(reading.text, self._among_parakeets(task.guess))
+        )
+
+    def _labelled(self, reading: Reading, heard: Mapping[str, float]) -> Reading:
         label = likeliest(heard) or "en"
-        self._announce(task.recognizer, _title(label))
+        self._announce(reading.task.recognizer, _title(label))
         segments = [replace(segment, language=label) for segment in reading.segments]
-        vote = Vote.of(reading.vote.model, task.chunk, heard)
+        vote = Vote.of(reading.vote.model, reading.task.chunk, heard)
         return replace(reading, segments=segments, vote=vote)
 
-    def before_reading(self, task: Task) -> dict:
-        foreign = 1 - min(1, sum(self._among_parakeets(task.guess).values()))
-        return {"guess": log_odds(foreign)}
+    def _foreign(self, task: Task) -> float:
+        return 1 - sum(self._among_parakeets(task.guess).values())
 
-    def after_reading(self, reading: Reading) -> dict:
-        segments, guess = reading.segments, self._among_parakeets(reading.task.guess)
-        sizes = [len(segment.text) for segment in segments]
-        confidence = math.exp(fmean([s.avg_logprob for s in segments], sizes)) if segments else 0
-        return {
-            **self.before_reading(reading.task),
-            "confidence": sureness(confidence),
-            "agreement": log_odds(written.agreement(reading.text, guess)),
-        }
+    def _is_foreign(self, reading: Reading) -> bool:
+        foreign, confidence = self._foreign(reading.task), _confidence(reading)
+        if confidence < _LOST:
+            return foreign > _FOREIGN_IF_LOST
+        if confidence >= _SURE:
+            return foreign > _PLAINLY_FOREIGN
+        agreement = written.agreement(reading.text, self._among_parakeets(reading.task.guess))
+        return foreign > _PLAINLY_FOREIGN or foreign * (1 - agreement) > _FOREIGN_IF_UNSURE
 
     def _came_out_as_english(self, reading: Reading) -> bool:
         """Parakeet is held only to a script, so it can write a few words of Spanish as English."""
@@ -179,6 +201,11 @@ class Auto:
         if (message := f"Using {recognizer.traits.name} for {reason}.") != self._announced:
             logger.info("%s", message)
             self._announced = message
+
+
+def _confidence(reading: Reading) -> float:
+    sizes = [len(segment.text) for segment in reading.segments]
+    return math.exp(fmean([each.avg_logprob for each in reading.segments], sizes)) if sizes else 0
 
 
 def _with_marks(task: Task) -> Task:

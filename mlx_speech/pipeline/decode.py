@@ -4,10 +4,19 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from mlx_speech.audio import Samples
 from mlx_speech.audio.level import audible
 from mlx_speech.backend.device import default_batch_size
 from mlx_speech.core.results import Segment
-from mlx_speech.models.protocols import CutOff, Excerpt, Framer, LanguageLocator, language_detector
+from mlx_speech.models.protocols import (
+    CutOff,
+    Excerpt,
+    Framer,
+    Joiner,
+    LanguageLocator,
+    QuickEncoder,
+    language_detector,
+)
 from mlx_speech.pipeline.language import Tally, Vote, changes, has_enough_voice, sentence_edges
 from mlx_speech.pipeline.work import Reading, Recording, Task
 from mlx_speech.text import timeline
@@ -22,14 +31,14 @@ def as_given(task: Task) -> list[Excerpt]:
 def prepared(task: Task) -> list[Excerpt]:
     if isinstance(task.recognizer, Framer):
         return task.recognizer.excerpts(task.chunk, task.options)
-    return [Excerpt(audible(task.chunk.samples, task.chunk.voice))]
+    return [Excerpt(audible(task.chunk.samples, task.chunk.activity.sound))]
 
 
 def decode(tasks: Sequence[Task], frame: Frame = prepared) -> list[Reading]:
     """A reading of each task, in order. Tasks with one model and equal options share batches."""
     alike: dict[object, list[Task]] = defaultdict(list)
     for task in tasks:
-        alike[task.recognizer, task.options, task.recording.lm].append(task)
+        alike[task.recognizer, task.options, task.recording.lm, task.exact].append(task)
     tallies = {task.recording: task.tally for task in tasks}
     readings: dict[Task, Reading] = {}
     for group in alike.values():
@@ -40,11 +49,23 @@ def decode(tasks: Sequence[Task], frame: Frame = prepared) -> list[Reading]:
     return [readings[task] for task in tasks]
 
 
+def exactly_where_unsure(readings: Sequence[Reading]) -> list[Reading]:
+    """A short recording that the model could only guess at gets the bare model's guess."""
+    tasks = {
+        each.task: replace(each.task, exact=True)
+        for each in readings
+        if isinstance(model := each.task.recognizer, QuickEncoder)
+        and not each.task.chunk.of_a_long_recording
+        and model.deserves_exactness(each.segments)
+    }
+    exact = dict(zip(tasks, decode(list(tasks.values())), strict=True))
+    return [exact.get(each.task, each) for each in readings]
+
+
 def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> list[Reading]:
     """Each chunk's vote is added to `tallies`, for the chunks after it."""
     recognizer, options, lm = batch[0].recognizer, batch[0].options, batch[0].recording.lm
-    rows = [(task, excerpt) for task in batch for excerpt in frame(task)]
-    encoded = recognizer.encode([excerpt.samples for _, excerpt in rows])
+    rows, encoded = _encoded(batch, frame)
     heard: dict[Task, Mapping[str, float]] = {}
     if (detector := language_detector(recognizer)) and not all(task.language for task in batch):
         detected = zip(rows, detector.detect_language(encoded), strict=True)
@@ -55,6 +76,7 @@ def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> l
         tallies[task.recording] = tally = tallies[task.recording].plus([votes[task]])
         credible = task.again or has_enough_voice(task.chunk)
         languages[task] = tally.language_for(votes[task], credible=credible)
+    changed = _changes(encoded, batch, languages) if heard else {}
 
     if recognizer.traits.times_tokens:  # Words then cost nothing, and context is cut between them.
         options = replace(options, word_timestamps=True)
@@ -63,7 +85,6 @@ def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> l
     for (task, excerpt), own in zip(rows, found, strict=True):
         segments[task] += _in_its_chunk(own, excerpt)
     cut = {task for (task, _), own in zip(rows, found, strict=True) if isinstance(own, CutOff)}
-    changed = _changes(encoded, batch, languages) if heard else {}
     return [
         Reading(
             task,
@@ -75,6 +96,32 @@ def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> l
         )
         for task in batch
     ]
+
+
+def begin(task: Task) -> None:
+    """Start the task's encoder pass, which a later `decode` takes up."""
+    if isinstance(task.recognizer, Joiner):
+        task.recording.begun[_key(task)] = _encoded([task], prepared)
+
+
+def _key(task: Task) -> object:
+    return task.recognizer, task.chunk.channel, task.chunk.offset, task.chunk.stop
+
+
+def _encoded(batch: list[Task], frame: Frame) -> tuple[list[tuple[Task, Excerpt]], object]:
+    recognizer = batch[0].recognizer
+    begun = [task.recording.begun.pop(_key(task), None) for task in batch]
+    if not (any(begun) and isinstance(recognizer, Joiner)):
+        rows = [(task, excerpt) for task in batch for excerpt in frame(task)]
+        return rows, _encoder(batch[0])([excerpt.samples for _, excerpt in rows])
+    parts = [own or _encoded([task], frame) for task, own in zip(batch, begun, strict=True)]
+    rows = [(t, excerpt) for t, (own, _) in zip(batch, parts, strict=True) for _, excerpt in own]
+    return rows, recognizer.join([encoded for _, encoded in parts])
+
+
+def _encoder(task: Task) -> Callable[[Sequence[Samples]], object]:
+    model, exact = task.recognizer, task.exact or task.options.single_pass
+    return model.encode_quickly if isinstance(model, QuickEncoder) and not exact else model.encode
 
 
 def _changes(

@@ -18,7 +18,6 @@ from mlx_speech.pipeline.triggers import FASTEST_RATE, TIMING_SLACK
 from mlx_speech.pipeline.work import Reading
 from mlx_speech.text import timeline
 
-_SHORTEST_TO_HALVE_SECONDS = 10  # A slow speaker is read worse in halves.
 _PAUSE_DEPTH_DB = 15  # Below the voice. A shallower dip may be inside a word.
 
 
@@ -85,15 +84,18 @@ def _plan(written: Reading, reading: Reading) -> Plan:
         return Plan([], _anew(chunk) if unread and chunk.marks and chunk.clear_voice.any() else ())
     if reading.changes:
         return Plan([], chunk.split(round(t * SAMPLE_RATE) for t in reading.changes), False)
-    if triggers.loops(reading):
+    if not reading.ended:
         return Plan([], _anew(chunk))
+    if triggers.loops(reading):  # Of a real repetition, a model can count only a few turns.
+        return Plan([], [part for half in _anew(chunk, 7) for part in _anew(half, 7)])
     holes = triggers.holes(reading) if chunk.marks else []
     return _around(holes, reading) if holes else Plan(reading.segments)
 
 
-def _anew(chunk: Chunk) -> list[Chunk]:
+def _anew(chunk: Chunk, shortest_to_halve: float = 10) -> list[Chunk]:
+    """Trimmed, and without context. A slow speaker is read worse in halves."""
     frames, alone = len(chunk.speech), replace(chunk, surroundings=None)
-    halves = chunk.seconds >= _SHORTEST_TO_HALVE_SECONDS
+    halves = chunk.seconds >= shortest_to_halve
     return alone.split([chunk.quietest(slice(frames // 3, 2 * frames // 3))] if halves else [])
 
 
@@ -101,13 +103,13 @@ def _around(holes: Sequence[tuple[int, int]], reading: Reading) -> Plan:
     """Each hole is read again between the nearest edges of text at which no word can be cut."""
     chunk, segments = replace(reading.task.chunk, surroundings=None), reading.segments
     exact = reading.task.recognizer.traits.times_tokens
-    times = [time for each in segments for time in (each.start, each.end)]
-    edges = [round(t * FRAMES_PER_SECOND) if exact else _pause_near(t, chunk) for t in times]
-    edges_ = [0, *filter(None, edges), len(chunk.speech)]
+    times = [pair for each in segments for pair in ((each.start, int), (each.end, math.ceil))]
+    inner = (out(t * FRAMES_PER_SECOND) if exact else _pause_near(t, chunk) for t, out in times)
+    edges = [0, *filter(None, inner), len(chunk.speech)]
     spans: list[tuple[int, int]] = []
     for first, stop in holes:
-        first = max(edge for edge in edges_ if edge <= first)
-        stop = min(edge for edge in edges_ if edge >= stop)
+        first = max(edge for edge in edges if edge <= first)
+        stop = min(edge for edge in edges if edge >= stop)
         spans.append((spans.pop()[0] if spans and spans[-1][1] > first else first, stop))
     if spans == [(0, len(chunk.speech))]:
         return Plan([], _anew(chunk))
@@ -126,28 +128,29 @@ def _pause_near(time: float, chunk: Chunk) -> int | None:
 
 
 def _joined(first: Reading, plan: Plan, parts: list[Reading]) -> Reading:
-    # `auto` labels Parakeet's first reading, and its parts would have no label.
-    label = (
-        {"language": first.segments[0].language} if first.segments and plan.same_language else {}
-    )
-    segments = [*plan.kept] + [
-        replace(timeline.shifted(segment, part.task.chunk.start - first.task.chunk.start), **label)
+    segments = [
+        timeline.shifted(segment, part.task.chunk.start - first.task.chunk.start)
         for part in parts
         for segment in part.segments
     ]
+    if first.segments and plan.same_language:  # `auto` has labelled only the first reading.
+        segments = [replace(each, language=first.segments[0].language) for each in segments]
+    segments += plan.kept
     segments.sort(key=lambda segment: segment.start)
     return replace(first, segments=segments, ended=all(part.ended for part in parts))
 
 
 def _better(first: Reading, second: Reading) -> Reading:
-    """By its bytes of text, each weighed by the model's probability for it.
+    """By its bytes of letters, each weighed by the model's probability for it.
 
-    A model is sure of what it copies, so repeats count only if both readings have them.
+    A model is sure of what it copies, so repeats count only if both readings have them, and its
+    probabilities then tell nothing.
     """
-    really_repeats = triggers.loops(first) and triggers.loops(second)
+    both_repeat = all(each.ended and triggers.loops(each) for each in (first, second))
 
     def merit(reading: Reading) -> float:
-        share = 1 if really_repeats else fresh_share(reading.text)
-        return share * sum(len(s.text.encode()) * math.exp(s.avg_logprob) for s in reading.segments)
+        sizes = [len("".join(filter(str.isalnum, s.text)).encode()) for s in reading.segments]
+        weighed = np.dot(sizes, np.exp([segment.avg_logprob for segment in reading.segments]))
+        return sum(sizes) if both_repeat else fresh_share(reading.text) * float(weighed)
 
     return max(first, second, key=merit)

@@ -8,8 +8,10 @@ import numpy as np
 
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.reader import AudioReader, first_sample
+from mlx_speech.backend import owner
 from mlx_speech.core.errors import CancelledError, MlxSpeechError, OptionError
 from mlx_speech.core.results import Segment, Transcript, Turn
+from mlx_speech.pipeline import decode
 from mlx_speech.pipeline.ahead import Ahead
 from mlx_speech.pipeline.journal import Entry, Journal
 from mlx_speech.pipeline.language import Tally, likeliest
@@ -19,6 +21,8 @@ from mlx_speech.pipeline.stages import stages_for
 from mlx_speech.pipeline.work import Progress, Reading, Recording, Window
 from mlx_speech.text.fillers import without_fillers
 from mlx_speech.text.rewriting import Rewriter
+
+_WORTH_A_HEAD_START_SECONDS = 90
 
 
 class Job:
@@ -102,14 +106,33 @@ class Job:
         self._check_cancelled()
         if opening:
             self._reader.store_pipe()  # A wait for its writer has to yield to Ctrl-C.
-        taken = self._ahead.take(count) if self._ahead else itertools.islice(self._windows, count)
-        windows = [Window(self._recording, chunk, self._tally) for chunk in taken]
+        if self._ahead:
+            taken = self._first_chunks(self._ahead, count) if opening else self._ahead.take(count)
+        else:
+            taken = list(itertools.islice(self._windows, count))
         if opening:
             self._report()
-        return windows
+        return [Window(self._recording, chunk, self._tally) for chunk in taken]
+
+    def _first_chunks(self, ahead: Ahead[Chunk], count: int) -> list[Chunk]:
+        """Nothing else overlaps their reading, so each goes to the encoder as it comes."""
+        chunks = ahead.take(1)
+        long = (self._reader.expected_seconds or 0) > _WORTH_A_HEAD_START_SECONDS
+        if not (chunks and long and count > 1) or self._recording.options.single_pass:
+            return chunks + ahead.take(count - 1, then=count) if chunks else []
+        window = Window(self._recording, chunks[0], self._tally)
+        (task,) = owner.run(self._recording.router.choose, [window])
+        for left in reversed(range(count)):
+            if chunks[-1].seconds <= task.recognizer.traits.window_seconds:
+                owner.run(decode.begin, replace(task, chunk=chunks[-1]))
+            if not (more := left and ahead.take(1, then=1 if left > 1 else count)):
+                break
+            chunks += more
+        return chunks
 
     def _record(self, windows: list[Window], readings: list[Reading], *, last: bool) -> None:
         """Take in the readings of the windows last taken."""
+        self._recording.begun.clear()
         tally = self._tally.plus(vote for reading in readings for vote in reading.votes)
         segments = [segment for reading in readings for segment in reading.segments]
         if self._recording.options.remove_fillers:
@@ -130,6 +153,7 @@ class Job:
 
     def _fail(self, error: MlxSpeechError) -> None:
         self.error, self.finished, self._cancelled = error, True, True
+        self._recording.begun.clear()
         (self._ahead or self._windows).close()
 
     def _turns(self) -> list[Turn]:

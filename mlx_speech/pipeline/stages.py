@@ -11,7 +11,7 @@ from mlx_speech.core.options import Options
 from mlx_speech.pipeline import read
 from mlx_speech.pipeline.annotate import fit_to_speech, place, respell, time_words
 from mlx_speech.pipeline.choose import choose, cut_to_fit, reconsider, refuse_unfit
-from mlx_speech.pipeline.decode import as_given, decode
+from mlx_speech.pipeline.decode import as_given, decode, exactly_where_unsure
 from mlx_speech.pipeline.detect import skip_the_voiceless
 from mlx_speech.pipeline.guard import guard, without_the_unsaid
 from mlx_speech.pipeline.work import Reading, Recording, Window
@@ -20,7 +20,7 @@ from mlx_speech.pipeline.work import Reading, Recording, Window
 def in_full(windows: Sequence[Window]) -> list[Reading]:
     voiced = skip_the_voiceless(windows)
     tasks = cut_to_fit(choose(voiced))
-    readings = reconsider(decode(tasks), decode)
+    readings = exactly_where_unsure(reconsider(decode(tasks), decode))
     return place(respell(fit_to_speech(time_words(guard(readings)))))
 
 

@@ -38,9 +38,11 @@ def voiced(reading: Reading) -> list[Segment]:
 
 
 def needs_no_witness(reading: Reading) -> bool:
-    least = min((_confidence(each, reading) for each in reading.segments), default=0)
-    measured = reading.task.recognizer.traits.least_odds is not None
-    return measured and least >= SURE and not (is_only_grunts(reading.text) or holes(reading))
+    """Whether it is whole, and would stand if the detector gave even odds."""
+    if not (reading.segments and (least := reading.task.recognizer.traits.least_odds)):
+        return False
+    sure = all(_odds(_confidence(each, reading)) >= least for each in reading.segments)
+    return sure and not (is_only_grunts(reading.text) or holes(reading))
 
 
 def loops(reading: Reading) -> bool:

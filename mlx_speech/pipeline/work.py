@@ -1,4 +1,4 @@
-"""What passes between the stages. All of it is frozen."""
+"""What passes between the stages. All of it is frozen, but for passes that are begun early."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -58,6 +58,8 @@ class Recording:
     lm: TextScorer | None = None
     timer: WordTimer | None = None
     """For a recogniser that cannot time its words."""
+    begun: dict[object, Any] = field(default_factory=dict)
+    """The encoder passes that `decode.begin` has started."""
 
 
 class Window(NamedTuple):
@@ -82,6 +84,8 @@ class Task:
     votes: tuple[Vote, ...] = ()
     again: bool = False
     """Whether it is for a second reading."""
+    exact: bool = False
+    """Whether a `QuickEncoder` is to do all its work."""
 
     @property
     def options(self) -> Options:

@@ -144,7 +144,7 @@ def test_float16_gives_the_same_words(tiny):
 
 def test_detection_retries_and_word_times_share_one_encoder_pass(tiny, monkeypatch):
     monkeypatch.setattr(whisper_module, "_POOR_LOGPROB", 0.0)
-    passes = support.count_calls(monkeypatch, tiny._router.recognizer, "_encoder")
+    passes = support.count_calls(monkeypatch, tiny._router.recognizer.encoder, "_run")
     attempts = support.count_calls(monkeypatch, search, "transcribe")
     result = tiny.transcribe(HELLO, word_timestamps=True, temperature=(0, 0.5, 1))
     assert [attempt[-1].temperature for attempt in attempts] == [0, 0.5, 1]

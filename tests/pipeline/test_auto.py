@@ -10,7 +10,7 @@ from mlx_speech import ModelError
 from mlx_speech.models.parakeet.recognizer import V3
 from mlx_speech.pipeline.auto import Auto
 from tests.pipeline.test_transcriber import MUSIC, SPOKEN, Scripted, covered_seconds, said
-from tests.support import transcriber
+from tests.support import count_calls, transcriber
 
 TEXTS = {
     "en": " Open the calendar for next week.",
@@ -24,7 +24,7 @@ class Parakeet(Scripted):
     def __init__(self, text=None, confidence=0.95):
         fields = {"avg_logprob": np.log(confidence)} | ({"text": text} if text else {})
         super().__init__(lambda seconds: [said(0, seconds, **fields)])
-        self.traits = replace(V3, name="parakeet", weights=None, times_tokens=False)
+        self.traits = replace(V3, name="parakeet", least_odds=None, times_tokens=False)
         self.held = []
 
     def decode(self, encoded, languages, options, lm):
@@ -127,3 +127,38 @@ def test_a_model_that_cannot_be_had_fails_only_the_inputs_that_need_it():
     model = auto({"en": 1}, missing="turbo")
     jobs = [model.start(SHORT, language=language) for language in (None, "ja", "en")]
     assert [isinstance(job.error, ModelError) for job in model.finish(jobs)] == [False, True, False]
+
+
+def test_after_preload_no_input_loads_a_model():
+    model = auto({"en": 1}, missing="small")
+    model.preload()
+    model._router._load = lambda alias: pytest.fail(f"{alias} was fetched")
+    for language in ("yue", "de"):
+        with pytest.raises(ModelError, match="Offline"):
+            model.transcribe(SHORT, language=language, task="translate")
+
+
+@pytest.mark.parametrize(
+    ("text", "confidence", "guess", "guesses", "chosen"),
+    [
+        (TEXTS["es"], 0.97, {"ja": 1}, 0, "parakeet"),
+        (TEXTS["es"], 0.6, {"ja": 1}, 1, "turbo"),
+        (" Ok", 0.97, {"es": 1}, 1, "parakeet"),
+    ],
+)
+def test_a_loaded_parakeet_reads_first_and_tiny_is_asked_on_doubt(
+    text, confidence, guess, guesses, chosen, monkeypatch
+):
+    model = auto(guess, parakeet=Parakeet(text, confidence))
+    model.preload()
+    asked = count_calls(monkeypatch, model._router._models["tiny"].recognizer, "guess_language")
+    result = model.transcribe(SHORT)
+    assert (len(asked), result.model) == (guesses, chosen)
+    assert result.language == ("es" if chosen == "parakeet" else "ja")
+
+
+def test_a_first_reading_in_another_script_than_the_guess_is_held_and_read_again():
+    model = auto({"en": 1}, parakeet=(parakeet := Parakeet(" Стоп.", 0.85)))
+    model.preload()
+    assert model.transcribe(SHORT).language == "en"
+    assert parakeet.held[:2] == [None, "en"]

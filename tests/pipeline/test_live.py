@@ -12,6 +12,7 @@ from mlx_speech import OptionError, Segment, TurnEdge, Word, load_audio
 from mlx_speech.audio.activity import runs
 from mlx_speech.models.protocols import Traits
 from mlx_speech.pipeline.choose import OneModel
+from mlx_speech.pipeline.live import turning
 from tests.support import AUDIO8, HELLO, HELLO_TEXT, SPEECH, needs_speech, plain, transcriber
 
 PITCHES = range(300, 3300, 100)
@@ -225,3 +226,11 @@ def test_a_finished_session_takes_no_more(tiny):
     session.finish()
     with pytest.raises(OptionError, match="finished"):
         session.feed(np.zeros(10))
+
+
+def test_a_noise_that_passes_for_a_voice_gets_few_drafts(monkeypatch):
+    monkeypatch.setattr(turning, "_MARGIN", 1e9)  # It starts no turn.
+    mute = Beeps()
+    mute.segments = lambda clip: []
+    listen(hearing(mute), beeping([(3000, 0.1)] * 50), 1600)
+    assert 3 <= len(mute.heard_seconds) <= 9

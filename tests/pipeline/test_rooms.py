@@ -74,7 +74,7 @@ def test_sounds_get_no_words(name):
 
 
 def test_short_speech_is_kept(name):
-    """Single words by speakers whom the scores were not fitted on, and cuts out of sentences."""
+    """Single words by speakers whom the guard was not tuned on, and cuts out of sentences."""
     rows = [r for r in corpus.voices(SPEECH) if (r["group"], r["half"]) == ("words", "check")]
     words = [SPEECH / row["file"] for row in rows[::3]]
     cuts = [load_audio(SPEECH / file)[int(a * 16000) : int(b * 16000)] for file, a, b in CUTS]
@@ -151,6 +151,24 @@ def test_whispers_word_times_agree_with_parakeets():
     ]
     assert len(leads) > 40
     assert abs(np.median(leads)) < 0.065, np.median(leads)
+
+
+def test_a_beam_does_not_say_a_word_twice():
+    file = SPEECH / "voices/words/an132-fkdo-b.flac"
+    assert plain(*texts("base", [file], beam_size=4)) == "go"
+
+
+@pytest.mark.parametrize("options", [{}, {"languages": ["fr", "en"]}])
+def test_whisper_changes_language_between_sentences(options):
+    names = "multi/fr-vm-nobox", "en/clean-61-70968-0000", "voices/sentences/en_178693"
+    clips = (load_audio(next(SPEECH.glob(f"{name}.*"))) for name in names)
+    audio = np.concatenate([np.pad(clip, (0, 12_000)) for clip in clips])
+    result = load("base").transcribe(audio, **options)
+    assert [code for code, _ in itertools.groupby(s.language for s in result.segments)] == [
+        "fr",
+        "en",
+    ]
+    assert "began a confused complaint against the wizard" in result.text
 
 
 def test_a_prompt_is_not_echoed_over_noise():

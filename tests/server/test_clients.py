@@ -291,7 +291,7 @@ def test_idle_sockets_are_closed():
                     assert each.recv(100) == b""
 
 
-def test_one_inputs_failure_in_the_model_spares_its_batch(tiny, monkeypatch):
+def test_one_inputs_failure_in_the_model_spares_its_batch(tiny, monkeypatch, batch_faults):
     encode, hello = tiny._router.recognizer.encode, load_audio(HELLO)
 
     def fussy(clips):
@@ -302,6 +302,7 @@ def test_one_inputs_failure_in_the_model_spares_its_batch(tiny, monkeypatch):
     monkeypatch.setattr(tiny._router.recognizer, "encode", fussy)
     good, bad = tiny.transcribe_many([hello, np.tile(hello, 3)], return_errors=True)
     assert (plain(good.text), type(bad)) == (HELLO_TEXT, mlx_speech.ModelError)
+    assert "Out of memory" in str(batch_faults.pop().exc_info)
 
 
 @needs_kokoro

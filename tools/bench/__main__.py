@@ -16,13 +16,13 @@ import numpy as np
 import soundfile
 
 import mlx_speech
-from mlx_speech.api.benchmark import STORY
+from mlx_speech.audio import STORY
 from tools import accuracy, campplus, corpus, kokoro, random_models
 from tools.bench import page, report, server, speed
 from tools.bench.transcribe import BASELINE, PLAIN, US, cores
 
 ROOT = Path(__file__).parents[2]
-ONLY_PRINTED = ("diarizing", "tokens", "speaking")
+ONLY_PRINTED = ("scaling", "serving", "diarizing", "kokoro", "kokoro-memory", "tokens", "speaking")
 
 
 class Benchmark:

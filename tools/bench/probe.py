@@ -31,6 +31,7 @@ def count_results(owner, name: str, totals: Counter, key: str) -> None:
 
 def time_the_stages(totals: Counter) -> None:
     from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
+    from mlx_speech.models.whisper.encoding import Encoder
     from mlx_speech.models.whisper.recognizer import WhisperRecognizer
     from mlx_speech.pipeline import detect, stages
 
@@ -40,9 +41,10 @@ def time_the_stages(totals: Counter) -> None:
         return time.perf_counter()
 
     for recognizer in (WhisperRecognizer, ParakeetRecognizer):
-        time_calls(recognizer, "encode", totals, "encode", once_done)
         time_calls(recognizer, "decode", totals, "decode")
         count_results(recognizer, "decode", totals, "encoded")
+    time_calls(ParakeetRecognizer, "encode", totals, "encode", once_done)
+    time_calls(Encoder, "__call__", totals, "encode", once_done)
     time_calls(WhisperRecognizer, "detect_language", totals, "decode")
     time_calls(detect, "marked", totals, "detect")
     count_results(stages, "choose", totals, "chunks")

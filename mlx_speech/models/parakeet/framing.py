@@ -25,8 +25,8 @@ def excerpts(chunk: Chunk, options: Options) -> list[Excerpt]:
     for part in split_at_pauses(chunk) if splits else [chunk]:
         # Alternatives are readings of all that the model heard, and cannot be cut.
         wide = part.widened(0 if options.n_best > 1 else CONTEXT_SECONDS)
-        voice = np.zeros(frame_count(wide.samples), bool)
-        voice[(part.offset - wide.offset) // FRAME :][: len(part.voice)] = part.voice
+        voice, sound = np.zeros(frame_count(wide.samples), bool), part.activity.sound
+        voice[(part.offset - wide.offset) // FRAME :][: len(sound)] = sound
         samples = audible(wide.samples, voice)
         lead, tail = part.start - wide.start, wide.stop - part.stop
         own = lead or -math.inf, lead + part.seconds if tail else math.inf

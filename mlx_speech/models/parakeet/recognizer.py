@@ -134,12 +134,14 @@ class ParakeetRecognizer:
         most = ops.bytes_per_pass() // (per_frame * self.network.encoder.dtype.size)
         groups = list(_like_lengths([self._bucket(len(clip)) for clip in clips], most))
         outputs = ops.each(encode_group, groups)
-        longest = ops.round_up(outputs[0].shape[1], 64)  # The search is traced for each length.
-        padded = [mx.pad(x, [(0, 0), (0, longest - x.shape[1]), (0, 0)]) for x in outputs]
         order = mx.array(np.argsort(list(itertools.chain(*groups))), mx.int32)
-        frames = mx.concatenate(padded)[order]
+        frames = _stacked(outputs)[order]
         mx.async_eval(frames)
         return Encoded(frames, [self._length(len(clip)) for clip in clips])
+
+    def join(self, parts: Sequence[Encoded]) -> Encoded:
+        lengths = [length for each in parts for length in each.lengths]
+        return Encoded(_stacked([each.frames for each in parts]), lengths)
 
     def excerpts(self, chunk: Chunk, options: Options) -> list[Excerpt]:
         return framing.excerpts(chunk, options)
@@ -222,6 +224,12 @@ class ParakeetRecognizer:
             wanted = options.word_timestamps
             segments.append(replace(segment, words=tuple(words[first:stop])) if wanted else segment)
         return segments
+
+
+def _stacked(parts: Sequence[mx.array]) -> mx.array:
+    """Arrays of (rows, time, width) as one. The search is traced for each length."""
+    longest = ops.round_up(max(x.shape[1] for x in parts), 64)
+    return mx.concatenate([mx.pad(x, [(0, 0), (0, longest - x.shape[1]), (0, 0)]) for x in parts])
 
 
 def _sentence_starts(words: list[Word]) -> list[int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlx_speech.backend import ops
 from mlx_speech.core.results import Word
-from mlx_speech.layers.cache import Buffers, KVCache
+from mlx_speech.layers.cache import Memory
 from mlx_speech.models.whisper.network import Whisper
 from mlx_speech.models.whisper.vocabulary import Vocabulary
 from mlx_speech.text.sentences import ends_sentence
@@ -20,7 +20,7 @@ _MEDIAN_WIDTH = 7
 def align(
     network: Whisper,
     vocabulary: Vocabulary,
-    memory: Buffers,
+    memory: Memory,
     start: Sequence[int],
     text: Sequence[int],
     frames: int,
@@ -32,17 +32,8 @@ def align(
     """
     decoder = network.decoder
     tokens = [*start, vocabulary.no_timestamps, *text, vocabulary.end_of_text]
-    length = ops.round_up(len(tokens), 16)
-    x = decoder.embed(mx.array([tokens + [vocabulary.end_of_text] * (length - len(tokens))]))
-    steps = mx.arange(length)
-    mask = ops.additive_mask((steps <= steps[:, None])[None], x.dtype)
-    cache = KVCache(decoder.cache_shape.allocate(1, length, x.dtype), mx.array([0]))
-    positions = mx.minimum(steps, network.config.max_target_positions - 1)[None]
-    hidden, queries = decoder.hidden_and_queries(x, positions, mask, cache, memory)
-
-    logits = decoder.logits(hidden[0])[
-        len(start) : len(start) + len(text), : vocabulary.end_of_text
-    ]
+    hidden, queries = decoder.forced(tokens + tokens[-1:] * (-len(tokens) % 16), memory)
+    logits = decoder.logits(hidden)[len(start) : len(start) + len(text), : vocabulary.end_of_text]
     logits = logits.astype(mx.float32)
     logprobs = mx.take_along_axis(logits, mx.array(list(text))[:, None], -1) - ops.logsumexp(logits)
 

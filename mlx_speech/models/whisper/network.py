@@ -119,7 +119,7 @@ class Decoder(nn.Module):
         return CacheShape(len(self.layers), heads, self.config.d_model // heads)
 
     def memory(self, features: mx.array) -> Buffers:
-        """Cross-attention keys and values for (rows, 1500, width) features.
+        """Cross-attention keys and values for (rows, frames, width) features.
 
         Contiguous, because Metal's short-query kernel would otherwise copy them at every step.
         """
@@ -146,6 +146,15 @@ class Decoder(nn.Module):
             x, queries = layer(x, mask, cache, index, memory)
             asked.append(queries)
         return self.layer_norm(x).reshape(shape), asked
+
+    def forced(self, tokens: list[int], memory: Memory) -> tuple[mx.array, list[mx.array]]:
+        """`hidden_and_queries` for one whole sequence. The hidden states are (n, width)."""
+        x, steps = self.embed(mx.array([tokens])), mx.arange(len(tokens))
+        mask = ops.additive_mask((steps <= steps[:, None])[None], x.dtype)
+        cache = KVCache(self.cache_shape.allocate(1, len(tokens), x.dtype), mx.array([0]))
+        positions = mx.minimum(steps, self.config.max_target_positions - 1)[None]
+        hidden, queries = self.hidden_and_queries(x, positions, mask, cache, memory)
+        return hidden[0], queries
 
     def logits(self, hidden: mx.array) -> mx.array:
         return self.embed_tokens.as_linear(hidden)

@@ -14,9 +14,7 @@ from mlx_speech.assets import weights
 from mlx_speech.assets.converted import write_converted
 from mlx_speech.audio import SAMPLE_RATE, Samples
 from mlx_speech.audio.chunks import SHORT_CLIP_SECONDS
-from mlx_speech.audio.mel import LogMel, mel_filters, periodic_hann
 from mlx_speech.backend.device import Precision
-from mlx_speech.backend.ops import additive_mask, compiled, logsumexp
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment, Word
@@ -25,12 +23,15 @@ from mlx_speech.decoding.hotwords import spelled_trie
 from mlx_speech.decoding.loop import Stops, read
 from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.repetition import is_repetitive, without_loop
-from mlx_speech.decoding.stepper import Stepper, take_rows
+from mlx_speech.decoding.stepper import Stepper
 from mlx_speech.decoding.timestamps import TimestampRules
-from mlx_speech.layers.cache import Buffers, KVCache, Memory
+from mlx_speech.layers.cache import Memory
 from mlx_speech.models.protocols import CutOff, Traits
 from mlx_speech.models.source import Source
 from mlx_speech.models.whisper import alignment
+from mlx_speech.models.whisper.encoding import Encoded, Encoder, joined
+from mlx_speech.models.whisper.grouping import Groups, groups_for
+from mlx_speech.models.whisper.languages import Languages, no_speech
 from mlx_speech.models.whisper.network import load_network
 from mlx_speech.models.whisper.vocabulary import SECONDS_PER_FRAME, Vocabulary
 from mlx_speech.text.scripts import uses_spaces
@@ -41,18 +42,13 @@ logger = logging.getLogger(__name__)
 _TURBO = (51866, 4)  # Vocabulary and decoder layers.
 _DISTILLED = (51866, 2)
 _TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
-_POOR_LOGPROB = -1.0
+_POOR_LOGPROB, _GUESSING_LOGPROB = -1.0, -0.6
+_TOKENS_OF_A_WORD = 6
 _LIKELY_SILENCE = 0.6
-_GUESS_SECONDS = 8.0
+_USUAL_WINDOW_SECONDS, _GUESS_SECONDS = 30.0, 8.0
 _SHORTEST_ENDING_SECONDS = 1.0
 _ATTENTION_LEAD_FRAMES = 2  # Its attention reaches a word before a forced aligner or Parakeet does.
 _LENT_LEAD_FRAMES = 4  # Base, which lends its times, is earlier than tiny.
-
-
-@dataclass(frozen=True)
-class Encoded:
-    memory: Buffers
-    seconds: list[float]
 
 
 @dataclass(frozen=True)
@@ -84,8 +80,9 @@ class WhisperRecognizer:
         self.network = load_network(checkpoint, precision.or_default(mx.float16))
         config = self.network.config
         self.vocabulary = vocabulary = Vocabulary.load(checkpoint, config.vocab_size)
-        self.mel = LogMel(periodic_hann(400), mel_filters(config.num_mel_bins, 400))
-        self._encoder = compiled(self.network.encoder.__call__)
+        self.encoder = Encoder(self.network)
+        self._languages = Languages(self.network.decoder, vocabulary)
+        self._fingerprint = f"{source.fingerprint()}{precision}"
         self._stepper = Stepper(self.network.decoder)
         self.rules = TimestampRules(
             vocabulary.size,
@@ -105,9 +102,9 @@ class WhisperRecognizer:
         per_slot = 2 * config.decoder_layers * config.d_model * self._dtype.size
         self.traits = Traits(
             name=checkpoint.name,
-            languages=tuple(vocabulary.language_ids) or ("en",),
+            languages=self._languages.codes,
             # With a cut-down decoder, its probability of silence is near 0 whatever it hears.
-            least_odds=None if shape in (_TURBO, _DISTILLED) else 0.7,
+            least_odds=None if shape in (_TURBO, _DISTILLED) else 1.0,
             window_seconds=config.max_source_positions * SECONDS_PER_FRAME,
             # Twice the keys and values: rows are copied when others leave the batch.
             bytes_per_chunk=2 * per_slot * (config.max_source_positions + 256),
@@ -133,59 +130,50 @@ class WhisperRecognizer:
             )
 
     def encode(self, clips: Sequence[Samples]) -> Encoded:
-        window = round(self.traits.window_seconds * SAMPLE_RATE)
-        features = []
-        # One window already fills a GPU, so clips go through singly: fixed shapes, low peak memory.
-        for clip in clips:
-            mel = self.mel(np.pad(clip, (0, window - len(clip))))
-            features.append(self._encoder(mel[None]))
-            mx.async_eval(features[-1])
-        memory = self.network.decoder.memory(mx.concatenate(features))
-        mx.async_eval(memory)
-        return Encoded(memory, [len(clip) / SAMPLE_RATE for clip in clips])
+        return joined([self.encoder(clip) for clip in clips])
+
+    def encode_quickly(self, clips: Sequence[Samples]) -> Encoded:
+        return self._folded(clips) if self._groups and self._groups.sound else self.encode(clips)
+
+    def deserves_exactness(self, segments: Sequence[Segment]) -> bool:
+        if not (self._groups and self._groups.sound):
+            return False
+        # A lone word is unsure only of its times, and a noise is left to the detector.
+        return sum(len(each.tokens) for each in segments) > _TOKENS_OF_A_WORD and all(
+            each.avg_logprob < _GUESSING_LOGPROB and each.no_speech_prob <= _LIKELY_SILENCE
+            for each in segments
+        )
+
+    def join(self, parts: Sequence[Encoded]) -> Encoded:
+        return joined(parts)
+
+    def _folded(self, clips: Sequence[Samples]) -> Encoded:
+        leaders = self._groups.leaders if self._groups else None
+        return joined([self.encoder(clip, leaders) for clip in clips])
+
+    @functools.cached_property
+    def _groups(self) -> Groups | None:
+        if self.traits.window_seconds != _USUAL_WINDOW_SECONDS:
+            return None
+        return groups_for(self.traits.name, self._fingerprint, self.encoder, self.own_reading)
+
+    def own_reading(self, encoded: Encoded) -> list[int]:
+        """The start tokens and the first tokens that the model writes for one clip of English."""
+        (segments,) = self.decode(encoded, ["en"], Options(single_pass=True, max_tokens=32), None)
+        return self.vocabulary.start("en", "transcribe") + [t for s in segments for t in s.tokens]
 
     def guess_language(self, clips: Sequence[Samples]) -> list[dict[str, float]]:
-        window = round(min(_GUESS_SECONDS, self.traits.window_seconds) * SAMPLE_RATE)
-        middles = (clip[max(0, len(clip) - window) // 2 :][:window] for clip in clips)
-        mels = mx.stack([self.mel(np.pad(each, (0, window - len(each)))) for each in middles])
-        memory = self.network.decoder.memory(self._encoder(mels))
-        return self.detect_language(Encoded(memory, [window / SAMPLE_RATE] * len(clips)))
+        size = round(_GUESS_SECONDS * SAMPLE_RATE)
+        middles = [clip[max(0, len(clip) - size) // 2 :][:size] for clip in clips]
+        return self.detect_language(self._folded(middles))
 
     def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
-        return [whole for (whole,) in self._languages(encoded.memory, 1)]
+        return self._languages.of_clips(encoded.memory)
 
     def languages_between(
         self, encoded: Encoded, edges: Sequence[Sequence[float]]
     ) -> list[list[dict[str, float]]]:
-        """The decoder is shown one stretch and the padding, so no stretch is encoded again."""
-        keys, count = encoded.memory[0][0], max(map(len, edges)) - 1
-        times = np.arange(keys.shape[2]) * SECONDS_PER_FRAME
-        visible = np.ones((len(edges), count, len(times)), bool)
-        for row, own in enumerate(edges):
-            for index, (start, end) in enumerate(itertools.pairwise(own)):
-                visible[row, index] = (times >= start) & (times < end) | (times >= own[-1])
-        mask = additive_mask(mx.array(visible), keys.dtype)
-        found = self._languages([(*layer, mask) for layer in encoded.memory], count)
-        return [each[: len(own) - 1] for each, own in zip(found, edges, strict=True)]
-
-    def _languages(self, memory: Memory, count: int) -> list[list[dict[str, float]]]:
-        """For each row, from so many start tokens that do not see one another."""
-        vocabulary, decoder, rows = self.vocabulary, self.network.decoder, len(memory[0][0])
-        x = decoder.embed(mx.full((rows, count), vocabulary.start_of_transcript))
-        cache = KVCache(decoder.cache_shape.allocate(rows, count, x.dtype), mx.array([0]))
-        alone = additive_mask(mx.eye(count, dtype=mx.bool_)[None], x.dtype)
-        hidden = decoder.hidden(x, mx.zeros((1, 1), mx.int32), alone, cache, memory)
-        logits = self._stepper.logits(hidden.flatten(0, 1))
-        # The floor keeps the languages' proportions where the model hears no speech at all.
-        speech = mx.maximum(1 - self._no_speech(logits), 1e-4)
-        if vocabulary.multilingual:
-            speech = speech * mx.softmax(logits[:, list(vocabulary.language_ids.values())], axis=-1)
-        (found,) = read(speech.reshape(rows, count, -1))
-        return [[dict(zip(self.traits.languages, p, strict=True)) for p in row] for row in found]
-
-    def _no_speech(self, logits: mx.array) -> mx.array:
-        """(rows, vocab) logits at start-of-transcript to (rows, 1) probabilities."""
-        return mx.exp(logits[:, self.vocabulary.no_speech, None] - logsumexp(logits))
+        return self._languages.between(encoded.memory, edges)
 
     def decode(
         self,
@@ -198,11 +186,9 @@ class WhisperRecognizer:
         attempts: list[list[_Attempt]] = [[] for _ in starts]
         rows = list(range(len(starts)))
         for round_, temperature in enumerate(self._temperatures(options)):
-            whole = len(rows) == len(starts)
-            memory = encoded.memory if whole else take_rows(encoded.memory, mx.array(rows))
+            left = encoded.rows(rows)
             seeded = replace(options, seed=options.seed ^ round_)
-            own, seconds = [starts[row] for row in rows], [encoded.seconds[row] for row in rows]
-            tried = self._attempt(memory, own, seconds, temperature, seeded, lm)
+            tried = self._attempt(left, [starts[row] for row in rows], temperature, seeded, lm)
             for row, attempt in zip(rows, tried, strict=True):
                 attempts[row].append(attempt)
             if not (rows := [row for row in rows if attempts[row][-1].needs_retry]):
@@ -213,7 +199,7 @@ class WhisperRecognizer:
             best = max(tried, key=lambda a: (not a.needs_retry, not a.looped, a.merit))
             segments = self._segments(best, encoded.seconds[row], languages[row], options)
             if options.word_timestamps:
-                memory = [(k[row : row + 1], v[row : row + 1]) for k, v in encoded.memory]
+                memory = encoded.rows([row]).memory
                 lead = 0 if options.single_pass else _ATTENTION_LEAD_FRAMES
                 segments = self._with_words(
                     segments, memory, starts[row], encoded.seconds[row], lead
@@ -224,7 +210,7 @@ class WhisperRecognizer:
     def time_words(
         self, clip: Samples, segments: Sequence[Segment], language: str | None
     ) -> list[Segment]:
-        encoded, vocabulary = self.encode([clip]), self.vocabulary
+        encoded, vocabulary = self.encode_quickly([clip]), self.vocabulary
         if language not in self.traits.languages:
             (heard,) = self.detect_language(encoded)
             language = max(heard, key=heard.__getitem__)
@@ -249,9 +235,8 @@ class WhisperRecognizer:
 
     def _attempt(
         self,
-        memory: Buffers,
+        encoded: Encoded,
         starts: list[list[int]],
-        seconds: list[float],
         temperature: float,
         options: Options,
         lm: TextScorer | None,
@@ -262,9 +247,9 @@ class WhisperRecognizer:
             prompt = vocabulary.tokenizer.encode(" " + options.prompt)
             previous = [vocabulary.start_of_previous, *prompt[1 - context // 2 :]]
         prompts = self.network.decoder.embed(mx.array([previous + start for start in starts]))
-        hidden, state = self._stepper.prefill(list(prompts), memory)
+        hidden, state = self._stepper.prefill(list(prompts), encoded.take_memory())
         opening = self._stepper.logits(hidden[:, [len(previous), hidden.shape[1] - 1]])
-        no_speech, logits = self._no_speech(opening[:, 0]), opening[:, 1]
+        silences, logits = no_speech(opening[:, 0], vocabulary), opening[:, 1]
 
         # Upstream stops at half the context, which cuts off fast speech in many scripts.
         wanted = options.max_tokens or (context // 2 if options.single_pass else context)
@@ -277,7 +262,7 @@ class WhisperRecognizer:
             vocabulary.timestamp(each - _SHORTEST_ENDING_SECONDS)
             if options.again or each > SHORT_CLIP_SECONDS
             else None
-            for each in seconds
+            for each in encoded.seconds
         ]
         known = None if options.single_pass else self.rules.start_with_ends(ends)
         plan = search.Plan(options, temperature, vocabulary.text, lm, hotwords, known)
@@ -291,7 +276,7 @@ class WhisperRecognizer:
                 silence,
                 looped=not choice.best.ended and is_repetitive(vocabulary.text(choice.best.tokens)),
             )
-            for choice, (silence,) in zip(choices, read(no_speech)[0], strict=True)
+            for choice, (silence,) in zip(choices, read(silences)[0], strict=True)
         ]
 
     def _segments(
@@ -327,7 +312,7 @@ class WhisperRecognizer:
         return segments
 
     def _with_words(
-        self, segments: list[Segment], memory: Buffers, start: list[int], seconds: float, lead: int
+        self, segments: list[Segment], memory: Memory, start: list[int], seconds: float, lead: int
     ) -> list[Segment]:
         vocabulary = self.vocabulary
         texts = [vocabulary.text_tokens(segment.tokens) for segment in segments]

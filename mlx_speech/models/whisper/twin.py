@@ -30,10 +30,10 @@ def twins(source: Source, precision: Precision) -> list[Part]:
         network=network.encoder,
         layers=r"conv\d|layers\.\d+|layer_norm",
         bands=config.num_mel_bins,
-        hop=model.mel.hop,
+        hop=model.encoder.mel.hop,
         frames=2 * config.max_source_positions,
         width=config.d_model,
-        features=model.mel,
+        features=model.encoder.mel,
         run=lambda mel: network.encoder(mel)[0],
         words=words,
     )

@@ -14,6 +14,7 @@ from mlx_speech.text.words import spelling, timed_words
 
 # How long a word waits. What follows a doubtful one, under this probability, often corrects it.
 _SURE_WAIT_SECONDS, _DOUBTFUL_WAIT_SECONDS, _SURE_PROBABILITY = 0.8, 3.0, 0.6
+_LONGEST_REST_SECONDS = 4.0
 
 
 class Reader:
@@ -27,10 +28,14 @@ class Reader:
         self._committed: list[Word] = []
         """The committed words that lie in the open audio."""
         self.guess: list[Word] = []
+        self.rests_until = 0.0
+        """After a draft with no words, only a turn is worth another before this time."""
 
     def steady_words(self, chunk: Chunk | None, now: float) -> list[Word]:
         """Commit the words on which two drafts in a row agree, punctuation included."""
         words = self._new_words(chunk, last=False)
+        if chunk and not words:  # Birdsong passes for a voice. The last reading still hears it all.
+            self.rests_until = now + min(chunk.seconds, _LONGEST_REST_SECONDS)
         agreed = itertools.takewhile(
             lambda pair: pair[0].word == pair[1].word and _has_settled(pair[0], now),
             zip(words[:-1], self.guess, strict=False),

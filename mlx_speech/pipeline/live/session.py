@@ -111,7 +111,7 @@ class LiveSession:
         self._commit(self._follow_turns(heard, words))
         if not self._finder.speaking and (end := audio.end_of_stale_context()):
             self._commit(self._last_words(audio.cut(end)))
-        if draft:
+        if draft and (self._finder.speaking or audio.seconds >= reader.rests_until):
             self._commit(reader.steady_words(self._to_read(audio.chunk, last=False), audio.seconds))
         self._follow_turns(audio.chunk, [], closing=closing)
         if early := reader.forget_early_words():  # So an update's cost is bounded.

@@ -1,5 +1,6 @@
 """Nothing invented and nothing lost, on scripted readings."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -11,77 +12,84 @@ from mlx_speech import Segment, Token, Word
 from mlx_speech.audio.activity import frame_count
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.options import Options
+from mlx_speech.decoding.repetition import is_repetitive
 from mlx_speech.models.parakeet import framing
-from mlx_speech.models.protocols import Traits
-from mlx_speech.pipeline import missing
-from mlx_speech.pipeline.said import believed
+from mlx_speech.models.protocols import CutOff, Traits
+from mlx_speech.pipeline import guard
 from mlx_speech.pipeline.work import Reading, Recording, Task
-from tests.pipeline.test_live import PITCHES, Beeps, beeping, hearing
+from tests.pipeline.test_live import PITCHES, Beeps, Detector, beeping, hearing
 from tests.pipeline.test_transcriber import SPOKEN, Scripted, covered_seconds, said
-from tests.support import ROOT, marked
+from tests.support import DATA, count_calls, marked
 
 WORD, PHRASE = " Stop.", " Open the calendar for next week."
-WHISPER, PARAKEET = (ROOT / f"mlx_speech/models/{n}/weights.json" for n in ("whisper", "parakeet"))
-FITTED = pytest.mark.parametrize("weights", [WHISPER, PARAKEET], ids=["whisper", "parakeet"])
+WHISPER, PARAKEET = 1.0, 7.0
 
 
-def reading(segments, chunk, weights=None, **options):
-    recording = Recording("", None, Options(**options))
-    return Reading(
-        Task(recording, chunk, None, Scripted(weights=weights), None), segments, None, None
-    )
+def reading(segments, chunk, least_odds=None, **options):
+    recording = Recording("", None, Options(**options), Detector(1.0))
+    task = Task(recording, chunk, None, Scripted(least_odds=least_odds), None)
+    return Reading(task, segments, None, None)
 
 
-def stands(weights, text, voice, confidence, silence=0.1, at=1, **options):
+def believed(reading):
+    return guard.without_the_unsaid([reading])[0]
+
+
+def stands(least_odds, text, voice, confidence, silence=0, at=1, **options):
     chunk = Chunk(0, SPOKEN[:160_000]).marked(np.where(abs(np.arange(500) - 100) < 50, voice, 0))
     segment = said(at, at + 2, text=text, avg_logprob=np.log(confidence), no_speech_prob=silence)
-    return bool(believed(reading([segment], chunk, weights, **options)).segments)
+    return bool(believed(reading([segment], chunk, least_odds, **options)).segments)
 
 
-@FITTED
-def test_a_lone_word_needs_one_strong_witness(weights):
-    assert stands(weights, WORD, voice=0.999, confidence=0.35)
-    assert stands(weights, WORD, voice=0.6, confidence=0.97, silence=0.01)
-    assert not stands(weights, WORD, voice=0.3, confidence=0.35, silence=0.7)
+@pytest.mark.parametrize(("odds", "silence"), [(WHISPER, 0.6), (PARAKEET, 0)])
+def test_a_lone_word_needs_one_strong_witness_at_its_time(odds, silence):
+    assert stands(odds, WORD, voice=0.999, confidence=0.1, silence=silence)
+    assert stands(odds, WORD, voice=0.6, confidence=0.97)
+    assert not stands(odds, WORD, voice=0.6, confidence=0.35, silence=silence)
+    assert not stands(odds, WORD, voice=0.999, confidence=0.35, silence=silence, at=7)
 
 
-@FITTED
-def test_the_voice_must_be_at_the_words_time(weights):
-    assert not stands(weights, WORD, voice=0.999, confidence=0.35, silence=0.5, at=7)
-
-
-def test_a_model_with_no_weights_of_its_own_is_judged_by_the_detector_alone():
+def test_a_model_whose_confidence_is_unmeasured_is_judged_by_the_detector():
     assert stands(None, WORD, voice=0.99, confidence=0.01, silence=0.99)
-    assert not stands(None, WORD, voice=0.05, confidence=0.99, silence=0)
+    assert not stands(None, WORD, voice=0.05, confidence=0.99)
+
+
+@pytest.mark.parametrize("odds", [WHISPER, PARAKEET, None])
+@pytest.mark.parametrize("text", [PHRASE, " Um.", " Yeah," * 6])
+def test_what_both_witnesses_are_sure_of_is_never_dropped(odds, text):
+    assert stands(odds, text, voice=0.99, confidence=0.9, silence=0.9, prompt=text)
+
+
+def test_a_grunt_needs_a_clearer_voice_than_a_word():
+    assert stands(None, " Um.", voice=0.99, confidence=0.3)
+    assert stands(None, WORD, voice=0.9, confidence=0.3)
+    assert not stands(None, " Oh!", voice=0.9, confidence=0.3)
 
 
 @settings(max_examples=40)
 @given(st.sampled_from([WHISPER, PARAKEET, None]), *[st.floats(0.01, 0.9)] * 3)
-def test_more_evidence_never_drops_a_word(weights, voice, confidence, silence):
-    if stands(weights, WORD, voice, confidence, silence):
-        assert stands(weights, WORD, voice + 0.1, confidence, silence)
-        assert stands(weights, WORD, voice, confidence + 0.1, silence)
-        assert stands(weights, WORD, voice, confidence, silence / 2)
+def test_more_evidence_never_drops_a_word(odds, voice, confidence, silence):
+    if stands(odds, WORD, voice, confidence, silence):
+        assert stands(odds, WORD, voice + 0.1, confidence, silence)
+        assert stands(odds, WORD, voice, confidence + 0.1, silence)
+        assert stands(odds, WORD, voice, confidence, silence / 2)
 
 
-@pytest.mark.parametrize(("first", "stays"), [(0.3, False), (0.99, True)])
-def test_a_word_said_over_and_over_is_as_sure_as_its_first_time(first, stays):
-    words = tuple(Word(" Yeah,", 1 + n / 3, 1.3 + n / 3, 0.99 if n else first) for n in range(6))
-    segment = said(1, 3, text=" Yeah," * 6, words=words, avg_logprob=np.log(0.95))
-    chunk = Chunk(0, SPOKEN[:160_000]).marked(np.full(500, 0.3))
-    assert bool(believed(reading([segment], chunk, PARAKEET)).segments) == stays
+def test_a_word_said_over_and_over_is_no_sure_one():
+    assert stands(PARAKEET, " Yeah.", voice=0.4, confidence=0.95)
+    assert not stands(PARAKEET, " Yeah," * 6, voice=0.4, confidence=0.95)
 
 
 def test_a_copy_of_the_prompt_needs_a_clearer_voice():
     def least_voice(**options):
         voices = np.linspace(0.001, 0.999, 60)
-        return next(v for v in voices if stands(WHISPER, PHRASE, v, 0.7, 0.5, **options))
+        return next(v for v in voices if stands(WHISPER, PHRASE, v, 0.7, 0.3, **options))
 
     assert least_voice(prompt="open the Calendar, next week") > least_voice()
 
 
 def test_text_over_digital_silence_goes_however_sure():
-    chunk = Chunk(0, np.pad(SPOKEN[:80_000], (0, 80_000)))
+    chunk = Chunk(0, np.pad(SPOKEN[:80_000], (0, 80_000))).marked(np.ones(500))
     real, ghost = said(0, 4), said(6, 9)
     assert believed(reading([real, ghost], chunk)).segments == [real]
 
@@ -109,39 +117,87 @@ def test_the_detector_is_spared_a_short_clip_that_is_read_whole_and_with_confide
     def answer(length):
         return [said(min(start, length / 1.5), length, no_speech_prob=silence)]
 
-    model = Scripted(answer, weights=WHISPER).model()
+    model = Scripted(answer, least_odds=WHISPER).model()
     model._companions._detector = lambda name: Witness()
     assert model.transcribe(SPOKEN[: seconds * 16000]).text
     assert bool(calls) == asked
 
 
-@pytest.mark.parametrize("pause", [10.5, 12.5, 13.5])
-def test_lost_speech_is_cut_at_an_earlier_pause_rather_than_inside_a_word(pause):
-    chunk = marked(SPOKEN[:400_000])
-    level, voice = chunk.activity.level, chunk.clear_voice
-    level[chunk.frames(8, 17)] = np.median(level[voice])  # Words that run together.
-    level[chunk.frames(pause, pause + 0.2)] -= 30
-    first, rest = missing.second_look(reading([said(0, 14.5)], chunk), last=False).parts
-    assert pause <= first.start + first.seconds <= rest.start <= pause + 0.2
-
-
 @settings(max_examples=40)
-@given(st.floats(0.3, 29), st.lists(st.floats(0, 1), max_size=8, unique=True), st.booleans())
-def test_a_second_look_stays_inside_the_chunk_and_hears_nothing_twice(seconds, edges, last):
+@given(st.floats(0.3, 29), st.lists(st.floats(0, 1), max_size=8, unique=True))
+def test_a_second_reading_stays_inside_the_chunk_and_hears_nothing_twice(seconds, edges):
     chunk, edges = marked(SPOKEN[: int(seconds * 16000)]), seconds * np.sort(edges)
-    segments = [said(start, end) for start, end in zip(edges[::2], edges[1::2], strict=False)]
-    kept, parts, _ = missing.second_look(reading(segments, chunk), last=last)
+    first = reading([said(*pair) for pair in zip(edges[::2], edges[1::2], strict=False)], chunk)
+    kept, parts, _ = guard._plan(first, first)
     places = [0, *(edge for part in parts for edge in (part.offset, part.stop)), chunk.stop]
     assert places == sorted(places)
-    assert all(each.end <= part.start + 0.32 for each in kept for part in parts)
+    for each, part in itertools.product(kept, parts):
+        assert min(each.end, part.start + part.seconds) - max(each.start, part.start) <= 0.32
 
 
-def test_a_voice_that_got_no_text_is_heard_again_as_it_was_recorded():
+def test_a_short_clip_reaches_the_model_as_recorded_and_once(monkeypatch):
+    audio, recognizer = np.concatenate([np.zeros(8000, np.float32), 0.2 * SPOKEN[:32_000]]), Beeps()
+    heard = count_calls(monkeypatch, recognizer, "encode")
+    recognizer.segments = lambda clip: [said(0.5, 2.5)]
+    assert hearing(recognizer).transcribe(audio).text == said(0.5, 2.5).text.strip()
+    (((clip,),),) = heard
+    assert np.array_equal(clip, audio)
+
+
+def test_a_voice_that_got_no_text_is_heard_once_more_without_its_quiet_edges():
     audio = np.concatenate([np.zeros(8000, np.float32), 0.1 * SPOKEN[:32_000]])
-    recognizer = Scripted(lambda seconds: [said(0.5, 2.5)] * (seconds == 2.5))
+    recognizer = Scripted(lambda seconds: [said(0, 2)] * (seconds < 2.5))
     (segment,) = recognizer.model().transcribe(audio).segments
-    assert recognizer.batches[0][0] <= 2
-    assert segment.start == pytest.approx(0.5, abs=0.1)
+    assert (len(recognizer.batches), segment.start) == (2, pytest.approx(0.5, abs=0.1))
+    mute = Scripted(lambda seconds: [])
+    assert (mute.model().transcribe(audio).text, len(mute.batches)) == ("", 2)
+
+
+def test_a_few_unsure_words_never_replace_many_sure_ones():
+    text = f"{said(0, 9).text}. I do not know.{said(0, 10).text}. I do not know."
+
+    def answer(seconds):
+        sure = seconds > 24
+        return [said(0, seconds, text=text if sure else " We go", avg_logprob=-0.1 if sure else -1)]
+
+    assert Scripted(answer).model().transcribe(SPOKEN[:400_000]).text == text.strip()
+
+
+def test_the_last_window_of_a_long_recording_is_no_short_clip():
+    detector = Detector(0.1)
+    recognizer = Scripted(least_odds=WHISPER)
+    assert hearing(recognizer, detector).transcribe(SPOKEN[: 36 * 16000]).text == ""
+    assert (len(detector.heard_seconds), recognizer.batches) == (2, [])
+
+
+def test_ordinary_text_in_any_script_is_no_loop():
+    assert not is_repetitive((DATA / "hindi.txt").read_text(encoding="utf-8"))
+    assert is_repetitive("नमस्ते दुनिया " * 12)
+
+
+def test_a_reading_that_did_not_end_is_heard_again_in_parts():
+    class Limited(Scripted):
+        def decode(self, encoded, *arguments):
+            cut = [replace(said(0, 24), end=25)]
+            return [CutOff(cut) if seconds > 24 else [said(0, seconds)] for seconds in encoded]
+
+    assert len(Limited().model().transcribe(SPOKEN[:400_000]).segments) == 2
+
+
+@pytest.mark.parametrize(("second", "expected"), [("de", ["en", "de"]), ("en", ["en"])])
+def test_each_sentence_of_a_short_recording_gets_its_own_language(second, expected):
+    class Locating(Scripted):
+        def languages_between(self, encoded, edges):
+            return [[{"en": 1}, {second: 1}] for _ in edges]
+
+    audio = np.concatenate([SPOKEN[:48_000], np.zeros(16_000, np.float32), SPOKEN[48_000:96_000]])
+
+    def answer(seconds):
+        return [said(0, seconds, avg_logprob=-0.7 if seconds > 6 else -0.2)]
+
+    model = Locating(answer, heard=[{"en": 1}, {"en": 1}, {second: 1}]).model()
+    assert [segment.language for segment in model.transcribe(audio).segments] == expected
+    assert len(model.transcribe(audio, language="en").segments) == 1
 
 
 def test_without_a_detector_everything_is_decoded_and_kept():
@@ -157,10 +213,9 @@ def test_without_a_detector_everything_is_decoded_and_kept():
 )
 def test_the_surer_reading_wins_not_the_longer(first, second, winner):
     def answer(seconds):
-        if seconds > 24:  # Speech is missing at the start, which earns a second look.
-            return [said(4, seconds, avg_logprob=first)]
-        rate = 0.8 if winner == "second" else 1
-        return [replace(said(0, seconds * rate, avg_logprob=second), end=seconds)]
+        rate = 0.55 if seconds > 24 else 0.45 if winner == "second" else 1  # Too sparse at first.
+        logprob = first if seconds > 24 else second
+        return [replace(said(0, seconds * rate, avg_logprob=logprob), end=seconds)]
 
     recognizer = Scripted(answer)
     result = recognizer.model().transcribe(SPOKEN[:400_000])
