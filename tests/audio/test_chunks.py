@@ -58,15 +58,13 @@ def test_parakeet_hears_apart_what_a_long_pause_divides(speech, pause, count):
     assert len(split_at_pauses(chunk)) == count
 
 
-@pytest.mark.parametrize(("before", "after"), [(0.5, 0), (0, 0.5), (9.87, 10), (45, 45)])
-def test_padding_with_zeros_changes_nothing_but_the_offset(before, after):
+@pytest.mark.parametrize(("before", "after"), [(0.5, 0), (0, 15), (9.87, 10), (45, 45)])
+def test_only_a_long_recording_loses_its_zeros(before, after):
     clip = load_audio(HELLO)
-    (bare,), (padded,) = (
-        windows([clip], 30),
-        windows([np.pad(clip, (int(before * 16e3), int(after * 16e3)))], 30),
-    )
-    assert np.array_equal(bare.samples, padded.samples)
-    assert padded.start - bare.start == pytest.approx(before, abs=1e-3)
+    padded = np.pad(clip, (int(before * 16e3), int(after * 16e3)))
+    (found,), trimmed = windows([padded], 30), Chunk(int(before * 16e3), clip).trimmed()
+    expected = trimmed if before + after > 12 else Chunk(0, padded)
+    assert np.array_equal(found.samples, expected.samples) and found.offset == expected.offset
 
 
 def test_steady_sounds_give_no_chunk_but_speech_inside_them_does():

@@ -51,10 +51,11 @@ def test_evening_lifts_a_quiet_phrase_to_a_loud_one():
     assert loudness(both[-len(SPEECH) :]) > 0.7 * loudness(both[: len(SPEECH)])
 
 
-def test_only_digital_silence_gets_noise():
+def test_only_long_digital_silence_gets_noise():
     tone = np.sin(np.arange(3200, dtype=np.float32))
-    filled = with_noise_floor(np.pad(tone, 3200))
-    assert np.array_equal(filled[3200:6400], tone)
+    assert np.array_equal(with_noise_floor(np.pad(tone, 3200)), np.pad(tone, 3200))
+    filled = with_noise_floor(np.pad(tone, 9600))
+    assert np.array_equal(filled[9600:12800], tone)
     assert 0 < filled[:3200].std() < 2e-3
 
 

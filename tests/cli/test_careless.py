@@ -82,7 +82,7 @@ def test_a_folder_gives_whatever_has_sound_and_reports_what_is_shut(monkeypatch)
     scandir = os.scandir
 
     def guarded(path):
-        if Path(path).name == "shut":
+        if Path(str(path)).name == "shut":
             raise PermissionError(13, "Permission denied", path)
         return scandir(path)
 

@@ -23,6 +23,7 @@ def test_the_public_keywords_are_the_checked_ones():
         "speaker_plan",
         "spans",
         "script",
+        "again",
     }
     cast = {"diarize", "start", "end", "clip_timestamps", *DiarizeOptions.__annotations__}
     assert mlx_speech.TranscribeOptions.__annotations__.keys() == names | cast

@@ -48,7 +48,7 @@ def split_at_pauses(chunk: Chunk) -> list[Chunk]:
 def with_noise_floor(samples: Samples) -> Samples:
     """Digital silence filled with noise, as loud as the quietest twentieth of the rest."""
     levels = framed(samples).std(axis=1)
-    silent = levels <= _DIGITAL_SILENCE * (peak := float(np.abs(samples).max()))
+    silent = levels <= _DIGITAL_SILENCE * (peak := float(np.abs(samples).max(initial=0)))
     if silent.all() or silent.sum() < _HARMLESS_SILENCE_SECONDS * FRAMES_PER_SECOND:
         return samples
     floor = min(float(np.quantile(levels[~silent], 0.05)), _LOUDEST_FLOOR * peak)
