@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 import sys
 import tomllib
 import types
@@ -20,7 +21,7 @@ from packaging.requirements import Requirement
 import mlx_speech
 from mlx_speech import ModelError
 from mlx_speech.api import benchmark, selfcheck
-from mlx_speech.assets import hub
+from mlx_speech.assets import hub, narrowed, weights
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.backend import device, ops
 from mlx_speech.coreml import package
@@ -95,6 +96,36 @@ def test_an_alias_takes_mlx_communitys_copy_from_the_cache(tiny, cache, tmp_path
     assert_is_tiny("medium", tiny)
     with pytest.raises(ModelError, match="offline"):
         mlx_speech.load("openai/whisper-medium")
+
+
+@pytest.mark.parametrize("precision", [{"dtype": "float16"}, {"dtype": "float16", "quantize": 8}])
+def test_weights_are_narrowed_once_and_a_damaged_copy_is_made_anew(
+    precision, tmp_path, monkeypatch
+):
+    def loaded(**how):
+        return weights.parameters(mlx_speech.load("tiny", **how)._router.recognizer.network)
+
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path))
+    loaded(dtype="float32")
+    assert not any(tmp_path.iterdir())
+    first, writes = loaded(**precision), count_calls(monkeypatch, narrowed, "write_tensors")
+    (copy,) = tmp_path.rglob("*.safetensors")
+    later = loaded(**precision)
+    assert not writes
+    os.truncate(copy, 10**6)
+    for again in (later, loaded(**precision)):
+        assert again.keys() == first.keys() and all(
+            mx.array_equal(again[k], first[k]) for k in first
+        )
+    assert len(writes) == 1 and copy.stat().st_size > 10**7
+
+
+def test_a_transcription_imports_only_what_it_uses():
+    program = "import sys, mlx_speech.cli; mlx_speech.cli.main(); print(*sys.modules)"
+    arguments = [sys.executable, "-c", program, HELLO, "-m", "tiny"]
+    modules = subprocess.check_output(arguments, text=True).splitlines()[-1]
+    unused = r"\b(onnx|yaml|httpx2?|bs4|rich|coreml|evaluation|kokoro|plapre|audio8|parakeet)\b"
+    assert "mlx.core" in modules and not re.findall(unused, modules)
 
 
 @pytest.mark.parametrize("fault", ["remembered absence", "dropped revision"])

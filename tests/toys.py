@@ -52,9 +52,9 @@ class Stopwatch(Toy):
         return [np.full(frame_count(clip), float(len(clip) > shortest)) for clip in clips]
 
 
+HUMMER = Family(title="Hummer", claims=of_type("hummer"), synthesizer=Hummer)
+STOPWATCH = Family(title="Stopwatch", claims=of_type("stopwatch"), detector=Stopwatch)
+
 if __name__ == "__main__":
-    registry.FAMILIES += [
-        Family(title="Hummer", claims=of_type("hummer"), synthesizer=Hummer),
-        Family(title="Stopwatch", claims=of_type("stopwatch"), detector=Stopwatch),
-    ]
+    registry.FAMILIES += ["__main__:HUMMER", "__main__:STOPWATCH"]
     sys.exit(main())

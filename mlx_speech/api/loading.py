@@ -3,10 +3,9 @@
 import re
 import threading
 from pathlib import Path
-from typing import Unpack, overload
+from typing import TYPE_CHECKING, Unpack, overload
 
 from mlx_speech.api.companions import Companions
-from mlx_speech.api.speaker import AutoSpeaker, Speaker
 from mlx_speech.api.transcriber import Transcriber
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.audio.reader import AudioSource
@@ -18,13 +17,15 @@ from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.core.options import Options, TranscribeOptions
 from mlx_speech.core.results import Transcript
 from mlx_speech.core.version import VERSION
-from mlx_speech.coreml.package import SUFFIXES, models_in
 from mlx_speech.layers.step import DecoderStep
 from mlx_speech.models import registry
 from mlx_speech.models.source import Lifted, Overrides, Source
 from mlx_speech.pipeline.auto import Auto
 from mlx_speech.pipeline.choose import OneModel
 from mlx_speech.pipeline.work import Progress
+
+if TYPE_CHECKING:
+    from mlx_speech.api.speaker import Speaker
 
 
 @overload
@@ -42,7 +43,7 @@ def load(
     codec: StrPath | None = None,
     vocoder: StrPath | None = None,
     rope_theta: float | None = None,
-) -> Speaker: ...
+) -> "Speaker": ...
 
 
 @overload
@@ -55,7 +56,7 @@ def load(
     codec: StrPath | None = None,
     vocoder: StrPath | None = None,
     rope_theta: float | None = None,
-) -> Transcriber | Speaker: ...
+) -> "Transcriber | Speaker": ...
 
 
 def load(
@@ -67,7 +68,7 @@ def load(
     codec: StrPath | None = None,
     vocoder: StrPath | None = None,
     rope_theta: float | None = None,
-) -> Transcriber | Speaker:
+) -> "Transcriber | Speaker":
     """Load a recogniser as a `Transcriber`, or a voice as a `Speaker`.
 
     model: an alias, a hub id, a folder or an asset bundle.
@@ -92,6 +93,8 @@ def load(
 
 def find_package(model: StrPath) -> Path | None:
     """The path if it names a Core ML model, or the decoder in a Core ML release folder."""
+    from mlx_speech.coreml.package import SUFFIXES, models_in
+
     path = expanded(model)
     if path.suffix in SUFFIXES:
         return path
@@ -127,7 +130,7 @@ def load_transcriber(
     if model == "auto" and checkpoint is None:
         router = Auto(
             lambda alias: registry.recognizer(registry.open_model(alias), precision),
-            registry.FAST_RECOGNIZER,
+            registry.fast_recognizer(),
         )
         return Transcriber(router, companions, f"auto {identity}")
     source = registry.open_model(model, checkpoint)
@@ -143,8 +146,10 @@ def load_speaker(
     codec: StrPath | None = None,
     vocoder: StrPath | None = None,
     rope_theta: float | None = None,
-) -> Speaker:
+) -> "Speaker":
     """As `load`, but any model other than a voice is refused, and `auto` chooses a voice."""
+    from mlx_speech.api.speaker import AutoSpeaker, Speaker
+
     precision, overrides = Precision.parse(dtype, quantize), Overrides(codec, vocoder, rope_theta)
     if model == "auto" and not overrides.given():
         return AutoSpeaker(lambda alias: load_speaker(alias, dtype=dtype, quantize=quantize))

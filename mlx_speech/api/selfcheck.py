@@ -10,10 +10,10 @@ import numpy as np
 from mlx_speech.assets import weights
 from mlx_speech.backend import device
 from mlx_speech.backend.device import Precision
-from mlx_speech.models.registry import FAMILIES
+from mlx_speech.models.registry import families
 from mlx_speech.models.trials import Trial
 
-TRIALS = [trial for family in FAMILIES for trial in family.trials]
+TRIALS = [trial for family in families() for trial in family.trials]
 # Several times what rounding alone gives. A wrong kernel is off by about 1.
 _BOUNDS = {mx.float32: 0.01, mx.float16: 0.02, mx.bfloat16: 0.08}
 

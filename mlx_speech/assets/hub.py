@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import constants
+
 from mlx_speech.core.errors import ModelError
 
 logger = logging.getLogger(__name__)
@@ -35,23 +37,22 @@ class Repository:
         """Why the hub could not be reached, once that is known."""
 
     def cached(self, name: str) -> Path | None:
-        from huggingface_hub import try_to_load_from_cache
+        path = self._in_cache("snapshots", name)
+        return self._pin(str(path), name) if path else None
 
-        path = try_to_load_from_cache(self._repo, name, revision=self._revision)
-        return self._pin(path, name) if isinstance(path, str) else None
+    def _in_cache(self, part: str, name: str) -> Path | None:
+        """By the cache's documented layout. The hub's own look-up imports an HTTP client."""
+        folder = Path(constants.HF_HUB_CACHE, f"models--{self._repo.replace('/', '--')}")
+        with contextlib.suppress(OSError):
+            path = folder / part / (self._revision or (folder / "refs/main").read_text()) / name
+            return path if path.is_file() else None
+        return None
 
     def fetch(self, names: Sequence[str], *, required: bool) -> Path | None:
         """The first of `names` that exists. Offline, a file not `required` counts as absent."""
         if path := next(filter(None, map(self.cached, names)), None):
             return path
-        from huggingface_hub import try_to_load_from_cache
-
-        # Anything but None is the cache's memory that the file does not exist.
-        untried = [
-            name
-            for name in names
-            if try_to_load_from_cache(self._repo, name, revision=self._revision) is None
-        ]
+        untried = [name for name in names if not self._in_cache(".no_exist", name)]
         try:
             revision = self._revision
             path = self._download(untried, revision)

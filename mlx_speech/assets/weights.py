@@ -1,5 +1,6 @@
-"""Putting a checkpoint's tensors into a network: check, cast and quantise, one at a time."""
+"""Putting a checkpoint's tensors into a network: check, cast and quantise, a few at a time."""
 
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TypeVar
@@ -15,6 +16,7 @@ from mlx_speech.core.errors import ModelError, OptionError
 
 Network = TypeVar("Network", bound=nn.Module)
 _GROUP_SIZE = 64
+_BYTES_AT_ONCE = 2**24
 
 
 def parameters(network: nn.Module) -> Tensors:
@@ -68,23 +70,37 @@ def fill(
             group_size, bits = layouts[layer]
             shape = (placeholder.shape[0], placeholder.shape[1] * 32 // bits)
             packed = mx.quantize(_take(tensors, name, shape, precision, source), group_size, bits)
-            parts = dict(zip((name, f"{layer}.scales", f"{layer}.biases"), packed, strict=True))
+            loaded |= zip((name, f"{layer}.scales", f"{layer}.biases"), packed, strict=True)
+            del packed
         else:
-            tensor = _take(tensors, name, placeholder.shape, precision, source)
-            parts = {name: ops.arrange(tensor)}
-            del tensor
-        mx.eval(parts)
-        loaded |= parts
+            loaded[name] = _take(tensors, name, placeholder.shape, precision, source)
     _refuse_strangers(tensors, unused, source)
     tensors.clear()
     network.update(tree_unflatten(list(loaded.items())))
+    # Nothing has been read yet. What is joined goes straight into the whole, and leaves this dict.
+    unjoined = weakref.WeakValueDictionary(loaded)
     loaded.clear()
     network.eval()
     for module in network.modules():
         if hasattr(module, "join_projections"):
             module.join_projections()
+    network.update(tree_unflatten([(name, ops.arrange(each)) for name, each in unjoined.items()]))
+    _read(parameters(network).values())
     mx.clear_cache()
     return network
+
+
+def _read(tensors: Iterable[mx.array]) -> None:
+    """Each group is read while the last is cast. All at once, they would all be held as stored."""
+    last: list[mx.array] = []
+    group: list[mx.array] = []
+    for tensor in tensors:
+        group.append(tensor)
+        if sum(each.nbytes for each in group) >= _BYTES_AT_ONCE:
+            mx.async_eval(group)
+            mx.eval(last)
+            last, group = group, []
+    mx.eval(last, group)
 
 
 def _take(

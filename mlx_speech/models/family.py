@@ -60,8 +60,6 @@ class Family:
     """The fields of `Overrides` that it honours."""
     advice: str | None = None
     """What to say when it is loaded as something that it is not."""
-    bare_type: str | None = None
-    """For a family published with no configuration: its `model_type`, which its names contain."""
     bundle: BundleFormat | None = None
     release: CoreMLRelease | None = None
     trials: Sequence[Trial] = ()

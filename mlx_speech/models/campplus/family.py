@@ -18,6 +18,5 @@ FAMILY = Family(
     claims=of_type("campplus"),
     embedder=CamPlusPlusEmbedder,
     twins=twins,
-    bare_type="campplus",
     trials=[Trial("CAM++", mx.float32, lambda: CamPlusPlus(192), _trial)],
 )

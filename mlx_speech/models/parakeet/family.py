@@ -7,12 +7,10 @@ from mlx_speech.models.family import Family
 from mlx_speech.models.parakeet.config import ParakeetConfig
 from mlx_speech.models.parakeet.encoder import Features
 from mlx_speech.models.parakeet.network import Parakeet, ParakeetTransducer
-from mlx_speech.models.parakeet.recognizer import V3, ParakeetRecognizer
+from mlx_speech.models.parakeet.recognizer import ParakeetRecognizer
 from mlx_speech.models.parakeet.twin import twins
 from mlx_speech.models.source import Source
 from mlx_speech.models.trials import STEPS, VOCABULARY, WIDTH, Run, Trial, noise
-
-__all__ = ["FAMILY", "V3"]
 
 _SMALL = ParakeetConfig(
     bands=80, fft_size=512, window_size=400, hop=160, preemphasis=0.97, scale_input=False,

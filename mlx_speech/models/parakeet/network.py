@@ -5,7 +5,7 @@ import re
 import mlx.core as mx
 import mlx.nn as nn
 
-from mlx_speech.assets import weights
+from mlx_speech.assets import narrowed, weights
 from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
 from mlx_speech.backend import ops
 from mlx_speech.backend.device import Precision
@@ -98,7 +98,7 @@ def load_network(checkpoint: Checkpoint, precision: Precision) -> Parakeet:
     if not checkpoint.converted:
         with reading(f"the weights of {checkpoint.name}"):
             tensors = _adapt(tensors, network.config, nemo="joint" in checkpoint.config)
-    return weights.fill(network, tensors, precision, checkpoint.name, _UNUSED)
+    return narrowed.fill(network, tensors, precision, checkpoint, _UNUSED)
 
 
 def _adapt(tensors: Tensors, config: ParakeetConfig, *, nemo: bool) -> Tensors:

@@ -43,7 +43,7 @@ _FRAME_BUCKET = 8
 _LEAST_FILL = 0.95
 _FOREIGN_HOTWORD = "The hotword %r is not in the given language's script, so it is ignored."
 _BLANK_PENALTY = 0.5  # For a voice that twice got no text. Anywhere else it adds errors.
-_USUAL_SECONDS = 30 + 2 * framing.CONTEXT_SECONDS
+_KEPT_SECONDS = 5, 30 + 2 * framing.CONTEXT_SECONDS  # The long table costs as much as a sentence.
 _HOTWORD_BOOST = 1.5
 _ENGLISH_VOCABULARY_SIZE = 1024
 _SEGMENT_PAUSE_SECONDS = 1.5
@@ -85,6 +85,7 @@ class ParakeetRecognizer:
         self.vocabulary = Vocabulary(checkpoint, config.blank)
         self.features = Features(config)
         self._transducer = ParakeetTransducer(self.network)
+        self._keys: dict[float, list[mx.array]] = {}
         self._greedy = GreedySearch(self._transducer)
         self._beam = BeamSearch(self._transducer)
         self._hotwords = functools.lru_cache(4)(functools.partial(_hotword_trie, self.vocabulary))
@@ -103,17 +104,15 @@ class ParakeetRecognizer:
                 self._warn_of(phrase)
 
     def _distance_keys(self, samples: int) -> list[mx.array]:
-        """Those for a chunk are kept. Only a single pass needs more."""
-        if samples > _USUAL_SECONDS * SAMPLE_RATE:
+        """Those for a sentence and for a chunk are kept. Only a single pass needs more."""
+        room = next((s for s in _KEPT_SECONDS if samples <= s * SAMPLE_RATE), None)
+        if room is None:
             return self.network.encoder.distance_keys(self._bucket(samples))
-        return self._usual_keys
-
-    @functools.cached_property
-    def _usual_keys(self) -> list[mx.array]:
-        longest = self._bucket(round(_USUAL_SECONDS * SAMPLE_RATE))
-        keys = self.network.encoder.distance_keys(longest)
-        mx.eval(keys)
-        return keys
+        if room not in self._keys:
+            keys = self.network.encoder.distance_keys(self._bucket(round(room * SAMPLE_RATE)))
+            mx.eval(keys)
+            self._keys[room] = keys
+        return self._keys[room]
 
     def _length(self, samples: int) -> int:
         return -(-(samples // self._config.hop) // self._config.subsampling)

@@ -6,7 +6,7 @@ from typing import Any
 import mlx.core as mx
 import mlx.nn as nn
 
-from mlx_speech.assets import weights
+from mlx_speech.assets import narrowed, weights
 from mlx_speech.assets.checkpoint import Checkpoint, Tensors, reading
 from mlx_speech.backend import ops
 from mlx_speech.backend.device import Precision
@@ -181,7 +181,7 @@ def load_network(checkpoint: Checkpoint, precision: Precision) -> Whisper:
         with reading(f"the weights of {checkpoint.name}"):
             tensors = _adapt(tensors, checkpoint, network.config)
     network.alignment_heads = tensors.get("alignment_heads", network.alignment_heads)
-    return weights.fill(network, tensors, precision, checkpoint.name, _UNUSED)
+    return narrowed.fill(network, tensors, precision, checkpoint, _UNUSED)
 
 
 def _adapt(tensors: Tensors, checkpoint: Checkpoint, config: WhisperConfig) -> Tensors:
