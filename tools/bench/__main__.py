@@ -18,7 +18,7 @@ import soundfile
 import mlx_speech
 from mlx_speech.audio import STORY
 from tools import accuracy, campplus, corpus, kokoro, random_models
-from tools.bench import page, report, server, speed
+from tools.bench import key, page, report, server, speed
 from tools.bench.transcribe import BASELINE, PLAIN, US, cores
 
 ROOT = Path(__file__).parents[2]
@@ -77,6 +77,9 @@ class Benchmark:
 
     def speed(self) -> dict[str, str]:
         return speed.tables(self)
+
+    def key(self) -> dict[str, str]:
+        return key.tables(self)
 
     def startup(self) -> dict[str, str]:
         def timed(*arguments: str) -> dict:
@@ -200,7 +203,7 @@ def _numeric(measures: dict) -> list[str]:
 
 
 def main() -> None:
-    parts = ["speed", "startup", "scaling", "scoring", "serving", "editing"]
+    parts = ["speed", "key", "startup", "scaling", "scoring", "serving", "editing"]
     parts += "speakers", "kokoro", "speaking"
     parser = argparse.ArgumentParser("tools/benchmark", description=__doc__)
     parser.add_argument("--speech", type=Path, help="the corpus (default: the synthetic samples)")

@@ -32,13 +32,13 @@ def tables(benchmark) -> dict[str, str]:
     for (model, runtime), m in results.items():
         name, title = names.get(runtime, runtime), TITLES[model] * (runtime == PLAIN)
         ratio = results[model, PEERS[model][0]]["seconds"] / m["seconds"]
-        costs = f"{m['wer']:.1f}", f"{m['megabytes']:.0f}", f"{m['cold']:.1f}"
+        costs = f"{m['wer']:.1f}", f"{m['megabytes']:.0f}"
         rows.append([title, name, f"{m['seconds']:.1f}", f"{ratio:.2f}", *costs])
         if runtime != BASELINE:
             bars.setdefault(TITLES[model], {})[name] = m["seconds"]
     if benchmark.arguments.write:
         report.CHART.write_text(report.chart(bars))
-    header = ["Model", "Runtime", "Seconds", "× the MLX peer", "WER %", "Peak MB", "Cold start, s"]
+    header = ["Model", "Runtime", "Seconds", "× the MLX peer", "WER %", "Peak MB"]
     stages = ["Detection, s", "Encoder, s", "Search, s", "Audio and checks, s"]
     return {
         "speed": report.table(header, rows),
