@@ -20,7 +20,6 @@ from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError
 from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.core.options import Options, TranscribeOptions
 from mlx_speech.core.results import Segment, Transcript
-from mlx_speech.formats.reader import read_script
 from mlx_speech.pipeline import schedule
 from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.journal import Journal
@@ -187,6 +186,7 @@ class Transcriber:
 
         text: the script, a file of it, or a transcript to retime. It may be SRT, WebVTT or JSON.
         """
+        from mlx_speech.formats.reader import read_script
         from mlx_speech.pipeline.align.script import aligned, check_script
 
         check_script(script := read_script(text))
@@ -207,6 +207,7 @@ class Transcriber:
         sample_rate: float = SAMPLE_RATE,
         update_seconds: float = 0.5,
         keep_up: bool = True,
+        drafts: bool = True,
         silence_seconds: float = 0.5,
         threshold: float = 0.5,
         cancel: threading.Event | None = None,
@@ -215,7 +216,8 @@ class Transcriber:
         """Start live transcription: feed the session blocks of samples as they arrive.
 
         It decodes after every `update_seconds` of audio. With `keep_up` it waits longer whenever
-        decoding takes longer than that, so that a slow machine does not fall behind.
+        decoding takes longer than that, so that a slow machine does not fall behind. Without
+        `drafts` it reads each phrase once, when it has ended.
         A turn ends after `silence_seconds` without a voice. A higher `threshold` asks for a clearer
         voice. Once `cancel` is set, the session raises `CancelledError` and does no more work.
         """
@@ -233,6 +235,7 @@ class Transcriber:
             sample_rate,
             update_seconds,
             keep_up,
+            drafts,
             turns,
             speakers,
             controls.check_cancelled,

@@ -32,3 +32,8 @@ def findings() -> Iterator[tuple[str, str, str | None]]:
     else:
         yield "BLAS", "reference (slow)", device.SLOW_BLAS
     yield "compiler", shutil.which("g++") or "no g++, so activations run unfused and slower", None
+
+
+def held_bytes() -> int:
+    """MLX's weights and buffers."""
+    return mx.get_active_memory() + mx.get_cache_memory()

@@ -6,6 +6,7 @@ cannot finish a graph that another thread began.
 """
 
 import atexit
+import contextvars
 import functools
 import gc
 import os
@@ -64,6 +65,8 @@ class _Owner:
             if not self._worker:
                 self._worker = threading.Thread(target=self._work, name="mlx-speech", daemon=True)
                 self._worker.start()
+            # So that what it logs can be traced to its caller.
+            call.function = functools.partial(contextvars.copy_context().run, call.function)
             self._inbox.put(call)
         try:
             return call.outcome.result()

@@ -1,12 +1,14 @@
 """Private: the `mlx-speech` command. Only this package prints."""
 
+import functools
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from mlx_speech import __version__
-from mlx_speech.cli import console
+from mlx_speech.cli import config, console
 from mlx_speech.cli.arguments import Parser
 from mlx_speech.core import files, interrupts
 from mlx_speech.core.errors import MlxSpeechError, OptionError
@@ -40,13 +42,18 @@ _READING_TEXT = (
     "speak",
     "serve",
 )
+_UNCONFIGURED = ("evaluate", "compare")  # A figure must follow from its command line.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     console.set_up()
     try:
         with interrupts.unmasked():
-            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        if argv is None and not status:  # The work is done, and a late signal must not deny it.
+            for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(each, signal.SIG_IGN)
+        return status
     except MlxSpeechError as error:
         console.report(error)
         return 2 if isinstance(error, OptionError) else 1
@@ -85,16 +92,33 @@ def _dispatch(argv: list[str]) -> int:
     if _is_for_transcribe(argv[0]):
         argv.insert(0, "transcribe")
     name = parser.parse_args(argv[:1]).command
-    command = importlib.import_module(f"{__name__}.{name}")
-    parser = Parser(f"mlx-speech {name}", _COMMANDS[name][0].upper() + _COMMANDS[name][1:] + ".")
-    command.describe(parser)
-    if name in _READING_TEXT:
-        about = "of text files that are not UTF-8, such as windows-1250"
-        parser.add_argument("--encoding", metavar="NAME", help=about)
-    arguments = parser.parse(argv[1:])
+    parsers = {
+        each: functools.cache(functools.partial(_parser, each))
+        for each in _COMMANDS
+        if each not in (*_UNCONFIGURED, "doctor")
+    }
+    reads = name in parsers and {"--no-config", "--no_config", "-h", "--help"}.isdisjoint(argv)
+    arguments = _parser(name).parse(argv[1:], config.options(name, parsers) if reads else {})
+    arguments.parsers = parsers
     encoding = getattr(arguments, "encoding", None)
     before = files.ENCODING.set(encoding and files.checked_encoding(encoding))
     try:
-        return int(command.run(arguments))
+        return int(importlib.import_module(f"{__name__}.{name}").run(arguments))
+    except OptionError as error:
+        blamed = (n for n in arguments.configured if n in str(error).replace("-", "_"))
+        if option := next(blamed, None):
+            raise OptionError(f"{error} {config.path()} sets {option}.") from error
+        raise
     finally:
         files.ENCODING.reset(before)
+
+
+def _parser(name: str) -> Parser:
+    parser = Parser(f"mlx-speech {name}", _COMMANDS[name][0].upper() + _COMMANDS[name][1:] + ".")
+    importlib.import_module(f"{__name__}.{name}").describe(parser)
+    if name in _READING_TEXT:
+        about = "of text files that are not UTF-8, such as windows-1250"
+        parser.add_argument("--encoding", metavar="NAME", help=about)
+    if name not in _UNCONFIGURED:
+        parser.add_argument("--no-config", action="store_true", help="ignore your config.toml")
+    return parser

@@ -1,7 +1,7 @@
 """The argument parser, and the options that several commands share."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from mlx_speech.core.errors import OptionError
@@ -14,6 +14,21 @@ _NONE_IS_DEFAULT = {
     *("--max-line-width", "--max-line-count", "--max-words-per-line"),
     "--temperature-increment-on-fallback",
 }
+# Where the command line has one of these, it wins over the configuration's others too.
+_RIVALS = (
+    {"language", "languages"},
+    {"diarize", "split_channels"},
+    {"known_speakers", "split_channels"},
+    {"speakers", "min_speakers"},
+    {"speakers", "max_speakers"},
+    {"dtype", "fp16"},
+    {"vad", "single_pass"},
+)
+MODEL_FILES = (
+    *("model", "checkpoint", "codec", "vocoder", "voice"),
+    *("lm", "vad", "speaker_model", "known_speakers"),
+)
+"""The options that may be paths, and that a model reads."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -26,8 +41,59 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise OptionError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
-    def parse(self, argv: Sequence[str]) -> argparse.Namespace:
+    def option(self, name: str) -> argparse.Action | None:
+        """One that a configuration may set."""
+        found = self._option_string_actions.get(f"--{name.replace('_', '-')}")
+        hidden = not found or found.help == argparse.SUPPRESS or found.dest in ("help", "no_config")
+        return None if hidden else found
+
+    @staticmethod
+    def value_of(option: argparse.Action, value: object) -> object:
+        """What the option would be, had this value of a configuration been typed."""
+        if option.nargs == 0:
+            if not isinstance(value, bool):
+                raise ValueError("must be true or false")
+            return value
+        listed = value if isinstance(value, list) else [value]
+        repeats = isinstance(option, argparse._AppendAction)  # noqa: SLF001
+        convert = option.type if callable(option.type) else str
+        if any(
+            isinstance(e, dict | list) or (isinstance(e, bool) and convert is str) for e in listed
+        ):
+            raise ValueError("must be text or a number")
+        try:
+            values = [
+                convert(str(e)) for e in (listed if repeats else [",".join(map(str, listed))])
+            ]
+        except (ValueError, argparse.ArgumentTypeError):
+            raise ValueError(f"cannot be {value!r}") from None
+        if option.choices and values[0] not in option.choices:
+            raise ValueError(f"must be one of {', '.join(map(str, option.choices))}")
+        return values if repeats else values[0]
+
+    def parse(self, argv: Sequence[str], usual: Mapping[str, object]) -> argparse.Namespace:
+        """usual: the configuration's options. `configured` names those that were taken."""
+        spelled, cleared = self._respelled(argv)
+        defaults = {each.dest: each.default for each in self._actions if each.dest in usual}
+        for each in (each for each in self._actions if each.dest in usual):
+            each.default, each.required = None, False
+        arguments = self.parse_intermixed_args(spelled)
+        named = {name for name, value in vars(arguments).items() if value is not None}
+        named = cleared | {
+            n for n in named if n in usual or getattr(arguments, n) != self.get_default(n)
+        }
+        beaten = named.union(*(pair for pair in _RIVALS if pair & named))
+        arguments.configured = [name for name in usual if name not in beaten]
+        for name in usual:
+            if getattr(arguments, name) is None:
+                setattr(arguments, name, defaults[name] if name in beaten else usual[name])
+        return arguments
+
+    @staticmethod
+    def _respelled(argv: Sequence[str]) -> tuple[list[str], set[str]]:
+        """In our spelling, and the options that were given their defaults as `whisper` does it."""
         spelled: list[str] = []
+        cleared = set()
         for argument in argv:
             if argument.startswith("--") and " " not in argument.partition("=")[0]:
                 name, equals, value = argument.partition("=")
@@ -37,19 +103,17 @@ class Parser(argparse.ArgumentParser):
                     continue
                 spelled, argument = [*spelled, name], value
             flag = spelled[-1] if spelled else None
-            if flag in _SWITCHES and argument.lower() in ("true", "false"):
-                spelled = spelled if argument.lower() == "true" else spelled[:-1]
-            elif flag in _NONE_IS_DEFAULT and argument == "None":
-                spelled.pop()
-            else:
+            is_switch = flag in _SWITCHES and argument.lower() in ("true", "false")
+            if not (is_switch or (flag in _NONE_IS_DEFAULT and argument == "None")):
                 spelled.append(argument)
-        return self.parse_intermixed_args(spelled)
+            elif argument.lower() != "true":
+                cleared.add(spelled.pop()[2:].replace("-", "_"))
+        return spelled, cleared
 
 
-def add_recordings(parser: Parser) -> None:
-    parser.add_argument(
-        "inputs", nargs="+", metavar="FILE|DIR", help="recordings, folders, or - for standard input"
-    )
+def add_recordings(parser: Parser, nargs: str = "+") -> None:
+    about = "recordings, folders, or - for standard input"
+    parser.add_argument("inputs", nargs=nargs, metavar="FILE|DIR", help=about)
 
 
 def add_track(parser: Parser) -> None:
@@ -161,6 +225,16 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Those of the named options that the command has and the user set."""
     values = {name: getattr(arguments, name, None) for name in names}
     return {name: value for name, value in values.items() if value is not None}
+
+
+def typed(arguments: argparse.Namespace, name: str) -> bool:
+    """Whether the command line set this option. A usual one may go unused without a word."""
+    return bool(getattr(arguments, name)) and name not in arguments.configured
+
+
+def refuse_if_typed(arguments: argparse.Namespace, name: str, why: str) -> None:
+    if typed(arguments, name):
+        raise OptionError(f"--{name.replace('_', '-')} {why}.")
 
 
 def load_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -12,7 +12,9 @@ from pathlib import Path
 
 from mlx_speech import __version__
 from mlx_speech.cli import arguments as shared
+from mlx_speech.cli import config, warm
 from mlx_speech.core.environment import how_to_install
+from mlx_speech.core.errors import OptionError
 
 _EXTRAS = {
     "coreml": "coremltools",
@@ -46,14 +48,37 @@ def run(arguments: argparse.Namespace) -> int:
     problems = 0
     checks = _checks() if arguments.check else ()
     timings = _timings(arguments.benchmark) if arguments.benchmark else ()
+    usual = () if arguments.no_config else _configuration(arguments.parsers)
     for subject, found, remedy in itertools.chain(
-        _software(), diagnosis.findings(), _model_cache(), checks, timings
+        _software(), diagnosis.findings(), _model_cache(), usual, _warm(), checks, timings
     ):
         print(f"{subject:10}{found}", flush=True)
         if remedy:
             print(f"{'':10}problem: {remedy}")
             problems += 1
     return 1 if problems else 0
+
+
+def _configuration(parsers: config.Parsers) -> Iterator[Finding]:
+    path = config.path()
+    try:
+        usual = {command: config.options(command, parsers) for command in parsers}
+    except OptionError as error:
+        yield "config", str(path), str(error).removeprefix(f"{path}: ")
+        return
+    yield "config", f"{path}{'' if path.exists() else ' does not exist'}", None
+    for command, options in usual.items():
+        shown = options | {"api_key": "(hidden)"} if "api_key" in options else options
+        if listing := ", ".join(f"{k.replace('_', '-')} = {v}" for k, v in shown.items()):
+            yield "", f"{command}: {listing}", None
+
+
+def _warm() -> Iterator[Finding]:
+    try:
+        for description in list(warm.descriptions()) or ["nothing"]:
+            yield "warm", description, None
+    except OptionError as error:
+        yield "warm", "nothing", str(error)
 
 
 def _checks() -> Iterator[Finding]:

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import argparse
-import itertools
-import json
-import shutil
-import sys
+import contextlib
+import functools
+import math
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mlx_speech.cli import arguments as shared
-from mlx_speech.cli import capture, console, saving
+from mlx_speech.cli import capture, console, hosting, saving
+from mlx_speech.cli.replay import Replay
+from mlx_speech.cli.showing import Screen, Whole, show_events
 from mlx_speech.core import interrupts
-from mlx_speech.core.errors import AudioError, OptionError, OutputError
+from mlx_speech.core.checks import check_range
+from mlx_speech.core.errors import AudioError, OutputError
 from mlx_speech.core.options import Options
-from mlx_speech.core.results import LiveUpdate, TurnEdge, Word, rounded, word_as_json
-from mlx_speech.text.sentences import ends_sentence
+from mlx_speech.core.results import LiveUpdate, TurnEdge, Word
 
 if TYPE_CHECKING:
-    from mlx_speech import LiveSession
+    from mlx_speech import Transcriber
 
 _ONCE_SILENCE_SECONDS = 1.0  # Someone who dictates pauses between sentences.
+_ONCE_WAIT_SECONDS = 30.0
+_LONGEST_WORDLESS_SECONDS = 25  # A turn that has no word by then is a noise.
 
 
 def describe(parser: shared.Parser) -> None:
@@ -31,6 +34,7 @@ def describe(parser: shared.Parser) -> None:
     add("source", nargs="?", choices=("-",), metavar="-", help="s16le mono on standard input")
     shared.add_model(parser, "auto")
     shared.add_checkpoint(parser)
+    hosting.describe(parser)
     add(
         "-f",
         "--output-format",
@@ -42,6 +46,7 @@ def describe(parser: shared.Parser) -> None:
     add("--device", help="the microphone's name or number (default: the system's)")
     add("--list-devices", action="store_true", help="show the inputs, and exit")
     add("--once", action="store_true", help="end after the first turn, and print its text")
+    add("--wait", type=float, metavar="SECONDS", help="--once gives up on a voice (default: 30)")
     add("--silence-seconds", type=float, metavar="S", help="ends a turn (default: 0.5; --once: 1)")
     add(
         "--threshold",
@@ -60,53 +65,120 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mlx_speech import load_transcriber
-
     if arguments.list_devices:
         if not (lines := capture.microphones()):
             raise AudioError("No input was found. Connect a microphone.")
         console.write("".join(f"{line}\n" for line in lines))
         return 0
-    options = shared.decoding_options(arguments)
-    del options["remove_fillers"]  # Only the saved transcript can lose them.
-    checked, saver = Options.parse(options), saving.Saver(arguments)
-    options |= {"hotwords": dict(checked.hotwords), "replace": dict(checked.replace)}
-    options |= {"silence_seconds": _ONCE_SILENCE_SECONDS} if arguments.once else {}
-    options |= shared.given(
-        arguments, "sample_rate", "update_seconds", "silence_seconds", "threshold"
-    )
-    if arguments.source and arguments.device:
-        raise OptionError("--device names a microphone. Leave it out when reading standard input.")
-    source = capture.standard_input() if arguments.source else capture.microphone(arguments)
-    model = load_transcriber(arguments.model, **shared.load_options(arguments))
-    session, show = model.listen(**options), _Whole().show if arguments.once else _Screen().show
-    show = _show_events if arguments.output_format == "json" else show
-
+    if arguments.source:
+        shared.refuse_if_typed(arguments, "device", "names a microphone. Leave it out with -")
+    if not arguments.once:
+        shared.refuse_if_typed(arguments, "wait", "is for one turn. Give --once")
+    check_range("wait", arguments.wait, 0.1, math.inf)
     # A signal ends the input instead of the program, so that the last words are still committed.
-    stop, unheard = threading.Event(), None
-    with (
-        interrupts.ending(stop.set),
-        saver.recording(model.name, checked.language),
-        source as blocks,
-    ):
-        updates = _updates(session, map(saver.keep_audio, capture.gathered(blocks, stop)))
-        for update, last in _first_turn(updates) if arguments.once else updates:
-            saver.keep_words(update)
-            try:
-                show(update, last)
-            except (OutputError, BrokenPipeError) as error:  # As when its terminal is closed.
-                unheard = unheard or (None if stop.is_set() else error)
-                stop.set()
-                show = lambda *_: None  # noqa: E731
-    if unheard:
-        raise unheard
+    # That holds from now on: a key can be let go before the model has loaded.
+    stop = threading.Event()
+    with interrupts.ending(stop.set), contextlib.ExitStack() as stack:
+        stack.callback(stop.set)
+        (options, language), saver = _options(arguments), saving.Saver(arguments)
+        inflow = stack.enter_context(
+            capture.standard_input(stop)
+            if arguments.source
+            else capture.microphone(arguments, stop)
+        )
+        host = hosting.Host(arguments, "load_transcriber")
+        feed = _Feed(arguments, options, inflow, saver)
+        results = stack.enter_context(contextlib.closing(host.results(feed.work, feed)))
+        stack.enter_context(saver.recording(next(results), language))
+        updates = ((feed.replay.news(update), last) for update, last in results)
+        _show_all(_first_turn(updates) if arguments.once else updates, arguments, saver, stop)
+    if arguments.once and not feed.replay.has_words:
+        console.say("No speech was heard.")
     return 0
 
 
-def _updates(session: LiveSession, blocks: Iterable[bytes]) -> Iterator[tuple[LiveUpdate, bool]]:
-    """Each with whether it is the last."""
-    yield from ((update, False) for update in map(session.feed, blocks) if update)
-    yield session.finish(), True
+def _options(arguments: argparse.Namespace) -> tuple[dict[str, Any], str | None]:
+    """For `listen`, and the code of the language that they give."""
+    options = shared.decoding_options(arguments)
+    del options["remove_fillers"]  # Only the saved transcript can lose them.
+    checked = Options.parse(options)
+    options |= {"hotwords": dict(checked.hotwords), "replace": dict(checked.replace)}
+    if arguments.once:
+        shown = arguments.output_format == "json"
+        options |= {"silence_seconds": _ONCE_SILENCE_SECONDS, "drafts": shown}
+    live = shared.given(arguments, "sample_rate", "update_seconds", "silence_seconds", "threshold")
+    return options | live, checked.language
+
+
+def _work(options: dict[str, Any], first: bool, model: Transcriber, feed: _Feed) -> Iterator[Any]:
+    """At first the model's name. Then each update, with whether it is the last."""
+    session = model.listen(**options)
+    if first:
+        yield model.name
+    while True:
+        pcm, last = feed.next_block()
+        if last:
+            yield session.finish(pcm), True
+            return
+        if update := session.feed(pcm):
+            yield update, False
+
+
+class _Feed:
+    """The audio for a session, and for the one that takes over if a warm process dies."""
+
+    def __init__(
+        self,
+        arguments: argparse.Namespace,
+        options: dict[str, Any],
+        inflow: capture.Inflow,
+        saver: saving.Saver,
+    ) -> None:
+        self._options, self._inflow, self._saver = options, inflow, saver
+        self._rate, self.replay = arguments.sample_rate, Replay(arguments.sample_rate)
+        self._wait = (arguments.wait or _ONCE_WAIT_SECONDS) if arguments.once else math.inf
+        self._again, self._ended = b"", False
+
+    def work(self, done: int) -> hosting.Work:
+        if done:
+            self._again = self.replay.restart()
+            if self._options["diarize"] and self.replay.has_words:
+                console.say("warning: The warm process ended, so speakers are numbered afresh.")
+        return functools.partial(_work, self._options, not done)
+
+    def next_block(self) -> tuple[bytes, bool]:
+        """With whether it is the last."""
+        replay, pcm, self._again = self.replay, self._again, b""
+        if pcm or self._ended:
+            return pcm, self._ended
+        limit = math.inf if replay.has_words else self._wait
+        limit += _LONGEST_WORDLESS_SECONDS * replay.speaking
+        if (samples := (limit - replay.seconds) * self._rate) < 1:
+            return b"", True
+        patience = self._wait if self._wait < threading.TIMEOUT_MAX else None
+        pcm, self._ended = self._inflow.take(samples, patience)
+        replay.keep(pcm)
+        return self._saver.keep_audio(pcm), self._ended
+
+
+def _show_all(
+    updates: Iterable[tuple[LiveUpdate, bool]],
+    arguments: argparse.Namespace,
+    saver: saving.Saver,
+    stop: threading.Event,
+) -> None:
+    show, unheard = Whole().show if arguments.once else Screen().show, None
+    show = show_events if arguments.output_format == "json" else show
+    for update, last in updates:
+        saver.keep_words(update)
+        try:
+            show(update, last)
+        except (OutputError, BrokenPipeError) as error:  # As when its terminal is closed.
+            unheard = unheard or (None if stop.is_set() else error)
+            stop.set()
+            show = lambda *_: None  # noqa: E731
+    if unheard:
+        raise unheard
 
 
 def _first_turn(updates: Iterable[tuple[LiveUpdate, bool]]) -> Iterator[tuple[LiveUpdate, bool]]:
@@ -121,66 +193,3 @@ def _first_turn(updates: Iterable[tuple[LiveUpdate, bool]]) -> Iterator[tuple[Li
                 yield replace(update, committed=words, tentative="", events=events), True
                 return
         yield update, last
-
-
-def _show_events(update: LiveUpdate, last: bool) -> None:
-    events: list[dict[str, object]] = []
-    for speaker, run in itertools.groupby(update.events, lambda e: getattr(e, "speaker", False)):
-        found = list(run)
-        if words := [each for each in found if isinstance(each, Word)]:
-            text, timed = "".join(word.word for word in words), list(map(word_as_json, words))
-            span: dict = {"start": words[0].start, "end": words[-1].end}
-            span |= {"speaker": speaker} if speaker else {}
-            events.append({"type": "committed", "text": text, **span, "words": timed})
-        for edge in (each for each in found if isinstance(each, TurnEdge)):
-            events.append({"type": f"turn_{edge.kind}", "text": "", edge.kind: edge.seconds})
-    events.append({"type": "end" if last else "tentative", "text": update.tentative})
-    for event in events:
-        event["audio_seconds"] = update.audio_seconds
-        console.write(json.dumps(rounded(event), ensure_ascii=False) + "\n")
-
-
-class _Whole:
-    """The text in one piece, for a program that waits for it."""
-
-    def __init__(self) -> None:
-        self._text = ""
-
-    def show(self, update: LiveUpdate, last: bool) -> None:
-        self._text += update.text
-        if last and self._text:
-            console.write(self._text.strip(" ").removesuffix("\n") + "\n")
-
-
-class _Screen:
-    """Committed text, a sentence a line. On a terminal, tentative text follows it dimmed."""
-
-    def __init__(self) -> None:
-        self._column = 0
-        self._speaker: str | None = None
-
-    def show(self, update: LiveUpdate, last: bool) -> None:
-        from rich.cells import cell_len
-
-        terminal, width = sys.stdout.isatty(), shutil.get_terminal_size().columns - 3
-        # The terminal echoes Ctrl-C at the cursor, so each update goes back before it clears.
-        text = f"\x1b[{self._column + 1}G\x1b[K" if terminal else ""
-        for word in update.committed:
-            if word.speaker and (word.speaker != self._speaker or not self._column):
-                text += "\n" * bool(self._column) + f"{word.speaker}:"
-                self._speaker, self._column = word.speaker, cell_len(word.speaker) + 1
-            if terminal and self._column and self._column + cell_len(word.word) > width:
-                text, self._column = text + "\n", 0
-            # A dictated line break after a sentence is the one that it already has.
-            piece = word.word if self._column else word.word.lstrip(" ").removeprefix("\n")
-            text, self._column = text + piece, self._column + cell_len(piece)
-            if "\n" in piece:
-                self._column = cell_len(piece.rpartition("\n")[2])
-            if ends_sentence(word.word) and self._column:
-                text, self._column = text + "\n", 0
-        if terminal and not last:
-            guess = update.tentative if self._column else update.tentative.lstrip()
-            while guess and self._column + cell_len(guess) > width:
-                guess = guess[1:]
-            text += f"\x1b[2m{guess}\x1b[0m\x1b[{self._column + 1}G"
-        console.write(text + "\n" * bool(last and self._column))

@@ -68,7 +68,7 @@ def shaping(arguments: argparse.Namespace, formats: Iterable[str]) -> dict[str, 
     """The keywords for `format_transcript`, checked."""
     CueLimits(*(getattr(arguments, name) for name in _LIMITS))
     wishes = shared.given(arguments, *_LIMITS, "highlight_words", "remove_fillers")
-    idle = [name for name, value in wishes.items() if value and name != "remove_fillers"]
+    idle = [name for name in wishes if shared.typed(arguments, name) and name != "remove_fillers"]
     if idle and SUBTITLE_FORMATS.isdisjoint(formats):
         flag = idle[0].replace("_", "-")
         console.say(
@@ -101,7 +101,8 @@ class Outputs:
         )
         if one_file and self.folder and format_of(self.folder) and not self.folder.is_dir():
             self._file, self.folder = self.folder, self.folder.parent
-            wanted = format_of(self._file) if isinstance(wanted, _Implied) else wanted
+            implied = isinstance(wanted, _Implied) or "output_format" in arguments.configured
+            wanted = format_of(self._file) if implied else wanted
         self.formats: tuple[str, ...] = TRANSCRIPT_FORMATS if wanted == "all" else (str(wanted),)
         if self._name and self._headed:
             raise OptionError("--output-name would give every input one name. Leave it out.")

@@ -42,8 +42,9 @@ class Saver:
             raise OptionError(f"End the name {self._text} in {', '.join(WRITTEN_FORMATS)}.")
         if self._audio and self._audio.suffix.lower() not in SUFFIXES:
             raise OptionError(f"End the name {self._audio} in wav or flac.")
-        if arguments.remove_fillers and not self._text:
-            raise OptionError("--remove-fillers is for the saved transcript. Give --output.")
+        if not self._text:
+            why = "is for the saved transcript. Give --output"
+            shared.refuse_if_typed(arguments, "remove_fillers", why)
         for path in filter(None, (self._text, self._audio)):
             if path.exists():  # What was said live cannot be made again.
                 raise OutputError(f"{path} already exists. Remove it, or choose another name.")

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
+import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
-from mlx_speech.cli import console, outputs, playing
+from mlx_speech.cli import console, hosting, outputs, playing
 from mlx_speech.core.errors import OptionError, TranscriptError
 from mlx_speech.core.files import (
     check_apart,
@@ -36,6 +39,7 @@ def describe(parser: shared.Parser) -> None:
     add("-o", "--output", type=expanded, metavar="FILE", help=".wav, .mp3 and more (default: play)")
     add("--subtitles", type=expanded, metavar="FILE", help="also write an .srt, .vtt or .json")
     shared.add_model(parser, "auto")
+    hosting.describe(parser)
     add("--voice", metavar="NAME|FILE", help="or a mix, as af_bella+af_sky (default: by language)")
     add("-l", "--language", help="code or English name (default: the voice's, or the text's)")
     add("--pronounce", metavar="FILE", help="lines of `word => respelling` or `word => /phonemes/`")
@@ -51,13 +55,16 @@ def describe(parser: shared.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    def load() -> mlx_speech.Speaker:
-        return mlx_speech.load_speaker(arguments.model, **shared.load_options(arguments))
-
+    host = hosting.Host(arguments, "load_speaker")
     if arguments.list_voices:
-        console.write("".join(f"{name}\n" for name in load().voices))
+        console.write("".join(f"{name}\n" for name in host.results(_voices_after, None)))
         return 0
     output, subtitles = arguments.output, arguments.subtitles
+    text_is_piped = sys.stdout.isatty() and not sys.stdin.isatty()
+    if arguments.keep_warm == 0 and not (
+        arguments.text or arguments.file or output or text_is_piped
+    ):
+        return 0
     if output and outputs.format_of(output):
         raise OptionError(f"-o is for the audio. Give {output} to --subtitles.")
     if output:
@@ -68,7 +75,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise OptionError(f"End the name {subtitles} in srt, vtt or json.")
     play = None if output else playing.loudspeaker()
     options = shared.given(arguments, *SpeakOptions.__annotations__)
-    options["pronounce"] = dict(Delivery.parse(options).pronounce or ())  # A pipe reads only once.
+    checked = Delivery.parse(options)
+    # A pipe reads only once, and a second process must go on with the same audio.
+    options |= {"pronounce": dict(checked.pronounce or ()), "seed": checked.seed}
     check_apart(
         [output, subtitles], [file := _file(arguments), arguments.voice, arguments.pronounce]
     )
@@ -76,10 +85,13 @@ def run(arguments: argparse.Namespace) -> int:
         check_writable(path)
     text = _text(arguments.text, file, timed=arguments.keep_times)
     check_text(text if isinstance(text, str) else text.text)
-    model, timeline = load(), _Timeline(needs_words=bool(subtitles))
-    with console.progress() as show:
-        show("Speaking", 0, None)
-        pieces = model.stream(text, progress=functools.partial(show, "Speaking"), **options)
+    timeline = _Timeline(needs_words=bool(subtitles))
+    with contextlib.ExitStack() as stack:
+        bar = _Bar()
+        pieces = host.results(lambda done: functools.partial(_work, text, options, done), bar)
+        name = next(stack.enter_context(contextlib.closing(pieces)))
+        bar.show = stack.enter_context(console.progress())
+        bar.progress(0, None)
         if play:
             play(timeline.following(pieces))
         else:
@@ -88,12 +100,37 @@ def run(arguments: argparse.Namespace) -> int:
         transcript = Transcript(
             segments=tuple(sentences_of(timeline.words)),
             duration=timeline.seconds,
-            model=model.name,
+            model=name,
         )
         kind, audio = outputs.format_of(subtitles), outputs.path_from(subtitles, output)
         assert kind
         write_file(subtitles, mlx_speech.format_transcript(transcript, kind, audio=audio))
     return 0
+
+
+def _voices_after(done: int) -> hosting.Work:
+    return functools.partial(_voices, done)
+
+
+def _voices(done: int, model: mlx_speech.Speaker, _: None) -> Iterator[str]:
+    return iter(model.voices[done:])
+
+
+def _work(
+    text: str | Transcript, options: dict[str, Any], done: int, model: mlx_speech.Speaker, bar: _Bar
+) -> Iterator[Any]:
+    """The model's name, and then the pieces of speech."""
+    if not done:
+        yield model.name
+    pieces = model.stream(text, progress=bar.progress, **options)
+    yield from itertools.islice(pieces, max(0, done - 1), None)
+
+
+class _Bar:
+    show: console.ShowProgress
+
+    def progress(self, done: float, total: float | None) -> None:
+        self.show("Speaking", done, total)
 
 
 class _Timeline:

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import hashlib
 import itertools
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import mlx_speech
 from mlx_speech.cli import arguments as shared
-from mlx_speech.cli import console, outputs, whisper_flags
+from mlx_speech.cli import console, hosting, outputs, whisper_flags
+from mlx_speech.cli.desk import Desk, fetched
 from mlx_speech.cli.inputs import Input, find_inputs
 from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError
+from mlx_speech.core.files import StrPath
 from mlx_speech.core.formats import SUBTITLE_FORMATS
 from mlx_speech.core.options import Options
 
 
 def describe(parser: shared.Parser) -> None:
     add = parser.add_argument
-    shared.add_recordings(parser)
+    shared.add_recordings(parser, "*")
     shared.add_model(parser, "auto")
     shared.add_checkpoint(parser)
+    hosting.describe(parser)
     shared.add_span(parser)
     add("--skip-existing", action="store_true", help="pass over inputs whose outputs exist")
     add("--word-timestamps", action="store_true", help="add timed words to the JSON")
@@ -38,14 +43,20 @@ def describe(parser: shared.Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     whisper_flags.apply(arguments)
+    host = hosting.Host(arguments, "load_transcriber")
+    if not arguments.inputs:
+        if arguments.keep_warm == 0:
+            return 0
+        raise OptionError("An input is required. Give a file, a folder, or - for a pipe.")
     options = shared.decoding_options(arguments)
     checked = Options.parse(options)  # A typo should not cost a download.
     # Their files are read only once.
     options |= {"hotwords": dict(checked.hotwords), "replace": dict(checked.replace)}
     inputs, errors = find_inputs(arguments.inputs)
     results = outputs.Outputs(arguments, inputs)
-    if arguments.skip_existing and not results.folder:
-        raise OptionError("--skip-existing looks in the output folder. Give --output-dir.")
+    if not results.folder:
+        why = "looks in the output folder. Give --output-dir"
+        shared.refuse_if_typed(arguments, "skip_existing", why)
     for error in errors:
         console.report(error)
     read = [arguments.hotwords, arguments.replace, *(each.path or "/dev/stdin" for each in inputs)]
@@ -56,12 +67,11 @@ def run(arguments: argparse.Namespace) -> int:
     if not inputs:
         return int(failed)
 
-    model = mlx_speech.load_transcriber(arguments.model, **shared.load_options(arguments))
     # Cues are cut between words, and a page follows them.
     timed = not {*SUBTITLE_FORMATS, "html"}.isdisjoint(results.formats)
     options["word_timestamps"] |= timed
     words = bool(arguments.word_timestamps or checked.speaker_plan)
-    failures = _transcribe_all(model, inputs, options, results, words=words)
+    failures = _transcribe_all(host, inputs, options, results, words=words)
     # Journals outlive their files' outputs, so that a stopped batch redoes no finished file.
     for each in inputs:
         # What failed for want of a model or a place to write is still worth resuming.
@@ -87,7 +97,7 @@ def _unfinished(inputs: list[Input], results: outputs.Outputs) -> list[Input]:
 
 
 def _transcribe_all(
-    model: mlx_speech.Transcriber,
+    host: hosting.Host,
     inputs: list[Input],
     options: dict[str, Any],
     results: outputs.Outputs,
@@ -96,37 +106,67 @@ def _transcribe_all(
 ) -> dict[Input, MlxSpeechError]:
     """Returns the inputs that failed."""
     failures = {}
-    with console.progress() as show:
+    orders = [_order(each, results, elsewhere=host.is_warm) for each in inputs]
 
-        def start(number: int, each: Input) -> mlx_speech.Job:
-            label = f"{number}/{len(inputs)} " * (len(inputs) > 1) + (each.path or each.name).name
-            progress = functools.partial(show, label)
-            return _start(model, each, results, options | {"progress": progress})
+    def left(done: int) -> hosting.Work:
+        return functools.partial(_work, list(enumerate(orders))[done:], options, next(attempts))
 
-        show(str(inputs[0].name), 0, None)
-        jobs = itertools.starmap(start, enumerate(inputs, 1))
-        for each, work in zip(inputs, model.finish(jobs), strict=True):
+    attempts = itertools.count()
+    with contextlib.closing(Desk(inputs)) as desk:
+        outcomes = host.results(left, desk)
+        for outcome, each, order in zip(outcomes, inputs, orders, strict=True):
             try:
-                if not (transcript := work.result()).segments:
-                    console.say(f"No speech found in {work.name}.")
-                results.write(each, transcript, each.path, words=words)
+                if isinstance(outcome, MlxSpeechError):
+                    raise outcome
+                if not outcome.segments:
+                    console.say(f"No speech found in {order.name}.")
+                results.write(each, outcome, each.path, words=words)
             except MlxSpeechError as error:
                 console.report(error)
                 failures[each] = error
     return failures
 
 
-def _start(
-    model: mlx_speech.Transcriber, each: Input, results: outputs.Outputs, options: dict[str, Any]
-) -> mlx_speech.Job:
-    if each.path is None:
-        return model.start(sys.stdin.buffer, name="standard input", **options)
+class _Order(NamedTuple):
+    source: StrPath | IO[bytes] | None
+    """None for a stream that only the command can read."""
+    name: str
+    journal: Path | None
+
+
+def _order(each: Input, results: outputs.Outputs, *, elsewhere: bool) -> _Order:
+    """elsewhere: for another process."""
+    if (path := each.path) is None:
+        return _Order(None if elsewhere else sys.stdin.buffer, "standard input", None)
     folder = results.folder
-    journal = _journal_path(each, folder) if folder and each.path.is_file() else None
-    work = model.start(results.source(each.path), journal=journal, **options)
-    if work.seconds_done and not work.finished:
-        console.say(f"Resuming {each.path} at {work.seconds_done:.0f} s.")
-    return work
+    journal = _journal_path(each, folder) if folder and path.is_file() else None
+    if not elsewhere:
+        return _Order(results.source(path), str(path), journal)
+    real = path.resolve()  # A link to /dev/fd names a file of this process.
+    if not real.is_file() or real.is_relative_to("/dev/fd"):
+        return _Order(None, str(path), None)
+    return _Order(real, str(path), journal and journal.absolute())
+
+
+def _work(
+    orders: list[tuple[int, _Order]],
+    options: dict[str, Any],
+    attempt: int,
+    model: mlx_speech.Transcriber,
+    desk: Desk,
+) -> Iterator[mlx_speech.Transcript | MlxSpeechError]:
+    def start(index: int, order: _Order) -> mlx_speech.Job:
+        source = order.source or fetched(desk, index)
+        own: dict = {"name": order.name, "progress": functools.partial(desk.progress, index)}
+        job = model.start(source, journal=order.journal, **own, **options)
+        if job.seconds_done and not (job.finished or attempt):
+            desk.say(f"Resuming {order.name} at {job.seconds_done:.0f} s.")
+        return job
+
+    for index, _ in orders[:1]:
+        desk.progress(index, 0, None)
+    for job in model.finish(itertools.starmap(start, orders)):
+        yield job.error or job.result()
 
 
 def _journal_path(each: Input, folder: Path) -> Path:

@@ -1,5 +1,6 @@
 """Making the next batch on another thread, while the model works on this one."""
 
+import contextvars
 import threading
 from collections.abc import Generator
 from typing import Generic, TypeVar
@@ -49,7 +50,8 @@ class Ahead(Generic[Item]):
         if not self._ended and len(self._ready) < count:
             self._idle.clear()
             try:
-                threading.Thread(target=self._fill, args=[count], name=READER).start()
+                run = contextvars.copy_context().run  # What it logs is its caller's.
+                threading.Thread(target=run, args=[self._fill, count], name=READER).start()
             except RuntimeError:  # Python 3.12 starts none once the main thread has ended.
                 self._fill(count)
 

@@ -1,6 +1,7 @@
 """`listen` in daily use."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -11,10 +12,13 @@ import pytest
 import soundfile
 
 import mlx_speech
-from tests.support import COMMAND, HELLO, HELLO_TEXT, plain
+from mlx_speech.cli import capture
+from mlx_speech.pipeline import stages
+from tests.support import COMMAND, HELLO, HELLO_TEXT, count_calls, plain
 
 TINY = "-m", "tiny", "-l", "en"
 VOICE = (mlx_speech.load_audio(HELLO) * 32767).astype("<i2")
+NOBODY = "No speech was heard.\n"
 TURN = np.pad(VOICE, (0, 32_000))
 
 
@@ -23,8 +27,52 @@ def test_once_prints_the_first_turn_and_ends_though_the_input_does_not():
     with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write(TURN.tobytes() + VOICE[:30_000].tobytes())
         process.stdin.flush()
-        (line,) = process.stdout.read().decode().splitlines()
-        assert (plain(line), process.wait()) == (HELLO_TEXT, 0)
+        text = process.stdout.read().decode()
+        assert (plain(text), process.wait()) == (HELLO_TEXT, 0)
+    assert "\n" not in text
+
+
+def test_once_reads_no_draft_unless_it_is_shown(cli, monkeypatch):
+    drafts = count_calls(monkeypatch, stages, "as_a_draft")
+    monkeypatch.setattr(capture, "_MOST_BYTES_AT_ONCE", 16_000)
+    monkeypatch.setitem(mlx_speech.Transcriber.listen.__kwdefaults__, "keep_up", False)
+    assert plain(cli("listen", "-", *TINY, "--once", stdin=TURN.tobytes())[1]) == HELLO_TEXT
+    assert not drafts
+    cli("listen", "-", *TINY, "--once", "-f", "json", stdin=VOICE[:30_000].tobytes())
+    assert drafts
+
+
+def test_once_gives_up_when_no_voice_has_begun(cli):
+    late = np.pad(VOICE, (32_000, 0)).tobytes()
+    assert cli("listen", "-", *TINY, "--once", "--wait", 1.5, stdin=late) == (0, "", NOBODY)
+    assert plain(cli("listen", "-", *TINY, "--once", "--wait", 3, stdin=late)[1]) == HELLO_TEXT
+    assert cli("listen", "-", *TINY, "--wait", 3, stdin=late)[0] == 2
+
+
+def test_once_gives_up_on_an_input_that_sends_nothing(cli, monkeypatch):
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as pipe, os.fdopen(writing, "w"):
+        monkeypatch.setattr(sys, "stdin", pipe)
+        assert cli("listen", "-", *TINY, "--once", "--wait", 0.1) == (0, "", NOBODY)
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_while_the_model_loads_gives_the_words_in_the_pipe(
+    name, cli, tiny, monkeypatch, interruptible
+):
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as pipe, os.fdopen(writing, "wb") as feed:
+
+        def load(**options):
+            feed.write(VOICE.tobytes())  # More than a pipe holds.
+            feed.flush()
+            signal.raise_signal(getattr(signal, name))
+            return tiny
+
+        monkeypatch.setattr(sys, "stdin", pipe)
+        monkeypatch.setattr(mlx_speech, "load_transcriber", load)
+        status, text, _ = cli("listen", "-", *TINY, "--once")
+    assert (status, plain(text)) == (0, HELLO_TEXT)
 
 
 def test_the_events_tell_the_turns(cli):

@@ -28,6 +28,7 @@ class LiveSession:
         sample_rate: float,
         update_seconds: float,
         keep_up: bool,
+        drafts: bool,
         finder: TurnFinder,
         speakers: Ongoing | None,
         check_cancelled: Callable[[], None],
@@ -47,7 +48,7 @@ class LiveSession:
         self._mixer = Mixer(sample_rate, "The live audio")
         self._audio, self._reader = OpenAudio(recording.detector), Reader(recording)
         self._finder, self._turns = finder, Turns(options, speakers)
-        self._update_seconds, self._keep_up = update_seconds, keep_up
+        self._update_seconds, self._keep_up, self._drafts = update_seconds, keep_up, drafts
         self._check_cancelled = check_cancelled
         self._next_update, self._next_draft = update_seconds - 1e-6, 0.0
         self._finished = False
@@ -57,15 +58,7 @@ class LiveSession:
 
         Returns an update whenever the text changed, or a turn started or ended.
         """
-        if self._finished:
-            raise OptionError("This session is finished. Start another with listen.")
-        if isinstance(samples, memoryview) and samples.itemsize == 1:
-            samples = samples.tobytes()
-        if isinstance(samples, bytes | bytearray):
-            if len(samples) % 2:
-                raise OptionError("PCM must come in whole 16-bit samples. Keep the odd byte back.")
-            samples = np.frombuffer(samples, "<i2")
-        self._audio.add(self._mixer.convert(np.asarray(samples)))
+        self._add(samples)
         regular = (now := self._audio.seconds) >= self._next_update
         if not (regular or self._turn_needs_a_look()):
             return None
@@ -79,8 +72,10 @@ class LiveSession:
             self._next_draft = now + 1.2 * min(time.monotonic() - began, LONGEST_STRETCH_SECONDS)
         return update if update.events or update.tentative != before else None
 
-    def finish(self) -> LiveUpdate:
-        """End the input, commit all that is left, and end the turn."""
+    def finish(self, samples: np.ndarray | bytes | memoryview = b"") -> LiveUpdate:
+        """End the input, with a last block if one is at hand. Commits all, and ends the turn."""
+        if len(samples):
+            self._add(samples)
         if not self._finished:
             self._audio.add(self._mixer.flush())
         self._finished = True
@@ -89,6 +84,17 @@ class LiveSession:
     def tune(self, *, silence_seconds: float = 0.5, threshold: float = 0.5) -> None:
         """Change how turns are found, as `listen` sets it."""
         self._finder.tune(silence_seconds, threshold)
+
+    def _add(self, samples: np.ndarray | bytes | memoryview) -> None:
+        if self._finished:
+            raise OptionError("This session is finished. Start another with listen.")
+        if isinstance(samples, memoryview) and samples.itemsize == 1:
+            samples = samples.tobytes()
+        if isinstance(samples, bytes | bytearray):
+            if len(samples) % 2:
+                raise OptionError("PCM must come in whole 16-bit samples. Keep the odd byte back.")
+            samples = np.frombuffer(samples, "<i2")
+        self._audio.add(self._mixer.convert(np.asarray(samples)))
 
     def _turn_needs_a_look(self) -> bool:
         if self._audio.seconds < self._finder.due - 1e-6:
@@ -111,7 +117,8 @@ class LiveSession:
         self._commit(self._follow_turns(heard, words))
         if not self._finder.speaking and (end := audio.end_of_stale_context()):
             self._commit(self._last_words(audio.cut(end)))
-        if draft and (self._finder.speaking or audio.seconds >= reader.rests_until):
+        wanted = self._drafts or self._finder.is_in_doubt(audio.chunk)
+        if draft and wanted and (self._finder.speaking or audio.seconds >= reader.rests_until):
             self._commit(reader.steady_words(self._to_read(audio.chunk, last=False), audio.seconds))
         self._follow_turns(audio.chunk, [], closing=closing)
         if early := reader.forget_early_words():  # So an update's cost is bounded.

@@ -12,7 +12,7 @@ import numpy as np
 from mlx_speech.audio.activity import FRAMES_PER_SECOND, runs
 from mlx_speech.audio.chunks import Chunk
 from mlx_speech.core.checks import check_range
-from mlx_speech.pipeline.live.cutting import LEAD_SECONDS, REVISED_SECONDS
+from mlx_speech.pipeline.live.cutting import LEAD_SECONDS, REVISED_SECONDS, voiced
 
 Features = Mapping[str, float]
 
@@ -26,6 +26,7 @@ _LOUDEST_RISE_DB = 30
 _USUAL_ONSET = 3.5  # The log-odds that the detector gives the first syllable of clear speech.
 _GOES_ON = 0.85  # Log-odds. Noise often passes one half just after speech.
 _SHORTEST_SILENCE = 0.2
+_DOUBTFUL_FRAMES = 2 * _LOOK
 
 
 def onset_features(chunk: Chunk, stop: int) -> Features:
@@ -73,8 +74,8 @@ class TurnFinder:
         first = chunk.frames(0, since - chunk.start).stop
         self._searched = chunk.start + chunk.seconds - REVISED_SECONDS
         for stop in range(len(chunk.speech), first + _SUREST_FRAMES, -_LOOK)[::-1]:
-            voiced = chunk.voice[stop - _LOOK : stop].any()
-            if voiced and self._score(onset_features(chunk, stop)) > _MARGIN:
+            has_voice = chunk.voice[stop - _LOOK : stop].any()
+            if has_voice and self._score(onset_features(chunk, stop)) > _MARGIN:
                 spans = runs(chunk.voice[:stop])
                 begin = next(a for a, b in spans if b > stop - _ONSET_FRAMES)
                 times = (chunk.start + each / FRAMES_PER_SECOND for each in (begin, spans[-1][1]))
@@ -99,6 +100,11 @@ class TurnFinder:
                 self._voice_until = max(self._voice_until, min(last, now - REVISED_SECONDS))
         self.due = last + self.silence
         return last if closing or now >= self.due - 1e-6 else None
+
+    def is_in_doubt(self, chunk: Chunk) -> bool:
+        """Whether a faint voice may be going on, which only its words would show."""
+        since = max([0, *(stop for _, stop in runs(self._voice(chunk)))])
+        return self.speaking and voiced(chunk)[since:].sum() > _DOUBTFUL_FRAMES
 
     def end(self, seconds: float) -> None:
         self.speaking, self._ended, self._searched = False, seconds, seconds
