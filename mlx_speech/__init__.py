@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from mlx_speech.core.version import VERSION
 
 if TYPE_CHECKING:
+    from mlx_speech.api.clip import Clip, Score
     from mlx_speech.api.comparison import compare
     from mlx_speech.api.conversion import convert
     from mlx_speech.api.diarization import diarize
@@ -53,6 +54,8 @@ if TYPE_CHECKING:
     )
     from mlx_speech.core.speaking import SpeakOptions
     from mlx_speech.coreml.report import AudioComparison, Comparison
+    from mlx_speech.decoding.processors import make_sampler, make_timestamp_rules
+    from mlx_speech.decoding.tokenizer import Tokenizer
     from mlx_speech.evaluation.report import Evaluation
     from mlx_speech.formats.reader import read_transcript
     from mlx_speech.formats.writers import format_transcript
@@ -66,6 +69,7 @@ __all__ = [
     "AudioComparison",
     "AudioError",
     "CancelledError",
+    "Clip",
     "Comparison",
     "DecoderState",
     "DecoderStep",
@@ -77,11 +81,13 @@ __all__ = [
     "ModelError",
     "OptionError",
     "OutputError",
+    "Score",
     "Segment",
     "SpeakOptions",
     "Speaker",
     "Speech",
     "Token",
+    "Tokenizer",
     "TranscribeOptions",
     "Transcriber",
     "Transcript",
@@ -103,6 +109,8 @@ __all__ = [
     "load_decoder",
     "load_speaker",
     "load_transcriber",
+    "make_sampler",
+    "make_timestamp_rules",
     "read_transcript",
     "speaks",
     "transcribe",
@@ -110,6 +118,7 @@ __all__ = [
 
 # Names resolve on first use, so that importing the package loads neither MLX nor NumPy.
 _HOMES = {
+    "api.clip": ("Clip", "Score"),
     "api.conversion": ("convert",),
     "api.comparison": ("compare",),
     "api.export": ("export",),
@@ -152,6 +161,8 @@ _HOMES = {
     ),
     "core.speaking": ("SpeakOptions",),
     "coreml.report": ("AudioComparison", "Comparison"),
+    "decoding.processors": ("make_sampler", "make_timestamp_rules"),
+    "decoding.tokenizer": ("Tokenizer",),
     "evaluation.report": ("Evaluation",),
     "formats.reader": ("read_transcript",),
     "formats.writers": ("format_transcript",),

@@ -13,7 +13,17 @@ import mlx_speech
 from mlx_speech.assets.checkpoint import Checkpoint
 from mlx_speech.core.aliases import ALIASES
 from tests.server.test_server import serving
-from tests.support import AUDIO8, COREML, HELLO, HELLO_TEXT, PLAPRE, ROOT, VOICE_PARTS, needs_kokoro
+from tests.support import (
+    AUDIO8,
+    COREML,
+    DIGITS,
+    HELLO,
+    HELLO_TEXT,
+    PLAPRE,
+    ROOT,
+    VOICE_PARTS,
+    needs_kokoro,
+)
 from tools import campplus, kokoro
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,6 +49,7 @@ def readers_folder(page, tmp_path, monkeypatch, plapre, request):
         monkeypatch.setitem(ALIASES, alias, ALIASES["tiny"])
     whisper = Checkpoint("tiny").require("config.json").parent
     stand_ins = dict.fromkeys(("base", "parakeet") * (page.stem == "server"), whisper) | {
+        "qwen3-asr": DIGITS,
         "audio8": AUDIO8 / "checkpoint",
         "ASRModels.bundle": AUDIO8 / "bundle",
         "llama-folder": COREML / "llama",

@@ -20,6 +20,7 @@ def convert(
     dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
+    adapter_path: StrPath | None = None,
     codec: StrPath | None = None,
     vocoder: StrPath | None = None,
 ) -> Path:
@@ -35,7 +36,7 @@ def convert(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OutputError(f"{folder} already exists. Remove it, or choose another folder.")
     check_writable(folder / "config.json")
-    files = registry.open_model(source, checkpoint, Overrides(codec, vocoder))
+    files = registry.open_model(source, checkpoint, Overrides(codec, vocoder), adapter_path)
     model = registry.any_model(files, replace(precision, as_stored=True))
     with atomic(folder) as scratch:
         scratch.mkdir()

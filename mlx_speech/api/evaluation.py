@@ -36,6 +36,7 @@ def evaluate(
     dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
+    adapter_path: StrPath | None = None,
     progress: Callable[[float, float | None], object] | None = None,
     resume: StrPath | None = None,
     **options: Unpack[TranscribeOptions],
@@ -58,8 +59,13 @@ def evaluate(
     if checked.spans:
         raise OptionError("A reference is of a whole clip. Give stretches as offset and duration.")
     # Their files are read only once.
-    given |= {"hotwords": dict(checked.hotwords), "replace": dict(checked.replace)}
-    loading = {"dtype": dtype, "quantize": quantize, "checkpoint": checkpoint}
+    given |= checked.from_files
+    loading = {
+        "dtype": dtype,
+        "quantize": quantize,
+        "checkpoint": checkpoint,
+        "adapter_path": adapter_path,
+    }
     sources = _listed(hypotheses)
     models = _listed(models) or ([] if sources else ["auto"])
     idle = checked.changed() - {"language", "hotwords"} | {k for k, v in loading.items() if v}

@@ -30,7 +30,11 @@ if TYPE_CHECKING:
 
 @overload
 def load(
-    model: RecognizerAlias = "auto", *, dtype: Dtype | None = None, quantize: int | None = None
+    model: RecognizerAlias = "auto",
+    *,
+    dtype: Dtype | None = None,
+    quantize: int | None = None,
+    adapter_path: StrPath | None = None,
 ) -> Transcriber: ...
 
 
@@ -53,6 +57,7 @@ def load(
     dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
+    adapter_path: StrPath | None = None,
     codec: StrPath | None = None,
     vocoder: StrPath | None = None,
     rope_theta: float | None = None,
@@ -65,6 +70,7 @@ def load(
     dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
+    adapter_path: StrPath | None = None,
     codec: StrPath | None = None,
     vocoder: StrPath | None = None,
     rope_theta: float | None = None,
@@ -75,9 +81,10 @@ def load(
     dtype: float32, float16 or bfloat16. The default is half precision on a GPU only.
     quantize: 4 or 8 bits a weight.
     checkpoint: the Audio8 networks to go with an asset bundle's tables.
+    adapter_path: a PEFT LoRA for a recogniser, merged as it loads.
     codec, vocoder, rope_theta: for Plapre; its Kanade and HiFT models, and another rope base.
     """
-    if checkpoint is None and speaks(model):
+    if checkpoint is None and adapter_path is None and speaks(model):
         return load_speaker(
             model,
             dtype=dtype,
@@ -88,7 +95,9 @@ def load(
         )
     if given := Overrides(codec, vocoder, rope_theta).given():
         raise OptionError(f"{given[0]} is for Plapre, and {model} is no voice. Leave it out.")
-    return load_transcriber(model, dtype=dtype, quantize=quantize, checkpoint=checkpoint)
+    return load_transcriber(
+        model, dtype=dtype, quantize=quantize, checkpoint=checkpoint, adapter_path=adapter_path
+    )
 
 
 def find_package(model: StrPath) -> Path | None:
@@ -123,17 +132,20 @@ def load_transcriber(
     dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
+    adapter_path: StrPath | None = None,
 ) -> Transcriber:
     """As `load`, but any model other than a recogniser is refused."""
     precision = Precision.parse(dtype, quantize)
     companions, identity = Companions(precision), f"{VERSION} {precision} {device.name()}"
+    if model == "auto" and adapter_path is not None:  # It names its base.
+        model, adapter_path = adapter_path, None
     if model == "auto" and checkpoint is None:
         router = Auto(
             lambda alias: registry.recognizer(registry.open_model(alias), precision),
             registry.fast_recognizer(),
         )
         return Transcriber(router, companions, f"auto {identity}")
-    source = registry.open_model(model, checkpoint)
+    source = registry.open_model(model, checkpoint, adapter_path=adapter_path)
     recognizer = owner.run(registry.recognizer, source, precision)
     return Transcriber(OneModel(recognizer), companions, f"{source.fingerprint()} {identity}")
 
@@ -172,6 +184,7 @@ def load_decoder(
     dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
+    adapter_path: StrPath | None = None,
     rope_theta: float | None = None,
     verify: bool = False,
 ) -> DecoderStep:
@@ -181,7 +194,7 @@ def load_decoder(
     verify: for a package, check the lifted weights against the package's own graph.
     """
     precision = Precision.parse(dtype, quantize)
-    if package := find_package(model):
+    if adapter_path is None and (package := find_package(model)):
         from mlx_speech.coreml.step.lift import lift_step
 
         device.prepare()
@@ -189,7 +202,7 @@ def load_decoder(
         return lift_step(package, precision.or_default(), rope_theta, base, verify=verify)
     if verify:
         raise OptionError(f"verify checks a Core ML package, and {model} is not one. Leave it out.")
-    source = registry.open_model(model, checkpoint, Overrides(rope_theta=rope_theta))
+    source = registry.open_model(model, checkpoint, Overrides(rope_theta=rope_theta), adapter_path)
     hears = registry.family_of(source).recognizer is not None
     return DecoderStep(registry.decoder(source, precision), hears=hears)
 
@@ -201,6 +214,7 @@ def transcribe(
     dtype: Dtype | None = None,
     quantize: int | None = None,
     checkpoint: StrPath | None = None,
+    adapter_path: StrPath | None = None,
     sample_rate: float | None = None,
     progress: Progress | None = None,
     resume: StrPath | None = None,
@@ -209,7 +223,9 @@ def transcribe(
 ) -> Transcript:
     """Load a model and transcribe one recording. For several, `load` once and keep the model."""
     Options.parse(options)  # A typo should not cost a download.
-    transcriber = load_transcriber(model, dtype=dtype, quantize=quantize, checkpoint=checkpoint)
+    transcriber = load_transcriber(
+        model, dtype=dtype, quantize=quantize, checkpoint=checkpoint, adapter_path=adapter_path
+    )
     return transcriber.transcribe(
         audio, sample_rate=sample_rate, progress=progress, resume=resume, cancel=cancel, **options
     )

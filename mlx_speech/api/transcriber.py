@@ -4,29 +4,36 @@ import copy
 import functools
 import hashlib
 import itertools
+import numbers
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any, Literal, Unpack, overload
 
+import numpy as np
+
+from mlx_speech.api.clip import Clip
 from mlx_speech.api.companions import TIMER, Companions
 from mlx_speech.api.controls import Controls
 from mlx_speech.audio import SAMPLE_RATE
 from mlx_speech.audio.reader import AudioReader, AudioSource
 from mlx_speech.backend import owner
 from mlx_speech.core.checks import check_range
-from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError
+from mlx_speech.core.errors import AudioError, MlxSpeechError, OptionError, TooLongError
 from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.core.options import Options, TranscribeOptions
 from mlx_speech.core.results import Segment, Transcript
+from mlx_speech.decoding.tokenizer import Tokenizer
+from mlx_speech.models.protocols import Scorer
 from mlx_speech.pipeline import schedule
 from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.journal import Journal
 from mlx_speech.pipeline.live.session import LiveSession
 from mlx_speech.pipeline.live.turning import TurnFinder
 from mlx_speech.pipeline.speakers.ongoing import Ongoing
-from mlx_speech.pipeline.work import Progress, Recording, Router
+from mlx_speech.pipeline.work import AnyRecognizer, Progress, Recording, Router
+from mlx_speech.text.matching import automaton_for
 
 
 class Transcriber:
@@ -53,6 +60,42 @@ class Transcriber:
     def times_words(self) -> bool:
         """Whether `word_timestamps` gives words. A model that has no times borrows Whisper's."""
         return self._router.times_words or self._companions.timer() is not None
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self._scoring()[1].tokenizer
+
+    @overload
+    def encode(
+        self, audio: list[AudioSource], *, sample_rate: float | None = None
+    ) -> list[Clip]: ...
+
+    @overload
+    def encode(self, audio: AudioSource, *, sample_rate: float | None = None) -> Clip: ...
+
+    def encode(self, audio: Any, *, sample_rate: float | None = None) -> Clip | list[Clip]:
+        """The encoder's pass over one window at most, exactly as upstream. A list gives a list."""
+        if isinstance(audio, list) and not (audio and isinstance(audio[0], numbers.Real)):
+            return [self._clip(each, sample_rate) for each in audio]
+        return self._clip(audio, sample_rate)
+
+    def _clip(self, audio: AudioSource, sample_rate: float | None) -> Clip:
+        recognizer, scorer = self._scoring()
+        reader = AudioReader(audio, sample_rate, max_seconds=recognizer.traits.window_seconds)
+        try:
+            samples = np.concatenate(list(reader.blocks()))
+        except TooLongError as error:
+            seconds = recognizer.traits.window_seconds
+            raise OptionError(
+                f"{reader.name} is longer than the model's {seconds:g} s window. Cut it."
+            ) from error
+        return owner.run(Clip, recognizer, scorer, samples)
+
+    def _scoring(self) -> tuple[AnyRecognizer, Scorer]:
+        recognizer: Any = getattr(self._router, "recognizer", None)
+        if not hasattr(recognizer, "scorer"):
+            raise OptionError(f"{self.name} has no one decoder to ask. Load a model such as base.")
+        return recognizer, recognizer.scorer
 
     def offers(self, option: str) -> bool:
         """Whether the model takes this transcription option, such as `prompt`."""
@@ -187,19 +230,22 @@ class Transcriber:
         text: the script, a file of it, or a transcript to retime. It may be SRT, WebVTT or JSON.
         """
         from mlx_speech.formats.reader import read_script
+        from mlx_speech.pipeline.align.checking import Checker
         from mlx_speech.pipeline.align.script import aligned, check_script
 
         check_script(script := read_script(text))
         if not self.times_words:
             raise OptionError(f"{self.name} needs {TIMER} to time words. Download it first.")
         checked = self._checked({**options, "word_timestamps": True})
-        rewording = {"task", "n_best", "remove_fillers", "replace", "digits"}
+        rewording = {"task", "n_best", "remove_fillers", "replace", "digits", "grammar"}
         if idle := checked.changed() & {"speaker_plan", *rewording}:
             what = "options about speakers" if "speaker_plan" in idle else min(idle)
             raise OptionError(f"A script is timed as it is written. Leave out {what}.")
         controls = Controls(progress, resume, cancel)
         (done,) = self._finished([audio], sample_rate, checked, controls)
-        return aligned(script, done.result(), done.name)
+        heard, known = done.result(), done.result().language or checked.language
+        recording = replace(done._recording, options=replace(checked, language=known, languages=()))
+        return aligned(script, heard, done.name, Checker(done._reader, recording, heard.duration))
 
     def listen(
         self,
@@ -278,6 +324,8 @@ class Transcriber:
         options = Options.parse(arguments)
         if options.speaker_plan:  # A speaker can change at any word.
             options = replace(options, word_timestamps=True)
+        if options.grammar:
+            automaton_for(options.grammar, options.language or "en")
         self._check(options)
         return options
 
@@ -289,6 +337,8 @@ class Transcriber:
 
     def _key(self, digest: str, options: Options) -> str:
         """What a journal must have been written for."""
+        if options.logits_processors or options.sampler:
+            raise OptionError("A journal cannot tell your functions apart. Leave out resume.")
         detector = type(self._companions.detector(options)).__name__  # Offline, it is another.
         _, speaker_model = self._companions.embedder(options) or (None, None)
         facts = ascii(

@@ -1,6 +1,7 @@
 """A model's files, in a folder or on the Hugging Face hub. Hub files are fetched when asked for."""
 
 import contextlib
+import copy
 import functools
 import json
 import os
@@ -12,10 +13,10 @@ from typing import Any
 import mlx.core as mx
 import safetensors
 
-from mlx_speech.assets import hub
+from mlx_speech.assets import adapter, hub
 from mlx_speech.assets.torch_file import read_torch_file
 from mlx_speech.core.aliases import ALIASES, mlx_copies
-from mlx_speech.core.errors import MlxSpeechError, ModelError
+from mlx_speech.core.errors import MlxSpeechError, ModelError, OptionError
 from mlx_speech.core.files import StrPath, expanded
 
 Tensors = dict[str, mx.array]
@@ -30,6 +31,9 @@ _WEIGHT_FILES = (
 class Checkpoint:
     def __init__(self, source: StrPath, assumed_type: str | None = None) -> None:
         """With `assumed_type` the model needs no configuration, and may be one file of weights."""
+        self.adapter: Checkpoint | None = None
+        self.adapted = False
+        """Whether `tensors` has merged it."""
         self.name, self._assumed_type = os.fspath(source), assumed_type
         self.file: Path | None = None
         self.folder: Path | None = expanded(self.name)
@@ -102,12 +106,48 @@ class Checkpoint:
 
     def tensors(self) -> Tensors:
         """Every tensor, still lazy: each is read from disk when it is first evaluated."""
+        tensors = self._own_tensors()
+        if not (lora := self.adapter):
+            return tensors
+        config, changes = read_json(lora.require(adapter.CONFIG)), lora.require(*adapter.WEIGHTS)
+        self.used, self.adapted = lora.used | self.used, True
+        with reading(f"the adapter {lora.name}"):
+            return adapter.merged(tensors, read_tensors(changes), config, lora.name)
+
+    def _own_tensors(self) -> Tensors:
         path = self.require(*_WEIGHT_FILES)
         if path.suffix != ".json":
             return read_tensors(path)
         with reading(path):
             shards = sorted({Path(name).name for name in read_json(path)["weight_map"].values()})
         return {k: v for shard in shards for k, v in read_tensors(self.require(shard)).items()}
+
+
+def with_adapter(files: Checkpoint, path: StrPath | None) -> Checkpoint:
+    """The model with this adapter, or with the one that its own files hold."""
+    is_new = not files.file and not files.has_locally("config.json")  # Only then is the hub asked.
+    is_bare = is_new and not files.find("config.json")
+    if files.find(adapter.CONFIG) if is_new else files.has_locally(adapter.CONFIG):
+        if path is not None and files.name != Checkpoint(path).name:
+            raise OptionError(
+                f"{files.name} has an adapter of its own. Give its base, or no other."
+            )
+        lora = copy.copy(files)
+        if is_bare or not files.find(*_WEIGHT_FILES):
+            base = read_json(files.require(adapter.CONFIG)).get("base_model_name_or_path")
+            if not (base and isinstance(base, str)):
+                raise ModelError(
+                    f"{files.name} names no base. Give that, and this as adapter_path."
+                )
+            files = Checkpoint(base)
+    elif path is None:
+        return files
+    else:
+        # By its full name an alias is never another runtime's copy, whose tensors have other names.
+        lora, files = Checkpoint(path), files if files.folder else Checkpoint(files.name)
+    # What is known of the base under its name does not hold for this model.
+    files.adapter, files.name = lora, lora.name
+    return files
 
 
 def _hides_an_alias(name: str) -> bool:
@@ -121,9 +161,9 @@ def _hides_an_alias(name: str) -> bool:
 def _nearest_copy(repo: str) -> hub.Repository:
     """An alias means the model, so another MLX runtime's download of it serves as well."""
     for name in (repo, *mlx_copies(repo)):
-        copy = hub.Repository(name)
-        if copy.cached("config.json") and any(map(copy.cached, _WEIGHT_FILES)):
-            return copy
+        held = hub.Repository(name)
+        if held.cached("config.json") and any(map(held.cached, _WEIGHT_FILES)):
+            return held
     return hub.Repository(repo)
 
 

@@ -29,7 +29,11 @@ def fill(
     unused: Sequence[str],
 ) -> Network:
     """As `weights.fill`. The copy only saves time, so one that fails is passed over."""
-    path = None if checkpoint.folder or precision.as_stored else _path(checkpoint, precision)
+    path = (
+        None
+        if checkpoint.folder or checkpoint.adapter or precision.as_stored
+        else _path(checkpoint, precision)
+    )
     if path and path.exists():
         with contextlib.suppress(ModelError):
             tensors = read_tensors(path)

@@ -54,6 +54,10 @@ class TextTokenizer:
             return self._added_text[token].encode()
         return bytes(map(_byte_alphabet().__getitem__, self.piece(token)))
 
+    def text_of(self, token: int) -> bytes:
+        """As `bytes_of`, but empty for a control token."""
+        return b"" if token in self._added_text else self.bytes_of(token)
+
     def decode(self, tokens: Iterable[int], *, controls: bool = True) -> str:
         kept = (token for token in tokens if controls or token not in self._added_text)
         return b"".join(map(self.bytes_of, kept)).decode(errors="replace")

@@ -11,7 +11,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import IO, Any
 
 import av
@@ -74,6 +74,7 @@ class AudioReader:
         self._damaged, self._mixed = False, True
         self._start, self._position = 0.0, 0
         self._stored: IO[bytes] | None = None
+        self._warn: Callable[..., None] = logger.warning
 
     def blocks(self, spans: Spans = (), *, mixed: bool = True) -> Generator[Samples]:
         """From the first span's start to the last one's end, with silence between the spans.
@@ -103,10 +104,17 @@ class AudioReader:
                 "Give an earlier start."
             )
         if self._damaged:
-            logger.warning(
+            self._warn(
                 "%s is truncated or damaged; using the %.1f s that it holds.",
                 *(self.name, self.seconds_read),
             )
+
+    def again(self, spans: Spans = ()) -> Generator[Samples]:
+        """As `blocks`, for an input that has been read. Its warnings are not repeated."""
+        self._position, self._warn = 0, logger.debug
+        if self._is_encoded and not self._stored and hasattr(self._source, "seek"):
+            self._source.seek(0)
+        return self.blocks(spans)
 
     def digest(self) -> str | None:
         """Of the input's content. None if it cannot be read; `blocks` will then say why."""
@@ -231,7 +239,7 @@ class AudioReader:
                 frames = Frames(container, stream := container.streams.audio[tracks[attempt]])
                 if (opening := next(rest := frames.read(), None)) is not None:
                     if not part.first and (attempt or (tracks[1:] and self._track is None)):
-                        logger.warning(
+                        self._warn(
                             "%s has %d audio tracks; using track %s%s.",
                             *(self.name, len(container.streams.audio)),
                             described(container, tracks[attempt]),

@@ -19,6 +19,7 @@ def describe(parser: shared.Parser) -> None:
         "script", metavar="SCRIPT", help="plain text, or SRT, VTT or JSON to retime"
     )
     shared.add_model(parser, "auto")
+    shared.add_adapter(parser)
     parser.add_argument("-l", "--language", help="code or English name (default: detect)")
     shared.add_span(parser)
     shared.add_detector(parser)

@@ -22,10 +22,11 @@ _RIVALS = (
     {"speakers", "min_speakers"},
     {"speakers", "max_speakers"},
     {"dtype", "fp16"},
+    {"grammar", "choices"},
     {"vad", "single_pass"},
 )
 MODEL_FILES = (
-    *("model", "checkpoint", "codec", "vocoder", "voice"),
+    *("model", "checkpoint", "adapter_path", "codec", "vocoder", "voice"),
     *("lm", "vad", "speaker_model", "known_speakers"),
 )
 """The options that may be paths, and that a model reads."""
@@ -161,6 +162,10 @@ def add_checkpoint(parser: Parser) -> None:
     parser.add_argument("--checkpoint", help="the Audio8 checkpoint that goes with an asset bundle")
 
 
+def add_adapter(parser: Parser) -> None:
+    parser.add_argument("--adapter-path", metavar="FOLDER", help="a PEFT LoRA to merge in")
+
+
 def add_rope_base(parser: Parser) -> None:
     parser.add_argument("--rope-theta", type=float, metavar="BASE", help="override the model's own")
 
@@ -181,6 +186,8 @@ def add_decoding(parser: Parser) -> None:
         help="text that sets vocabulary and style (Whisper, Qwen3-ASR)",
     )
     add("--hotwords", metavar="LIST|FILE", help="comma-separated phrases, or a file of one a line")
+    add("--grammar", metavar="FILE", help="GBNF; other speech is written as it is heard")
+    add("--choices", metavar="LIST|FILE", help="as --grammar, for one of these phrases")
     add("--beam-size", type=int, metavar="N", help="default: 1, or 4 with hotwords, lm or n-best")
     add("--patience", type=float, metavar="X", help="search until X times the beam has finished")
     add("--length-penalty", type=float, metavar="X", help="Whisper's alpha for ranking beams")
@@ -238,7 +245,16 @@ def refuse_if_typed(arguments: argparse.Namespace, name: str, why: str) -> None:
 
 
 def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return given(arguments, "dtype", "quantize", "checkpoint", "codec", "vocoder", "rope_theta")
+    return given(
+        arguments,
+        "dtype",
+        "quantize",
+        "checkpoint",
+        "adapter_path",
+        "codec",
+        "vocoder",
+        "rope_theta",
+    )
 
 
 def decoding_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from mlx_speech.core.errors import OptionError
 Parsers = Mapping[str, Callable[[], Parser]]
 """Of the commands that read the file."""
 
-_FILES = {*MODEL_FILES, "hotwords", "replace", "pronounce"}
+_FILES = {*MODEL_FILES, "hotwords", "grammar", "choices", "replace", "pronounce"}
 _HEARING, _SPEAKING = {*typing.get_args(RecognizerAlias)} - {"auto"}, typing.get_args(VoiceAlias)
 
 

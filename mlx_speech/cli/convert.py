@@ -13,6 +13,7 @@ def describe(parser: shared.Parser) -> None:
     )
     shared.add_precision(parser)
     shared.add_checkpoint(parser)
+    shared.add_adapter(parser)
     shared.add_voice_parts(parser)
 
 

@@ -16,6 +16,7 @@ from mlx_speech.cli import console
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import check_apart, check_writable, expanded, write_file
+from mlx_speech.core.options import Options
 
 _FORMATS = ("txt", "json", "html")
 
@@ -43,6 +44,7 @@ def describe(parser: shared.Parser) -> None:
     add("--remove-fillers", action="store_true", help='drop "um" and "uh"')
     shared.add_precision(parser)
     shared.add_checkpoint(parser)
+    shared.add_adapter(parser)
     shared.add_track(parser)
     shared.add_speakers(parser, optional=True)
     shared.add_decoding(parser)
@@ -95,7 +97,7 @@ def _destination(arguments: argparse.Namespace) -> tuple[Path | None, str]:
     check_writable(output)
     if output.exists():
         read = [expanded(each) for each in (arguments.references, *arguments.hypotheses) if each]
-        check_apart([output], [*read, arguments.hotwords, arguments.replace])
+        check_apart([output], [*read, *shared.given(arguments, *Options().from_files).values()])
         _check_is_a_report(output, [each if each.is_dir() else each.parent for each in read])
     return output, kind or (suffix if suffix in _FORMATS else "txt")
 

@@ -34,6 +34,7 @@ def describe(parser: shared.Parser) -> None:
     add("source", nargs="?", choices=("-",), metavar="-", help="s16le mono on standard input")
     shared.add_model(parser, "auto")
     shared.add_checkpoint(parser)
+    shared.add_adapter(parser)
     hosting.describe(parser)
     add(
         "-f",
@@ -102,7 +103,7 @@ def _options(arguments: argparse.Namespace) -> tuple[dict[str, Any], str | None]
     options = shared.decoding_options(arguments)
     del options["remove_fillers"]  # Only the saved transcript can lose them.
     checked = Options.parse(options)
-    options |= {"hotwords": dict(checked.hotwords), "replace": dict(checked.replace)}
+    options |= checked.from_files
     if arguments.once:
         shown = arguments.output_format == "json"
         options |= {"silence_seconds": _ONCE_SILENCE_SECONDS, "drafts": shown}

@@ -27,6 +27,7 @@ def describe(parser: shared.Parser) -> None:
     )
     shared.add_precision(parser)
     shared.add_checkpoint(parser)
+    shared.add_adapter(parser)
     shared.add_voice_parts(parser)
     shared.add_detector(parser)
     add("--speaker-model", metavar="MODEL", help="CAM++ for diarized_json: hub id, folder or file")

@@ -18,6 +18,7 @@ def show_events(update: LiveUpdate, last: bool) -> None:
             text, timed = "".join(word.word for word in words), list(map(word_as_json, words))
             span: dict = {"start": words[0].start, "end": words[-1].end}
             span |= {"speaker": speaker} if speaker else {}
+            span |= {} if update.in_grammar is None else {"in_grammar": update.in_grammar}
             events.append({"type": "committed", "text": text, **span, "words": timed})
         for edge in (each for each in found if isinstance(each, TurnEdge)):
             events.append({"type": f"turn_{edge.kind}", "text": "", edge.kind: edge.seconds})

@@ -28,6 +28,7 @@ def describe(parser: shared.Parser) -> None:
     shared.add_recordings(parser, "*")
     shared.add_model(parser, "auto")
     shared.add_checkpoint(parser)
+    shared.add_adapter(parser)
     hosting.describe(parser)
     shared.add_span(parser)
     add("--skip-existing", action="store_true", help="pass over inputs whose outputs exist")
@@ -50,8 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise OptionError("An input is required. Give a file, a folder, or - for a pipe.")
     options = shared.decoding_options(arguments)
     checked = Options.parse(options)  # A typo should not cost a download.
-    # Their files are read only once.
-    options |= {"hotwords": dict(checked.hotwords), "replace": dict(checked.replace)}
+    options |= checked.from_files
     inputs, errors = find_inputs(arguments.inputs)
     results = outputs.Outputs(arguments, inputs)
     if not results.folder:
@@ -59,7 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
         shared.refuse_if_typed(arguments, "skip_existing", why)
     for error in errors:
         console.report(error)
-    read = [arguments.hotwords, arguments.replace, *(each.path or "/dev/stdin" for each in inputs)]
+    read = [*shared.given(arguments, *checked.from_files).values()]
+    read += (each.path or "/dev/stdin" for each in inputs)
     if arguments.skip_existing:
         inputs = _unfinished(inputs, results)
     wanted, inputs = inputs, results.prepare(inputs, read) if inputs else []

@@ -1,5 +1,6 @@
 """Hotwords as people give them: a list, a mapping, a string, a text file or a spreadsheet's."""
 
+import math
 import os
 import re
 import unicodedata
@@ -12,7 +13,7 @@ from mlx_speech.core.sheets import rows_of, under_headings
 
 MAX_HOTWORDS = 10_000
 MAX_HOTWORD_LENGTH = 200
-_BOOST = r"[-+]?\d+(?:[.,]\d+)?(?:E[-+]\d\d)?"
+_BOOST = r"(?:[-+]?\d+(?:[.,]\d+)?(?:E[-+]\d\d)?|-inf)"
 _BOOST_SUFFIX = re.compile(rf"(.*?)(?:\t\s*|(?<!\d):)({_BOOST})")
 _HEADINGS = {"name", "word", "hotword", "keyword", "phrase", "term"}
 
@@ -47,7 +48,7 @@ def parse_hotwords(hotwords: Hotwords) -> tuple[tuple[str, float | None], ...]:
                 f"Hotword {phrase[:30]!r} is not a phrase of at most {MAX_HOTWORD_LENGTH} "
                 "characters. Put one phrase on each line of a UTF-8 file."
             )
-        check_range(f"The boost of {phrase!r}", boost, 0, 20)
+        check_range(f"The boost of {phrase!r}", boost, -math.inf, 20)
     return tuple(phrases.items())
 
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
@@ -10,12 +10,14 @@ from mlx_speech.core import clock
 from mlx_speech.core.checks import check_range, check_sampling, checked_track, given_options
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
+from mlx_speech.core.grammars import Choices, parse_grammar
 from mlx_speech.core.hotwords import Hotwords, parse_hotwords
 from mlx_speech.core.languages import chinese_script, language_code
 from mlx_speech.core.replacements import Pairs, Replacements, check_digits, parse_replacements
 from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
 
 _DEFAULT_BEAM = 4
+_SAMPLING = {"temperature", "top_k", "top_p"}
 
 
 class TranscribeOptions(DiarizeOptions, total=False):
@@ -26,6 +28,10 @@ class TranscribeOptions(DiarizeOptions, total=False):
     task: Literal["transcribe", "translate"]
     prompt: str | None
     hotwords: Hotwords | None
+    grammar: StrPath | None
+    choices: Choices | None
+    logits_processors: Sequence[Callable[[Any, Any], Any]] | None
+    sampler: Callable[[Any], Any] | None
     beam_size: int | None
     patience: float
     length_penalty: float | None
@@ -63,6 +69,10 @@ class Options:
     task: str = "transcribe"
     prompt: str | None = None
     hotwords: tuple[tuple[str, float | None], ...] = ()
+    grammar: str | None = None
+    """Its text."""
+    logits_processors: tuple[Callable[[Any, Any], Any], ...] = ()
+    sampler: Callable[[Any], Any] | None = None
     beam_size: int | None = None
     patience: float = 1.0
     length_penalty: float | None = None
@@ -111,6 +121,8 @@ class Options:
         given["prompt"] = given.get("prompt", "").strip() or None
         given["hotwords"] = parse_hotwords(given.get("hotwords", ()))
         given["replace"] = parse_replacements(given.get("replace", {}))
+        given["grammar"] = parse_grammar(given.get("grammar"), given.pop("choices", None))
+        given |= _functions(given.get("logits_processors", ()), given.get("sampler"))
         ladder = given.get("temperature", ())
         given["temperature"] = tuple(ladder) if isinstance(ladder, Iterable) else (ladder,)
         return cls(**given)
@@ -144,6 +156,13 @@ class Options:
             raise OptionError(
                 f"{min(clashing)} keeps a chunk whole, so it cannot name speakers. Leave it out."
             )
+        if self.grammar and (clashing := self.changed() & {"single_pass", "n_best"}):
+            raise OptionError(f"{min(clashing)} does not go with a grammar. Leave it out.")
+        if self.sampler and (self.beams(for_hotwords=True) > 1 or self.changed() & _SAMPLING):
+            raise OptionError(
+                "A sampler chooses each token alone. Leave out temperature, top_k and top_p, "
+                "and what asks for a beam search, such as hotwords."
+            )
         if self.samples_first and self.beams(for_hotwords=False) > 1:
             raise OptionError("Beam search does not sample. Leave temperature at 0.")
 
@@ -157,6 +176,20 @@ class Options:
         return bool(self.temperature) and self.temperature[0] > 0
 
     @property
+    def boosted(self) -> tuple[tuple[str, float | None], ...]:
+        return tuple((phrase, boost) for phrase, boost in self.hotwords if (boost or 0) >= 0)
+
+    @property
+    def discouraged(self) -> tuple[tuple[str, float], ...]:
+        return tuple((phrase, boost) for phrase, boost in self.hotwords if boost and boost < 0)
+
+    @property
+    def from_files(self) -> dict[str, Any]:
+        """The keywords that may have named files, as read. A pipe can be read only once."""
+        phrases = {"hotwords": dict(self.hotwords), "replace": dict(self.replace)}
+        return phrases | {"grammar": self.grammar, "choices": None}
+
+    @property
     def detects_voice(self) -> bool:
         return not self.single_pass and self.vad != "off"
 
@@ -166,7 +199,7 @@ class Options:
 
     def beams(self, *, for_hotwords: bool) -> int:
         """The beam width. `for_hotwords`: whether the model's hotwords need a search."""
-        wanted = self.lm or self.n_best > 1 or (self.hotwords and for_hotwords)
+        wanted = self.lm or self.n_best > 1 or self.discouraged or (self.hotwords and for_hotwords)
         return self.beam_size or (max(_DEFAULT_BEAM, self.n_best) if wanted else 1)
 
     def among_languages(self, heard: Mapping[str, float]) -> Mapping[str, float]:
@@ -177,6 +210,26 @@ class Options:
         """Names of the options that ask for something other than the default."""
         names = {f.name for f in fields(self) if getattr(self, f.name) != f.default}
         return names if any(self.temperature) else names - {"temperature"}
+
+
+class _ByIdentity:
+    """Options are hashed, and a caller's function need not be hashable."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *arrays: Any) -> Any:
+        return self._function(*arrays)
+
+
+def _functions(processors: Any, sampler: Any) -> dict[str, Any]:
+    listed: list[Any] = list(processors) if isinstance(processors, Iterable) else [None]
+    if not all(map(callable, listed)):
+        raise OptionError("logits_processors must be a list of functions of (tokens, logits).")
+    if not (sampler is None or callable(sampler)):
+        raise OptionError("sampler must be a function, such as make_sampler gives.")
+    own = None if sampler is None else _ByIdentity(sampler)
+    return {"logits_processors": tuple(map(_ByIdentity, listed)), "sampler": own}
 
 
 def _languages(names: str | Sequence[str], language: str | None) -> dict[str, Any]:

@@ -66,6 +66,8 @@ class Segment:
     end: float
     text: str
     tokens: tuple[int, ...] = ()
+    token_logprobs: tuple[float, ...] = ()
+    """One for each of `tokens`."""
     words: tuple[Word, ...] = ()
     timed_tokens: tuple[Token, ...] = ()
     alternatives: tuple[Alternative, ...] = ()
@@ -79,6 +81,8 @@ class Segment:
     style: CueStyle | None = field(default=None, compare=False)
     paragraph: bool | None = None
     """Whether it opens a paragraph, where someone has decided that."""
+    in_grammar: bool | None = None
+    """None without a grammar."""
 
     def __repr__(self) -> str:
         return f"<Segment {self.start:.2f}-{self.end:.2f} s: {_shortened(self.text)!r}>"
@@ -98,6 +102,8 @@ class Transcript:
     speaker_scores: Mapping[str, float] = field(default_factory=dict, hash=False)
     """For each known speaker who was named."""
     style: FileStyle | None = field(default=None, compare=False)
+    in_grammar: bool | None = None
+    """Whether there is text, and all of it is in the grammar. None without one."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "text", "".join(each.text for each in self.segments).strip())
@@ -117,6 +123,7 @@ class Transcript:
             "language_probabilities": rounded(dict(likeliest)),
             "segments": [_segment_as_json(segment) for segment in self.segments],
             **({"speaker_scores": dict(self.speaker_scores)} if self.speaker_scores else {}),
+            **({} if self.in_grammar is None else {"in_grammar": self.in_grammar}),
             **({"style": rounded(asdict(self.style))} if self.style else {}),
         }
 
@@ -145,6 +152,8 @@ class LiveUpdate:
     """The committed words again, with the starts and ends of turns in their places."""
     turns: tuple[Turn, ...] = ()
     """With speakers: who spoke when, in the stretch that was just labelled."""
+    in_grammar: bool | None = None
+    """With a grammar, and committed words: whether all of those are in it."""
 
     @property
     def text(self) -> str:
@@ -173,13 +182,21 @@ def word_as_json(word: Word) -> dict[str, Any]:
 def _segment_as_json(segment: Segment) -> dict[str, Any]:
     record: dict[str, Any] = asdict(replace(segment, words=()))
     record |= {"words": list(map(word_as_json, segment.words))}
-    for optional in ("words", "timed_tokens", "alternatives", "speaker", "cue", "style"):
+    for optional in (
+        "token_logprobs",
+        "words",
+        "timed_tokens",
+        "alternatives",
+        "speaker",
+        "cue",
+        "style",
+    ):
         if not record[optional]:
             del record[optional]
     if segment.style:
         record["style"] = {key: value for key, value in vars(segment.style).items() if value}
-    if segment.paragraph is None:
-        del record["paragraph"]
+    for undecided in (name for name in ("paragraph", "in_grammar") if record[name] is None):
+        del record[undecided]
     seek, ratio = round(segment.start * 100), compression_ratio(segment.text)
     return rounded(record | {"seek": seek, "compression_ratio": ratio})
 

@@ -10,6 +10,7 @@ import mlx.core as mx
 from mlx_speech.backend.ops import compiled, logsumexp
 from mlx_speech.decoding import samplers
 from mlx_speech.decoding.hypotheses import Hypothesis
+from mlx_speech.decoding.processors import Hooks, check_possible
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.samplers import Sampling
 from mlx_speech.decoding.stepper import DecodeState, Stepper, rows_to_keep
@@ -36,17 +37,35 @@ def generate(
     sampling: Sampling,
     seeds: list[int],
     memory: mx.array | None = None,
+    hooks: Hooks | None = None,
+    history: mx.array | None = None,
 ) -> list[Hypothesis]:
     """Continue every row of `state` from its (rows, vocab) `logits`. Stop ids are left out.
 
     memory: what the rules start from, if not from nothing.
+    history: for the hooks, the (rows, n) tokens before the text.
+    A result's `trail` has its tokens' log-probabilities.
     """
     count, steps = len(logits), max(stops.limits)
     choose = _compiled_choice(rules, sampling.temperature > 0, sampling.top_k, sampling.top_p)
+    if hooks:
+        plain = (
+            _choice(rules, lambda x, *_: hooks.sample(x - logsumexp(x)))
+            if hooks.sampler
+            else choose
+        )
+
+        def choose(logits: mx.array, *rest: mx.array) -> tuple[mx.array, mx.array, mx.array]:
+            nonlocal history
+            assert history is not None
+            tokens, logprobs, memory = plain(hooks.process(history, logits[:, 0])[:, None], *rest)
+            history = mx.concatenate([history, tokens], axis=1)
+            return tokens, logprobs, memory
+
     temperature = mx.array(max(sampling.temperature, 1e-6), mx.float32)
     draws = samplers.uniforms(seeds, steps)
     sequences: list[list[int]] = [[] for _ in range(count)]
-    totals = [0.0] * count
+    trails: list[list[float]] = [[] for _ in range(count)]
     results: dict[int, Hypothesis] = {}
     rows = list(range(count))
 
@@ -63,12 +82,16 @@ def generate(
         for row, (token,), (logprob,) in zip(rows, *read(*chosen), strict=True):
             if row in results:
                 continue
-            totals[row] += logprob
+            if hooks:
+                check_possible(logprob)
+            trails[row].append(logprob)
             ended = token in stops.ids
             if not ended:
                 sequences[row].append(token)
             if ended or stops.cut_off(row, sequences[row]):
-                results[row] = Hypothesis(tuple(sequences[row]), totals[row], ended=ended)
+                results[row] = Hypothesis(
+                    tuple(sequences[row]), sum(trails[row]), ended=ended, trail=trails[row]
+                )
         if len(results) == count:
             break
         if kept := rows_to_keep([row in results for row in rows]):
@@ -76,6 +99,7 @@ def generate(
             rows = [rows[i] for i in kept]
             state.keep(index)
             tokens, logprobs, memory, draws = (a[index] for a in (tokens, logprobs, memory, draws))
+            history = None if history is None else history[index]
     return [results[row] for row in range(count)]
 
 
@@ -87,16 +111,21 @@ def read(*arrays: mx.array) -> list[list]:
 
 @functools.lru_cache(maxsize=32)
 def _compiled_choice(rules: Rules, sampled: bool, top_k: int, top_p: float) -> Callable:
-    @compiled
+    def pick(logits: mx.array, uniform: mx.array, temperature: mx.array) -> mx.array:
+        if sampled:
+            return samplers.sample(logits, uniform, temperature, top_k, top_p)
+        return mx.argmax(logits, axis=-1).astype(mx.int32)
+
+    return compiled(_choice(rules, pick))
+
+
+def _choice(rules: Rules, pick: Callable[..., mx.array]) -> Callable:
     def choose(
         logits: mx.array, memory: mx.array, uniform: mx.array, temperature: mx.array
     ) -> tuple[mx.array, mx.array, mx.array]:
         """logits: (rows, 1, vocab). Returns (rows, 1) tokens and log-probabilities, and memory."""
         logits = rules.apply(logits.squeeze(1), memory)
-        if sampled:
-            tokens = samplers.sample(logits, uniform, temperature, top_k, top_p)
-        else:
-            tokens = mx.argmax(logits, axis=-1).astype(mx.int32)
+        tokens = pick(logits, uniform, temperature)
         logprobs = mx.take_along_axis(logits, tokens[:, None], axis=-1) - logsumexp(logits)
         return tokens[:, None], logprobs, rules.advance(memory, tokens, logprobs[:, 0])
 

@@ -11,6 +11,7 @@ from mlx_speech.decoding import ranking
 from mlx_speech.decoding.beam import beam_search
 from mlx_speech.decoding.hotwords import HotwordTrie
 from mlx_speech.decoding.loop import Stops, generate
+from mlx_speech.decoding.processors import Hooks
 from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.repetition import ends_in_loop
 from mlx_speech.decoding.rules import Rules
@@ -29,6 +30,8 @@ class Plan:
     hotwords: HotwordTrie | None = None
     memory: mx.array | None = None
     """What the rules start from, if not from nothing."""
+    hooks: Hooks | None = None
+    last_of_prompts: Sequence[int] = ()
 
 
 def check_sampling(options: Options, temperatures: Sequence[float]) -> None:
@@ -43,6 +46,11 @@ def transcribe(
     options = plan.options
     if not options.single_pass:
         stops = replace(stops, hopeless=ends_in_loop)
+    given = (
+        plan.memory,
+        plan.hooks,
+        mx.array(list(plan.last_of_prompts))[:, None] if plan.hooks else None,
+    )
     width = options.beams(for_hotwords=plan.hotwords is not None)
     if plan.temperature == 0 and (width > 1 or plan.hotwords):
         searches = beam_search(
@@ -54,11 +62,11 @@ def transcribe(
             width,
             options.patience,
             plan.hotwords,
-            plan.memory,
+            *given,
         )
         return ranking.choose(searches, plan.text_of, options, plan.lm)
     sampling = Sampling(plan.temperature, options.top_k, options.top_p)
     seeds = [options.seed] * len(logits)
     return list(
-        map(Choice, generate(stepper, state, logits, rules, stops, sampling, seeds, plan.memory))
+        map(Choice, generate(stepper, state, logits, rules, stops, sampling, seeds, *given))
     )

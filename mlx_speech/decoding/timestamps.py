@@ -38,6 +38,15 @@ class TimestampRules(Rules):
         """
         return mx.array([[*[_NOTHING] * 3, end or _NOTHING, 0] for end in timestamps])
 
+    def memory_of(self, tokens: mx.array) -> mx.array:
+        """What `advance` makes of (rows, so far) tokens, from the first timestamp."""
+        tokens = mx.pad(tokens.astype(mx.int32), [(0, 0), (2, 0)])
+        timed = tokens >= self._first_timestamp
+        text = mx.where(mx.cumsum(timed, axis=1) > 0, tokens, _NOTHING)
+        last_timestamp = mx.where(timed, tokens, _NOTHING).max(axis=1)
+        known = mx.stack([text[:, -1], text[:, -2], last_timestamp], axis=1)
+        return mx.pad(known, [(0, 0), (0, 2)], constant_values=_NOTHING)
+
     def advance(self, memory: mx.array, tokens: mx.array, logprobs: mx.array) -> mx.array:
         last_timestamp = mx.where(tokens >= self._first_timestamp, tokens, memory[:, 2])
         sureness = memory[:, 4] + (1000 * (logprobs - _SURE_LOGPROB)).astype(mx.int32)

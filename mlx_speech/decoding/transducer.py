@@ -3,13 +3,14 @@
 import functools
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import mlx.core as mx
 
 from mlx_speech.backend.ops import compiled, logsumexp
 from mlx_speech.decoding.hypotheses import Hypothesis
 from mlx_speech.decoding.loop import read
+from mlx_speech.decoding.processors import Hooks, check_possible, padded
 
 State = list[mx.array]
 """Each array has a row for each sequence."""
@@ -29,7 +30,10 @@ class Transducer(Protocol):
         """The state after (rows,) tokens. A blank leaves its row's as it is."""
 
     def joint(self, frames: mx.array, state: State) -> mx.array:
-        """frames: (rows, width). Returns (rows, blank + 1 + durations) float32 logits."""
+        """frames: (rows, width). Returns (rows, blank + 1 + durations) float32 logits.
+
+        It takes only the last array of the state, which is broadcast against the frames.
+        """
 
 
 class Emission(NamedTuple):
@@ -48,7 +52,11 @@ class GreedySearch:
         self._step = compiled(functools.partial(_step, model))
 
     def __call__(
-        self, frames: mx.array, lengths: Sequence[int], bans: mx.array | None = None
+        self,
+        frames: mx.array,
+        lengths: Sequence[int],
+        bans: mx.array | None = None,
+        hooks: Hooks | None = None,
     ) -> list[Hypothesis]:
         """frames: (rows, time, width), valid up to `lengths`. bans: (rows, blank + 1), additive."""
         model, rows = self._model, len(lengths)
@@ -59,13 +67,19 @@ class GreedySearch:
         while (left := max(map(operator.sub, lengths, reached))) > 0:
             # So many steps are sure to be needed, and can be queued unread.
             count, outputs = max(_FEWEST_STEPS_PER_READ, left // max(1, *model.durations)), []
+            step = self._step
+            if hooks:  # They are shown the tokens so far, so each step is read.
+                history = padded([[token for token, _ in row] for row in emitted], model.blank)
+                count, step = 1, functools.partial(_step, model, hooks=hooks, history=history)
             for _ in range(count):
-                label, (time, symbols, state) = self._step(frames, bans, time, symbols, state)
+                label, (time, symbols, state) = step(frames, bans, time, symbols, state)
                 mx.async_eval(label, time)
                 outputs += [*label, time]
             found = iter(read(*outputs))
             for tokens, durations, logprobs, times in zip(found, found, found, found, strict=True):
                 for row, token in enumerate(tokens):
+                    if hooks and reached[row] < lengths[row]:
+                        check_possible(logprobs[row])
                     if token != model.blank and reached[row] < lengths[row]:
                         emission = Emission(reached[row], durations[row], logprobs[row])
                         emitted[row].append((token, emission))
@@ -87,16 +101,23 @@ def _step(
     time: mx.array,
     symbols: mx.array,
     state: State,
+    hooks: Hooks | None = None,
+    history: Any = None,
 ) -> tuple[tuple[mx.array, mx.array, mx.array], tuple[mx.array, mx.array, State]]:
     """Returns (rows,) tokens, durations and log-probabilities, and what the next step takes."""
     rows = mx.array(list(range(len(frames))))
     logits = model.joint(frames[rows, mx.minimum(time, frames.shape[1] - 1)], state)
     token_logits, duration_logits = mx.split(logits, [model.blank + 1], axis=1)
+    token_logits = hooks.process(history, token_logits) if hooks else token_logits
     allowed = token_logits + bans
-    token = mx.argmax(allowed, axis=1)
+    if hooks and hooks.sampler:
+        token = hooks.sample(allowed - logsumexp(allowed))
+        chosen = mx.take_along_axis(allowed, token[:, None], axis=1)[:, 0]
+    else:
+        token, chosen = mx.argmax(allowed, axis=1), allowed.max(axis=1)
     duration = mx.array(model.durations)[mx.argmax(duration_logits, axis=1)]
     # Among all tokens: one that won only through a ban should count as doubtful.
-    logprob = allowed.max(axis=1) - logsumexp(token_logits).squeeze(1)
+    logprob = chosen - logsumexp(token_logits).squeeze(1)
     must_move = (token == model.blank) | (symbols + 1 >= model.max_symbols)
     stride = mx.maximum(duration, must_move.astype(mx.int32))
     after = time + stride, mx.where(stride > 0, 0, symbols + 1), model.predict(token, state)

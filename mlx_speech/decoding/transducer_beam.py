@@ -13,6 +13,7 @@ from mlx_speech.backend.ops import compiled, logsumexp, round_up
 from mlx_speech.decoding.hotwords import ROOT, HotwordTrie
 from mlx_speech.decoding.hypotheses import Hypotheses, Hypothesis, row_splits
 from mlx_speech.decoding.loop import read
+from mlx_speech.decoding.processors import Hooks, check_possible, padded
 from mlx_speech.decoding.samplers import top_k
 from mlx_speech.decoding.transducer import Emission, State, Transducer
 
@@ -32,7 +33,7 @@ class _Trail(NamedTuple):
 class BeamSearch:
     def __init__(self, model: Transducer) -> None:
         self._model = model
-        self._steps = functools.lru_cache(8)(functools.partial(_compiled_step, model))
+        self._steps = functools.lru_cache(8)(lambda *how: compiled(_step_for(model, *how)))
 
     def __call__(
         self,
@@ -41,6 +42,7 @@ class BeamSearch:
         width: int,
         hotwords: HotwordTrie | None = None,
         bans: mx.array | None = None,
+        hooks: Hooks | None = None,
     ) -> list[Hypotheses]:
         """Each row's readings, summed over alignments.
 
@@ -49,17 +51,25 @@ class BeamSearch:
         model = self._model
         bans = mx.zeros((len(lengths), 1)) if bans is None else bans
         step = self._steps(hotwords, min(width, model.blank))
-        searches = [_Search(model, length, width, hotwords) for length in lengths]
+        by_blank = bool(hooks and hooks.judges_endings)
+        searches = [_Search(model, length, width, hotwords, by_blank) for length in lengths]
         states = model.start(1)
         while live := [(row, h) for row, search in enumerate(searches) for h in search.live]:
             table = [(row, h.frame, h.trail.parent, h.trail.label, h.trail.node) for row, h in live]
             table += table[:1] * (round_up(len(table), 16) - len(table))
+            if hooks:
+                texts = [each.tokens for _, each in live]
+                history = padded(texts + texts[:1] * (len(table) - len(live)), model.blank)
+                process = functools.partial(hooks.process, history)
+                step = _step_for(model, hotwords, min(width, model.blank), process)
             states, *outputs = step(frames, bans, states, mx.array(table))
             scores = [np.array(output) for output in read(*outputs)]
             splits = row_splits([search.live for search in searches])
             for search, (first, stop) in zip(searches, itertools.pairwise(splits), strict=True):
                 if first < stop:
                     search.advance(first, *(array[first:stop] for array in scores))
+        for search in searches if hooks else ():
+            check_possible(max((each.logprob for each in search.finished), default=-np.inf))
         return [Hypotheses(search.finished.top(max(width, 2))) for search in searches]
 
 
@@ -67,8 +77,15 @@ class _Search:
     """One row's live and finished hypotheses."""
 
     def __init__(
-        self, model: Transducer, length: int, width: int, hotwords: HotwordTrie | None
+        self,
+        model: Transducer,
+        length: int,
+        width: int,
+        hotwords: HotwordTrie | None,
+        ends_by_blank: bool,
     ) -> None:
+        """ends_by_blank: so that processors see a text's end, as a token that they can refuse."""
+        self._last_for_a_token = length - ends_by_blank
         self._model, self._length, self._width, self._hotwords = model, length, width, hotwords
         self._margin = max(_MARGIN, width)
         self.live = [Hypothesis(trail=_Trail(0, model.blank))] if length else []
@@ -95,8 +112,11 @@ class _Search:
         for i, offer, d in hopeful.tolist():
             old, label, duration = self.live[i], int(labels[i, offer]), model.durations[d]
             tokens = old.tokens if label == model.blank else (*old.tokens, label)
-            stride = max(duration, int(old.trail.symbols + 1 >= model.max_symbols))
-            frame = min(old.frame + stride, self._length)
+            crowded = old.trail.symbols + 1 >= model.max_symbols
+            stride = max(duration, int(crowded))
+            last = self._length if label == model.blank or crowded else self._last_for_a_token
+            frame = min(old.frame + stride, last)
+            stride = frame - old.frame
             # One text at several frames can fill a beam, so other texts get places of their own.
             new_text = tokens not in texts and len(texts) < self._width
             if not (len(kept) < self._width or new_text or (tokens, frame) in kept):
@@ -126,8 +146,9 @@ class _Search:
         return _Trail(parent, label, symbols, node, (*trail.emissions, emission))
 
 
-def _compiled_step(model: Transducer, hotwords: HotwordTrie | None, offers: int) -> Callable:
-    @compiled
+def _step_for(
+    model: Transducer, hotwords: HotwordTrie | None, offers: int, process: Callable | None = None
+) -> Callable:
     def step(
         frames: mx.array, bans: mx.array, states: State, table: mx.array
     ) -> tuple[State, mx.array, mx.array, mx.array, mx.array]:
@@ -135,6 +156,10 @@ def _compiled_step(model: Transducer, hotwords: HotwordTrie | None, offers: int)
         row, time, parent, label, node = table.T
         states = model.predict(label, [part[parent] for part in states])
         logits, durations = mx.split(model.joint(frames[row, time], states), [model.blank + 1], 1)
+        whole = logsumexp(logits)
+        if process:  # What it takes away stays lost, as in the other beam search.
+            logits = process(logits - whole)
+            whole = mx.maximum(mx.logsumexp(logits, axis=1, keepdims=True), 0)
         allowed = logits + bans[row]
         tokens = allowed[:, :-1]
         bonuses = hotwords.bonuses(node) if hotwords else mx.zeros_like(tokens)
@@ -143,7 +168,7 @@ def _compiled_step(model: Transducer, hotwords: HotwordTrie | None, offers: int)
         return (
             states,
             labels,
-            mx.take_along_axis(allowed, labels, axis=1) - logsumexp(logits),
+            mx.take_along_axis(allowed, labels, axis=1) - whole,
             mx.pad(mx.take_along_axis(bonuses, ids, axis=1), [(0, 0), (0, 1)]),
             durations - logsumexp(durations),
         )

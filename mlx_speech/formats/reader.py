@@ -186,6 +186,7 @@ def _transcript(record: _Record) -> Transcript:
         language_probabilities={k: v for k, v in likely.items() if type(v) in (int, float)},
         model=record.get("model", str, ""),
         style=record.style(FileStyle),
+        in_grammar=record.get("in_grammar", bool, None),
     )
 
 
@@ -196,6 +197,9 @@ def _segment(record: _Record, index: int) -> Segment:
         end=end,
         text=record.get("text", str),
         tokens=record.ids("tokens"),
+        token_logprobs=tuple(
+            p for p in record.get("token_logprobs", list, ()) if type(p) in (int, float)
+        ),
         words=tuple(_word(each) for each in record.records("words") if each.has("start")),
         timed_tokens=tuple(map(_token, record.records("timed_tokens"))),
         alternatives=tuple(map(_alternative, record.records("alternatives"))),
@@ -207,6 +211,7 @@ def _segment(record: _Record, index: int) -> Segment:
         cue=record.get("cue", bool, False),
         style=record.style(CueStyle),
         paragraph=record.get("paragraph", bool, None),
+        in_grammar=record.get("in_grammar", bool, None),
     )
     return with_edits(replace(segment, id=index))
 

@@ -30,8 +30,8 @@ class CacheShape(NamedTuple):
 class KVCache:
     """Buffers, and where this pass writes to them.
 
-    `target` is the first slot as a (1,) integer array, or a (1, 1, slots, 1) float mask that
-    blends one new entry into the old ones, as a Core ML step does.
+    `target` is the first slot as a (1,) integer array, or a (1, 1, slots, n) float mask that
+    blends n new entries into the old ones, as a Core ML step does.
     """
 
     buffers: Buffers
@@ -46,4 +46,6 @@ class KVCache:
     def _write(self, buffer: mx.array, new: mx.array) -> mx.array:
         if self.target.ndim == 1:
             return mx.slice_update(buffer, new, self.target, axes=(2,))
-        return buffer * (1 - self.target) + new * self.target
+        if self.target.shape[-1] == 1:
+            return buffer * (1 - self.target) + new * self.target
+        return buffer * (1 - self.target.sum(axis=-1, keepdims=True)) + self.target @ new

@@ -25,18 +25,18 @@ _MASKED = -65504.0  # The lowest float16.
 
 
 def input_shapes(
-    context: int, head_dim: int, voice_dim: int, width: int = 0
+    context: int, head_dim: int, voice_dim: int, width: int = 0, count: int = 1
 ) -> dict[str, tuple[int, ...]]:
-    """width: of the embedding that a recogniser's decoder takes as well."""
+    """width: of the embedding that a recogniser's decoder takes as well. count: of positions."""
     return {
-        "input_ids": (1, 1),
-        "causal_mask": (1, 1, 1, context),
-        "cos": (1, 1, 1, head_dim),
-        "sin": (1, 1, 1, head_dim),
-        "update_mask": (1, 1, context, 1),
+        "input_ids": (1, count),
+        "causal_mask": (1, 1, count, context),
+        "cos": (1, 1, count, head_dim),
+        "sin": (1, 1, count, head_dim),
+        "update_mask": (1, 1, context, count),
         "speaker_embedding": (1, voice_dim),
-        "is_speaker_step": (1,),
-        **({EMBEDDING: (1, 1, width)} if width else {}),
+        "is_speaker_step": (count,),
+        **({EMBEDDING: (1, count, width)} if width else {}),
     }
 
 
@@ -102,70 +102,102 @@ class DecoderStep:
     def make_state(self) -> DecoderState:
         return DecoderState(self)
 
-    @owner.owned
     def make_inputs(
         self,
         position: int,
-        token: int = 0,
+        token: Any = 0,
         *,
         speaker: Any = None,
         embedding: Any = None,
         context: int | None = None,
         dtype: Any = np.float16,
-    ) -> dict[str, np.ndarray]:
-        """The inputs for one position. A `speaker` or an `embedding` takes the token's place."""
+    ) -> dict[str, Any]:
+        """The inputs for one position. A `speaker` or an `embedding` takes the token's place.
+
+        token: or a list, for so many positions at once. Each is an id or a recogniser's embedding.
+        dtype: NumPy's or MLX's, for arrays of that library.
+        """
         check_range("context", context, 1, self._decoder.context, whole=True)
         context = self.context if context is None else context
-        last = min(context, self._decoder.context) - 1
-        check_range("position", "None" if position is None else position, 0, last, whole=True)
-        check_range("token", "None" if token is None else token, 0, self.vocab_size - 1, whole=True)
-        if getattr(dtype, "__name__", str(dtype)) not in ("float16", "float32", "float64", "float"):
+        name = getattr(dtype, "__name__", str(dtype)).removeprefix("mlx.core.")
+        if name not in ("float16", "float32", "float64", "float"):
             raise OptionError(f"dtype cannot be {dtype!r}. Use numpy.float16 or numpy.float32.")
-        if embedding is not None and EMBEDDING not in self.input_shapes:
-            raise OptionError("Only a recogniser's decoder takes an embedding. Leave it out.")
-        cos, sin = self._decoder.rope_tables(position + 1, position)
-        slots, shapes = np.arange(context), input_shapes(context, self.head_dim, *self._widths)
+        ids, vectors = self._entries(token, embedding)
+        last = min(context, self._decoder.context) - len(ids)
+        check_range("position", "None" if position is None else position, 0, last, whole=True)
+        cos, sin = owner.run(self._decoder.rope_tables, position + len(ids), position)
+        slots, own = np.arange(context), position + np.arange(len(ids))
+        shapes = input_shapes(context, self.head_dim, *self._widths, len(ids))
+        blank = np.zeros(self.hidden_size)
         given = {
-            "causal_mask": np.where(slots <= position, 0, _MASKED),
+            "causal_mask": np.where(slots <= own[:, None], 0, _MASKED),
             "cos": cos,
             "sin": sin,
-            "update_mask": slots == position,
+            "update_mask": slots[:, None] == own,
             "speaker_embedding": speaker,
-            "is_speaker_step": speaker is not None or embedding is not None,
-            EMBEDDING: embedding,
+            "is_speaker_step": [
+                n in vectors or (speaker is not None and not n) for n in range(len(ids))
+            ],
+            EMBEDDING: [vectors.get(n, blank) for n in range(len(ids))],
         }
-        inputs = {"input_ids": np.array([[token]], np.int32)}
-        for name, shape in list(shapes.items())[1:]:
-            value = np.zeros(shape) if given[name] is None else _numbers(name, given[name])
+        inputs = {"input_ids": np.array([ids], np.int32)}
+        for key, shape in list(shapes.items())[1:]:
+            value = np.zeros(shape) if given[key] is None else _numbers(key, given[key])
             if value.size != math.prod(shape):
-                raise OptionError(f"{name} has {value.size} values. Give {math.prod(shape)}.")
-            inputs[name] = value.reshape(shape).astype(dtype)
-        return inputs
+                raise OptionError(f"{key} has {value.size} values. Give {math.prod(shape)}.")
+            inputs[key] = value.reshape(shape).astype(name)
+        return (
+            {k: mx.array(v) for k, v in inputs.items()} if isinstance(dtype, mx.Dtype) else inputs
+        )
 
-    @owner.owned
-    def predict(
-        self, data: Mapping[str, Any], state: DecoderState | None = None
-    ) -> dict[str, np.ndarray]:
-        """Consume one position. Returns `logits`, (1, 1, vocab) float32."""
+    def predict(self, data: Mapping[str, Any], state: DecoderState | None = None) -> dict[str, Any]:
+        """Take n positions. Gives `logits`, (1, n, vocab) float32, of MLX if `input_ids` is."""
         if not isinstance(state, DecoderState) or state._owner is not self:
             raise OptionError("predict needs a state from this decoder. Pass state=make_state().")
-        inputs = self._checked(data, state._slots)
-        decoder = self._decoder
+        # Here, since only the caller's thread can finish the caller's graphs.
+        logits = owner.run(self._predict, self._checked(data, state._slots), state)
+        return {"logits": logits if isinstance(data["input_ids"], mx.array) else np.array(logits)}
+
+    def _predict(self, inputs: dict[str, np.ndarray], state: DecoderState) -> mx.array:
         if not state._buffers:
             context = inputs["causal_mask"].shape[-1]
-            state._buffers = decoder.cache_shape.allocate(1, context, decoder.dtype)
+            state._buffers = self._decoder.cache_shape.allocate(1, context, self._decoder.dtype)
         arrays = {name: mx.array(value) for name, value in inputs.items()}
         logits, state._buffers = self._step(arrays, state._buffers)
         mx.eval(logits, state._buffers)
-        return {"logits": np.array(logits)}
+        return logits
+
+    def _entries(self, token: Any, embedding: Any) -> tuple[list[int], dict[int, np.ndarray]]:
+        """The ids, and by position the embeddings that take their places."""
+        many = isinstance(token, list | tuple) or getattr(token, "ndim", 0) > 0
+        entries = list(token) if many else [token]
+        vectors = {
+            n: e
+            for n, e in enumerate(entries)
+            if many and (isinstance(e, list | tuple) or getattr(e, "ndim", 0))
+        }
+        vectors |= {} if embedding is None else {0: embedding}
+        if vectors and EMBEDDING not in self.input_shapes:
+            raise OptionError("Only a recogniser's decoder takes an embedding. Leave it out.")
+        vectors = {n: _numbers(EMBEDDING, each).ravel() for n, each in vectors.items()}
+        for size in {each.size for each in vectors.values()} - {self.hidden_size}:
+            raise OptionError(f"{EMBEDDING} has {size} values. Give {self.hidden_size}.")
+        ids = [0 if many and n in vectors else e for n, e in enumerate(entries)] or [None]
+        ids = [each.item() if isinstance(each, mx.array) else each for each in ids]
+        for each in ids:
+            check_range(
+                "token", "None" if each is None else each, 0, self.vocab_size - 1, whole=True
+            )
+        return ids, vectors
 
     def _checked(self, data: Mapping[str, Any], context: int | None) -> dict[str, np.ndarray]:
         if not isinstance(data, Mapping):
             raise OptionError("predict takes a dictionary of arrays. Get one from make_inputs.")
         config = self._decoder.config
         inputs = {str(name): _numbers(name, value) for name, value in data.items()}
-        context = context or max(1, np.size(inputs.get("causal_mask", 0)))
-        shapes = input_shapes(context, config.head_dim, *self._widths)
+        count = max(1, np.size(inputs.get("input_ids", 0)))
+        context = context or max(1, np.size(inputs.get("causal_mask", 0)) // count)
+        shapes = input_shapes(context, config.head_dim, *self._widths, count)
         if EMBEDDING in shapes:
             inputs.setdefault(EMBEDDING, np.zeros(shapes[EMBEDDING], np.float32))
         if inputs.keys() != shapes.keys():
@@ -178,15 +210,15 @@ class DecoderStep:
                     f"{name} has shape {value.shape}. With a context of {context}, as the first "
                     f"causal_mask set it, pass {shapes[name]}."
                 )
-        token = inputs["input_ids"].item()
-        if token % 1 or not 0 <= token < config.vocab_size:
-            raise OptionError(
-                f"input_ids is {token:g}. Use an id from 0 to {config.vocab_size - 1}."
-            )
+        for token in inputs["input_ids"][0].tolist():
+            if token % 1 or not 0 <= token < config.vocab_size:
+                raise OptionError(
+                    f"input_ids is {token:g}. Use an id from 0 to {config.vocab_size - 1}."
+                )
         takes_a_vector = speaker_dim(self._decoder) or (
             EMBEDDING in shapes and not inputs["speaker_embedding"].any()
         )
-        if inputs["is_speaker_step"].item() and not takes_a_vector:
+        if inputs["is_speaker_step"].any() and not takes_a_vector:
             raise OptionError(
                 "is_speaker_step is set, but the model has no speaker_proj.pt or "
                 "speaker_proj.safetensors. Pass 0, or add the file."
@@ -210,7 +242,7 @@ def _step(
     x = decoder.embed(inputs["input_ids"].astype(mx.int32))
     given = {name: value.astype(x.dtype) for name, value in inputs.items()}
     if speaker_dim(decoder) or EMBEDDING in given:
-        flag, voice = given["is_speaker_step"], given["speaker_embedding"]
+        flag, voice = given["is_speaker_step"][:, None], given["speaker_embedding"]
         vector = given[EMBEDDING] if EMBEDDING in given else decoder.speaker_proj(voice)
         x = flag * vector + (1 - flag) * x
     cache = KVCache(list(buffers), given["update_mask"])

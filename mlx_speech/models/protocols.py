@@ -1,10 +1,11 @@
 """What the pipeline needs from each kind of model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+import mlx.core as mx
 import numpy as np
 
 from mlx_speech.audio import Samples
@@ -13,7 +14,10 @@ from mlx_speech.audio.speech import Speech
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment
 from mlx_speech.core.speaking import Delivery
+from mlx_speech.decoding.guided import Path as Fit
 from mlx_speech.decoding.ranking import TextScorer
+from mlx_speech.decoding.tokenizer import Tokenizer
+from mlx_speech.text.matching import Guide
 
 Encoded = TypeVar("Encoded")
 """What a recogniser's encoder hands to its decoder."""
@@ -71,6 +75,44 @@ class Recognizer(Model, Protocol[Encoded]):
 
 class CutOff(list[Segment]):
     """The segments of a search that did not end by itself: it looped, or ran into a limit."""
+
+
+class Heard(NamedTuple):
+    """One clip of what `encode` gave, and how to read it."""
+
+    encoded: Any
+    row: int
+    language: str | None
+    options: Options
+
+
+class Scorer(Protocol):
+    """A recogniser's decoder, asked about given texts. `models/scorers.py` has both kinds."""
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    @property
+    def features(self) -> Callable[[Heard], mx.array]:
+        """Gives (frames, width)."""
+
+    def spell(self, text: str) -> list[int]:
+        """As the model would write it as a whole text, with its stop."""
+
+    def logits(self, heard: Heard, tokens: list[int]) -> mx.array:
+        """(tokens, vocab) float32."""
+
+    def score(self, heard: Heard, texts: Sequence[Sequence[int]]) -> list[list[float]]:
+        """The log-probability of each token of each spelled text."""
+
+    def within(self, heard: Heard, guide: Guide) -> Fit | None:
+        """The grammar's likeliest text, unless that is far behind the free one."""
+
+
+@runtime_checkable
+class Scoring(Protocol):
+    @property
+    def scorer(self) -> Scorer: ...
 
 
 @runtime_checkable

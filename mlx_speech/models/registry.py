@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mlx_speech.assets.checkpoint import Checkpoint
+from mlx_speech.assets.checkpoint import Checkpoint, with_adapter
 from mlx_speech.backend import device
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.errors import ModelError, OptionError
@@ -55,7 +55,10 @@ def fast_recognizer() -> Traits:
 
 
 def open_model(
-    model: StrPath, checkpoint: StrPath | None = None, overrides: Overrides | None = None
+    model: StrPath,
+    checkpoint: StrPath | None = None,
+    overrides: Overrides | None = None,
+    adapter_path: StrPath | None = None,
 ) -> Source:
     """`checkpoint` has the networks that go with an asset bundle's tables."""
     bare = _BARE_TYPE if _BARE_TYPE in Path(model).name else None
@@ -63,7 +66,11 @@ def open_model(
     if not (found := files.folder and find_bundle(files.folder)):
         if checkpoint is not None:
             raise OptionError(f"checkpoint goes with an asset bundle, and {model} is not one.")
-        return Source(files, overrides)
+        return Source(files if bare else with_adapter(files, adapter_path), overrides)
+    if adapter_path is not None:
+        raise OptionError(
+            "An asset bundle's tables cannot be adapted. Give the checkpoint instead."
+        )
     folder, layout = found
     tables, has_networks = layout.read(folder), (folder / "model.safetensors").exists()
     files = Checkpoint(checkpoint or (folder if has_networks else layout.checkpoint))
@@ -135,7 +142,10 @@ def _load(source: Source, precision: Precision, refusal: str, *kinds: str) -> An
         owner = next(each.title for each in families() if refused[0] in each.overrides)
         raise OptionError(f"{name} takes no {refused[0]}: that is for {owner}. Leave it out.")
     device.prepare()
-    return load(source, precision)
+    model = load(source, precision)
+    if source.checkpoint.adapter and not source.checkpoint.adapted:
+        raise OptionError(f"{family.title} takes no adapter. Leave out {name}.")
+    return model
 
 
 def _titles(*kinds: str) -> str:

@@ -9,7 +9,7 @@ from mlx_speech.backend import device
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.languages import NAMES
 from mlx_speech.core.options import Options
-from mlx_speech.models.protocols import language_detector
+from mlx_speech.models.protocols import Scoring, language_detector
 from mlx_speech.pipeline.read import LONGEST_WINDOW_SECONDS
 from mlx_speech.pipeline.work import AnyRecognizer, Reading, Task, Window
 
@@ -76,6 +76,8 @@ class OneModel:
             )
         if options.languages and not self.detects_language:
             raise OptionError(f"{self.name} detects no language. Give language, not languages.")
+        if options.grammar and not isinstance(self.recognizer, Scoring):
+            raise OptionError(f"{self.name} cannot score a text, so it takes no grammar.")
         self.recognizer.check(options)
 
     def choose(self, windows: Sequence[Window]) -> list[Task]:

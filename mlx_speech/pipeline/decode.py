@@ -12,11 +12,13 @@ from mlx_speech.models.protocols import (
     CutOff,
     Excerpt,
     Framer,
+    Heard,
     Joiner,
     LanguageLocator,
     QuickEncoder,
     language_detector,
 )
+from mlx_speech.pipeline.fitting import fit
 from mlx_speech.pipeline.language import Tally, Vote, changes, has_enough_voice, sentence_edges
 from mlx_speech.pipeline.work import Reading, Recording, Task
 from mlx_speech.text import timeline
@@ -55,7 +57,7 @@ def exactly_where_unsure(readings: Sequence[Reading]) -> list[Reading]:
         each.task: replace(each.task, exact=True)
         for each in readings
         if isinstance(model := each.task.recognizer, QuickEncoder)
-        and not each.task.chunk.of_a_long_recording
+        and not (each.task.chunk.of_a_long_recording or each.fitted)
         and model.deserves_exactness(each.segments)
     }
     exact = dict(zip(tasks, decode(list(tasks.values())), strict=True))
@@ -85,7 +87,7 @@ def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> l
     for (task, excerpt), own in zip(rows, found, strict=True):
         segments[task] += _in_its_chunk(own, excerpt)
     cut = {task for (task, _), own in zip(rows, found, strict=True) if isinstance(own, CutOff)}
-    return [
+    readings = [
         Reading(
             task,
             segments[task],
@@ -96,6 +98,10 @@ def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> l
         )
         for task in batch
     ]
+    if not options.grammar or options.again:
+        return readings
+    row_of = {task: row for row, (task, _) in enumerate(rows)}
+    return [fit(r, Heard(encoded, row_of[r.task], r.language, options)) for r in readings]
 
 
 def begin(task: Task) -> None:

@@ -78,12 +78,14 @@ class Job:
             raise self.error
         if not self.finished:
             raise OptionError(f"{self.name} is not finished. Pass its job to finish first.")
+        has_grammar = self._recording.options.grammar is not None
         return Transcript(
             segments=tuple(self.segments),
             duration=self.seconds_done,
             language=self._language(self._tally, self.segments),
             language_probabilities=self._tally.probabilities if self.segments else {},
             model=self._tally.model or self._recording.router.name,
+            in_grammar={s.in_grammar for s in self.segments} == {True} if has_grammar else None,
             speaker_scores={
                 s.speaker: self._scores[s.speaker]
                 for s in self.segments
@@ -118,7 +120,10 @@ class Job:
         """Nothing else overlaps their reading, so each goes to the encoder as it comes."""
         chunks = ahead.take(1)
         long = (self._reader.expected_seconds or 0) > _WORTH_A_HEAD_START_SECONDS
-        if not (chunks and long and count > 1) or self._recording.options.single_pass:
+        if not (chunks and long and count > 1) or self._recording.options.changed() & {
+            "single_pass",
+            "grammar",
+        }:
             return chunks + ahead.take(count - 1, then=count) if chunks else []
         window = Window(self._recording, chunks[0], self._tally)
         (task,) = owner.run(self._recording.router.choose, [window])

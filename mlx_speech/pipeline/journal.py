@@ -107,6 +107,7 @@ def _entry(record: dict[str, Any]) -> Entry:
 def _segment(record: dict[str, Any]) -> Segment:
     nested: dict[str, Any] = {
         "tokens": tuple(record["tokens"]),
+        "token_logprobs": tuple(record.get("token_logprobs", ())),
         "words": tuple(Word(**word) for word in record["words"]),
         "timed_tokens": tuple(Token(**token) for token in record["timed_tokens"]),
         "alternatives": tuple(

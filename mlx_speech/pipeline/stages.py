@@ -13,15 +13,16 @@ from mlx_speech.pipeline.annotate import fit_to_speech, place, respell, time_wor
 from mlx_speech.pipeline.choose import choose, cut_to_fit, reconsider, refuse_unfit
 from mlx_speech.pipeline.decode import as_given, decode, exactly_where_unsure
 from mlx_speech.pipeline.detect import skip_the_voiceless
+from mlx_speech.pipeline.fitting import cut_into_utterances, hold_to_grammar
 from mlx_speech.pipeline.guard import guard, without_the_unsaid
 from mlx_speech.pipeline.work import Reading, Recording, Window
 
 
 def in_full(windows: Sequence[Window]) -> list[Reading]:
     voiced = skip_the_voiceless(windows)
-    tasks = cut_to_fit(choose(voiced))
+    tasks = cut_into_utterances(cut_to_fit(choose(voiced)))
     readings = exactly_where_unsure(reconsider(decode(tasks), decode))
-    return place(respell(fit_to_speech(time_words(guard(readings)))))
+    return place(respell(fit_to_speech(time_words(hold_to_grammar(guard(readings))))))
 
 
 def in_a_single_pass(windows: Sequence[Window]) -> list[Reading]:

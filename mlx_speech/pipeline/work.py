@@ -92,6 +92,14 @@ class Task:
         return replace(self.recording.options, again=True) if self.again else self.recording.options
 
 
+class Fitted(NamedTuple):
+    """The same speech as a text of the caller's grammar."""
+
+    segment: Segment
+    letters: int
+    """Of the free reading that it was held against."""
+
+
 @dataclass(frozen=True)
 class Reading:
     """A task's segments, timed from its chunk's start until the last stage."""
@@ -105,6 +113,7 @@ class Reading:
     """False if the search was cut off."""
     changes: tuple[float, ...] = ()
     """The times at which the language seems to change."""
+    fitted: Fitted | None = None
 
     @property
     def votes(self) -> tuple[Vote, ...]:

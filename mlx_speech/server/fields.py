@@ -45,6 +45,9 @@ class TranscriptionFields(Fields):
     stream: bool = False
     timestamp_granularities: frozenset[Literal["word", "segment"]] = frozenset()
     keywords: tuple[str, ...] = ()
+    grammar: Annotated[str | None, Field(pattern="::=")] = None
+    """Its text. Anything else would be taken for a path."""
+    choices: tuple[str, ...] = ()
     include: frozenset[Literal["logprobs"]] = frozenset()
     chunking_strategy: str = "auto"
     known_speaker_names: tuple[str, ...] = ()

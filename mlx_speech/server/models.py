@@ -42,7 +42,10 @@ def load_models(
             models.voices = models.speaker.voices
         else:
             models.transcriber = mlx_speech.load_transcriber(
-                name, **common, checkpoint=options.get("checkpoint")
+                name,
+                **common,
+                checkpoint=options.get("checkpoint"),
+                adapter_path=options.get("adapter_path"),
             )
             models.transcriber.preload(**decoding, word_timestamps=True)
             try:
@@ -53,7 +56,15 @@ def load_models(
                 models.why_no_speakers = str(error)
     if parts and not models.speaker:
         raise OptionError("--codec and --vocoder are for a voice. Add one with --model.")
-    given = [name for name, value in {**decoding, **speakers}.items() if value]
+    given = [
+        name
+        for name, value in {
+            **decoding,
+            **speakers,
+            "adapter_path": options.get("adapter_path"),
+        }.items()
+        if value
+    ]
     if given and not models.transcriber:
         raise OptionError(
             f"--{given[0].replace('_', '-')} is for a recogniser. Add one with --model."

@@ -22,7 +22,15 @@ from mlx_speech.server.models import Models
 from mlx_speech.server.service import Service, Ticket
 
 _NAMES, _REFERENCES = "known_speaker_names", "known_speaker_references"
-_LISTS = ("timestamp_granularities", "keywords", "languages", "include", _NAMES, _REFERENCES)
+_LISTS = (
+    "timestamp_granularities",
+    "keywords",
+    "choices",
+    "languages",
+    "include",
+    _NAMES,
+    _REFERENCES,
+)
 _LARGEST_FIELD, _MOST_REFERENCES = 2**24, 100
 
 
@@ -117,6 +125,7 @@ def _options(fields: TranscriptionFields, model: Transcriber) -> TranscribeOptio
     }
     hints["languages"] = () if fields.language else fields.languages
     options: TranscribeOptions = replies.usable(hints, model)
+    options["grammar"], options["choices"] = fields.grammar, fields.choices or None
     options["language"] = fields.language or None
     options["word_timestamps"] = "word" in fields.timestamp_granularities or bool(wants_words)
     return options
@@ -148,6 +157,8 @@ def _reply(transcript: Transcript, fields: TranscriptionFields, task: str) -> Re
 
 def _text(transcript: Transcript, fields: TranscriptionFields) -> dict[str, Any]:
     body = {"text": transcript.text} | _logprobs(transcript.segments, fields)
+    if transcript.in_grammar is not None:
+        body["in_grammar"] = transcript.in_grammar
     if fields.languages:
         codes = dict.fromkeys(each.language for each in transcript.segments if each.language)
         body["languages"] = [{"code": code} for code in codes]

@@ -61,6 +61,7 @@ def sliced(segment: Segment, first_word: int, stop_word: int) -> Segment:
         text=text,
         words=words,
         tokens=tuple(token.id for token in tokens),
+        token_logprobs=tuple(math.log(token.probability + 1e-30) for token in tokens),
         timed_tokens=tokens,
         avg_logprob=statistics.fmean(
             math.log(each.probability + 1e-30) for each in tokens or words

@@ -25,7 +25,14 @@ def test_the_public_keywords_are_the_checked_ones():
         "script",
         "again",
     }
-    cast = {"diarize", "start", "end", "clip_timestamps", *DiarizeOptions.__annotations__}
+    cast = {
+        "choices",
+        "diarize",
+        "start",
+        "end",
+        "clip_timestamps",
+        *DiarizeOptions.__annotations__,
+    }
     assert mlx_speech.TranscribeOptions.__annotations__.keys() == names | cast
 
 
@@ -63,7 +70,7 @@ def test_a_language_is_a_code_or_a_name(name):
         {"patience": 2},
         {"lm_weight": 0.5},
         {"hotwords": "missing.txt"},
-        {"hotwords": {"x": -1}},
+        {"hotwords": {"x": 21}},
         {"hotwords": [3]},
         {"language": 3},
     ],

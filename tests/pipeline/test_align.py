@@ -1,13 +1,15 @@
 import itertools
 import json
 import random
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import mlx_speech
-from mlx_speech import Segment, Transcript, TranscriptError, Word, format_transcript
+from mlx_speech import Job, Segment, Transcript, TranscriptError, Word, format_transcript
 from mlx_speech.pipeline.align.script import aligned
 from tests.support import DATA, HELLO, STORY_TEXT
 
@@ -136,3 +138,26 @@ def test_a_model_without_word_times_aligns_with_borrowed_ones():
     words = mlx_speech.load(digits / "model").align(clip, first["text"].upper()).words
     assert [word.word.strip() for word in words if word.heard] == first["text"].upper().split()
     assert words[0].start < words[-1].start
+
+
+def test_a_wrong_word_does_not_borrow_the_probability_of_the_one_that_was_said(tiny):
+    with HELLO.open("rb") as file:
+        words = tiny.align(file, "Thank you for visiting. Have a wonder full day.").words
+    assert [word.word for word in words if not word.heard] == [" visiting."]
+    assert words[3].probability < 0.01 and words[3].end - words[3].start > 0.2
+
+
+def test_words_that_the_transcription_missed_are_forced_through_the_model(tiny, monkeypatch):
+    text, result = "Thank you for listening. Have a wonderful day.", Job.result
+    audio = np.insert(mlx_speech.load_audio(HELLO), 26_000, np.zeros(40_000))
+    expected = tiny.align(audio, text).words
+
+    def cut_short(job):
+        words = result(job).words[:4]
+        segment = Segment(start=0, end=words[-1].end, text=" Thank you for listening.", words=words)
+        return replace(result(job), segments=(segment,))
+
+    monkeypatch.setattr(Job, "result", cut_short)
+    words = tiny.align(audio, text).words
+    assert all(word.heard for word in words)
+    assert [w.start for w in words[5:]] == pytest.approx([w.start for w in expected[5:]], abs=0.15)

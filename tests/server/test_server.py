@@ -127,6 +127,17 @@ def test_diarized_json_is_as_the_client_types_it(server):
     assert (streamed, done.text) == (result.model_dump()["segments"], result.text)
 
 
+def test_a_grammar_is_text_and_never_a_path(server, tmp_path):
+    api = server.client.audio.transcriptions
+    result = api.create(**UPLOAD, extra_body={"choices": ["no", HELLO_TEXT]})
+    assert (result.text, result.in_grammar) == (HELLO_TEXT, True)
+    assert api.create(**UPLOAD, extra_body={"grammar": 'root ::= "no"'}).in_grammar is False
+    (file := tmp_path / "a.gbnf").write_text('root ::= "no"')
+    for grammar in (str(file), "root ::= ("):
+        with pytest.raises(openai.BadRequestError, match="grammar"):
+            api.create(**UPLOAD, extra_body={"grammar": grammar})
+
+
 def test_words_keywords_and_streaming(server):
     api = server.client.audio.transcriptions
     wishes = {

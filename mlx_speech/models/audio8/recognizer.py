@@ -53,6 +53,9 @@ class Audio8Recognizer(SpeechLlm):
     def spell(self, text: str) -> list[int]:
         return self.assembly.tokenizer.encode(text)
 
+    def piece(self, token: int) -> bytes:
+        return self.assembly.tokenizer.text_of(token)
+
     def biased(self, hotwords: Hotwords) -> tuple[Audio8Rules, None]:
         return self._rules(hotwords), None
 

@@ -21,8 +21,10 @@ from mlx_speech.backend.device import Precision
 from mlx_speech.core.aliases import ALIASES
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment, Token, Word
-from mlx_speech.decoding import ranking
+from mlx_speech.decoding import ranking, scoring
 from mlx_speech.decoding.hotwords import HotwordTrie
+from mlx_speech.decoding.hypotheses import Hypothesis
+from mlx_speech.decoding.processors import Hooks
 from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.rules import ban
 from mlx_speech.decoding.transducer import GreedySearch
@@ -32,6 +34,7 @@ from mlx_speech.models.parakeet.encoder import Features
 from mlx_speech.models.parakeet.network import ParakeetTransducer, load_network
 from mlx_speech.models.parakeet.vocabulary import Vocabulary
 from mlx_speech.models.protocols import Excerpt, Traits
+from mlx_speech.models.scorers import Transducing
 from mlx_speech.models.source import Source
 from mlx_speech.text.scripts import script_of, scripts_in
 from mlx_speech.text.sentences import ends_sentence
@@ -93,13 +96,14 @@ class ParakeetRecognizer:
         self._bans = functools.cache(functools.partial(_other_scripts, self.vocabulary))
         languages = ("en",) if config.blank == _ENGLISH_VOCABULARY_SIZE else V3.languages
         self.traits = replace(V3, name=checkpoint.name, languages=languages)
+        self.scorer = Transducing(self.vocabulary.tokenizer(languages), self._transducer)
 
     def save(self, folder: Path) -> None:
         write_converted(folder, self._checkpoint, weights.parameters(self.network))
 
     def check(self, options: Options) -> None:
         script = script_of(options.language)
-        for phrase, _ in options.hotwords if script else ():
+        for phrase, _ in options.boosted if script else ():
             if scripts_in(phrase) - {script}:
                 self._warn_of(phrase)
 
@@ -156,19 +160,33 @@ class ParakeetRecognizer:
         # Upstream takes no language, so a single pass is held only to one that the caller gave.
         held = [options.language] * len(languages) if options.single_pass else languages
         bans = mx.stack([self._bans(script_of(language)) for language in held])
+        hooks = Hooks.of(options, self.scorer.tokenizer)
         if width > 1 or options.hotwords:
-            hotwords = self._hotwords(options.hotwords) if options.hotwords else None
-            searches = self._beam(encoded.frames, encoded.lengths, width, hotwords, bans)
+            hotwords = self._hotwords(options.boosted) if options.boosted else None
+            searches = self._beam(encoded.frames, encoded.lengths, width, hotwords, bans, hooks)
             choices = ranking.choose(searches, self._text, options, lm)
         else:
-            found = self._greedy(encoded.frames, encoded.lengths, bans)
+            found = self._greedy(encoded.frames, encoded.lengths, bans, hooks)
             if options.again and not all(each.tokens for each in found):
                 bans = bans - _BLANK_PENALTY * (mx.arange(bans.shape[1]) == self._config.blank)
-                urged = self._greedy(encoded.frames, encoded.lengths, bans)
+                urged = self._greedy(encoded.frames, encoded.lengths, bans, hooks)
                 found = [own if own.tokens else new for own, new in zip(found, urged, strict=True)]
             choices = list(map(Choice, found))
         pairs = zip(choices, languages, strict=True)
         return [self._segments(choice, language, options) for choice, language in pairs]
+
+    def time_words(
+        self, clip: Samples, segments: Sequence[Segment], language: str | None
+    ) -> list[Segment]:
+        """Their text is forced through the model, and comes back cut into sentences."""
+        tokens, encoded = (
+            self.scorer.tokenizer.encode("".join(s.text for s in segments)),
+            self.encode([clip]),
+        )
+        frames = encoded.frames[0, : max(1, encoded.lengths[0])]
+        (forced,) = scoring.over_alignments(self._transducer, frames, [tokens])
+        choice = Choice(Hypothesis(tuple(tokens), trail=forced.emissions))
+        return self._segments(choice, language, Options(word_timestamps=True))
 
     def _text(self, tokens: Sequence[int]) -> str:
         return "".join(self.vocabulary.texts[token] for token in tokens)
@@ -215,10 +233,11 @@ class ParakeetRecognizer:
                 end=words[stop - 1].end,
                 text="".join(word.word for word in words[first:stop]),
                 tokens=tuple(token.id for token in own),
+                token_logprobs=(logprobs := tuple(math.log(t.probability + 1e-30) for t in own)),
                 timed_tokens=tuple(own),
                 alternatives=choice.alternatives,
                 language=language,
-                avg_logprob=statistics.fmean(math.log(token.probability + 1e-30) for token in own),
+                avg_logprob=statistics.fmean(logprobs),
             )
             wanted = options.word_timestamps
             segments.append(replace(segment, words=tuple(words[first:stop])) if wanted else segment)

@@ -1,11 +1,12 @@
 """Parakeet's SentencePiece vocabulary, from whichever file a layout has."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from mlx_speech.assets.checkpoint import Checkpoint, reading
 from mlx_speech.assets.tokenizer import TextTokenizer, sentencepiece_model
-from mlx_speech.core.errors import ModelError
+from mlx_speech.core.errors import ModelError, OptionError
+from mlx_speech.decoding.tokenizer import Tokenizer
 
 _CONTROL = re.compile(r"<.*>")
 
@@ -42,6 +43,21 @@ class Vocabulary:
         """The phrase as the start of a word; empty if the model cannot write it."""
         tokens = self._encode(phrase)
         return tokens if all(t < len(self.texts) and self.texts[t] for t in tokens) else []
+
+    def tokenizer(self, languages: Sequence[str]) -> Tokenizer:
+        """Blank comes last, and stands for both the start and the stop."""
+        pieces, blank = [*(text.encode() for text in self.texts), b""], len(self.texts)
+
+        def encode(text: str) -> list[int]:
+            if text.strip() and not (tokens := self.encode(" ".join(text.split()))):
+                raise OptionError(
+                    f"Parakeet cannot write {text!r:.60}. Spell it in its own letters."
+                )
+            return tokens if text.strip() else []
+
+        return Tokenizer(
+            len(pieces), encode, pieces.__getitem__, [blank], lambda _: [blank], languages
+        )
 
     def _longest_pieces(self, phrase: str) -> list[int]:
         """For folders that list the pieces but have no tokenizer."""

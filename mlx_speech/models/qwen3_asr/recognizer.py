@@ -114,6 +114,9 @@ class Qwen3Recognizer(SpeechLlm):
     def spell(self, text: str) -> list[int]:
         return self.tokenizer.encode(text)
 
+    def piece(self, token: int) -> bytes:
+        return self.tokenizer.text_of(token)
+
     def detect_language(self, encoded: Encoded) -> list[dict[str, float]]:
         """By the first token of each name. Names that begin alike share its probability."""
         logits, encoded.begun = super().opening(

@@ -15,18 +15,21 @@ from mlx_speech.core.results import Segment
 from mlx_speech.decoding import search
 from mlx_speech.decoding.hotwords import Hotwords, HotwordTrie, spelled_trie
 from mlx_speech.decoding.loop import Stops
+from mlx_speech.decoding.processors import Hooks
 from mlx_speech.decoding.ranking import TextScorer
 from mlx_speech.decoding.repetition import without_loop
 from mlx_speech.decoding.rules import Rules
 from mlx_speech.decoding.stepper import DecodeState, Stepper
+from mlx_speech.decoding.tokenizer import Tokenizer
 from mlx_speech.layers.decoder import RotaryDecoder
 from mlx_speech.models.family import Loader
-from mlx_speech.models.protocols import CutOff, Traits
+from mlx_speech.models.protocols import CutOff, Heard, Traits
+from mlx_speech.models.scorers import Autoregressive
 from mlx_speech.models.source import Source
 from mlx_speech.text.scripts import starts_unspaced
 
 _NO_RULES = Rules()
-_USUAL_SLOTS = 768
+_USUAL_SLOTS, _LONGEST_TEXT = 768, 1024
 Opening = tuple[mx.array, DecodeState]
 """The (rows, vocab) logits after the prompts, and the state to go on from."""
 
@@ -94,13 +97,42 @@ class SpeechLlm(abc.ABC):
     def spell(self, text: str) -> list[int]:
         """Users' text, with no control token."""
 
+    @abc.abstractmethod
+    def piece(self, token: int) -> bytes:
+        """Its text, which may be part of a character. Empty for a control token."""
+
+    @functools.cached_property
+    def scorer(self) -> Autoregressive:
+        def features(heard: Heard) -> mx.array:
+            return heard.encoded.embeddings[heard.row]
+
+        def prefill(heard: Heard, tokens: list[int]) -> tuple[mx.array, DecodeState]:
+            row = mx.concatenate([features(heard), self.decoder.embed(mx.array(tokens))])
+            hidden, state = self.stepper.prefill(
+                [row], after=self._after_head(heard.options.prompt)
+            )
+            return hidden[:, -len(tokens) :], state
+
+        size, languages = self.decoder.config.vocab_size, self.traits.languages
+        return Autoregressive(
+            Tokenizer(
+                size, self.spell, self.piece, self.stops, self.tail, languages, self.head(None)
+            ),
+            self.stepper,
+            features,
+            prefill,
+            lambda heard: self.tail(heard.language),
+            longest=_LONGEST_TEXT,
+            opens_with_space=False,
+        )
+
     def biased(self, hotwords: Hotwords) -> tuple[Rules, HotwordTrie | None]:
         return _NO_RULES, self._trie(hotwords) if hotwords else None
 
     def check(self, options: Options) -> None:
         if len(options.temperature) > 1:
             raise OptionError(f"{self.traits.name} has no temperature fallback. Give one value.")
-        searches = self.biased(options.hotwords)[1] is not None
+        searches = self.biased(options.boosted)[1] is not None
         if searches and options.samples_first:
             raise OptionError("Hotwords work inside the beam search. Leave temperature at 0.")
         if options.beams(for_hotwords=searches) == 1:
@@ -135,8 +167,13 @@ class SpeechLlm(abc.ABC):
         text_of: Callable[..., str] = functools.partial(self.text, as_upstream=options.single_pass)
         usual = self.upstream_token_limit if options.single_pass else self.token_limit
         stops = Stops(self.stops, [options.max_tokens or usual] * len(languages))
-        rules, trie = self.biased(options.hotwords)
-        plan = search.Plan(options, max(options.temperature, default=0.0), text_of, lm, trie)
+        rules, trie = self.biased(options.boosted)
+        hooks, lasts = (
+            Hooks.of(options, self.scorer.tokenizer),
+            [self.tail(each)[-1] for each in held],
+        )
+        temperature = max(options.temperature, default=0.0)
+        plan = search.Plan(options, temperature, text_of, lm, trie, None, hooks, lasts)
         results: list[list[Segment]] = []
         for row, choice in enumerate(
             search.transcribe(self.stepper, state, logits, rules, stops, plan)
@@ -149,6 +186,7 @@ class SpeechLlm(abc.ABC):
                 end=encoded.seconds[row],
                 text=text if starts_unspaced(text) else " " + text,
                 tokens=tokens,
+                token_logprobs=tuple(best.trail[: len(tokens)]),
                 alternatives=choice.alternatives,
                 language=languages[row],
                 temperature=plan.temperature,

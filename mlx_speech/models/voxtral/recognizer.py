@@ -102,3 +102,6 @@ class VoxtralRecognizer(SpeechLlm):
 
     def spell(self, text: str) -> list[int]:
         return self.tokenizer.encode(text)
+
+    def piece(self, token: int) -> bytes:
+        return self.tokenizer.text_of(token)

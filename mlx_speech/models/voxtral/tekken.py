@@ -39,3 +39,7 @@ class Tekken:
         """Without the control tokens."""
         first = self._first
         return self._encoding.decode([each - first for each in tokens if first <= each < self.size])
+
+    def text_of(self, token: int) -> bytes:
+        is_text = self._first <= token < self.size
+        return self._encoding.decode_single_token_bytes(token - self._first) if is_text else b""

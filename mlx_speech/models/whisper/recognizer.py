@@ -21,6 +21,7 @@ from mlx_speech.core.results import Segment, Word
 from mlx_speech.decoding import search
 from mlx_speech.decoding.hotwords import spelled_trie
 from mlx_speech.decoding.loop import Stops, read
+from mlx_speech.decoding.processors import Hooks
 from mlx_speech.decoding.ranking import Choice, TextScorer
 from mlx_speech.decoding.repetition import is_repetitive, without_loop
 from mlx_speech.decoding.stepper import Stepper
@@ -33,6 +34,7 @@ from mlx_speech.models.whisper.encoding import Encoded, Encoder, joined
 from mlx_speech.models.whisper.grouping import Groups, groups_for
 from mlx_speech.models.whisper.languages import Languages, no_speech
 from mlx_speech.models.whisper.network import load_network
+from mlx_speech.models.whisper.scorer import scorer_for
 from mlx_speech.models.whisper.vocabulary import SECONDS_PER_FRAME, Vocabulary
 from mlx_speech.text.scripts import uses_spaces
 from mlx_speech.text.words import group_tokens
@@ -95,6 +97,7 @@ class WhisperRecognizer:
                 words, vocabulary.tokenizer.encode, vocabulary.size, opening=False
             )
         )
+        self.scorer = scorer_for(self._stepper, vocabulary, self.rules, config.max_target_positions)
         refusals, shape = {}, (config.vocab_size, config.decoder_layers)
         self._warn_of_translation = shape == _TURBO
         if not vocabulary.multilingual or shape == _DISTILLED:
@@ -119,7 +122,7 @@ class WhisperRecognizer:
         write_converted(folder, self._checkpoint, weights.parameters(self.network))
 
     def check(self, options: Options) -> None:
-        if options.hotwords and options.samples_first:
+        if options.boosted and options.samples_first:
             raise OptionError("Hotwords work inside the beam search. Leave temperature at 0.")
         search.check_sampling(options, self._temperatures(replace(options, again=True)))
         if options.task == "translate" and self._warn_of_translation:
@@ -231,7 +234,7 @@ class WhisperRecognizer:
     @staticmethod
     def _temperatures(options: Options) -> tuple[float, ...]:
         ladder = options.temperature or (_TEMPERATURES if options.again else _TEMPERATURES[:1])
-        return ladder[:1] if options.single_pass else ladder
+        return ladder[:1] if options.single_pass or options.sampler else ladder
 
     def _attempt(
         self,
@@ -242,10 +245,7 @@ class WhisperRecognizer:
         lm: TextScorer | None,
     ) -> list[_Attempt]:
         vocabulary, context = self.vocabulary, self.network.config.max_target_positions
-        previous = []
-        if options.prompt:
-            prompt = vocabulary.tokenizer.encode(" " + options.prompt)
-            previous = [vocabulary.start_of_previous, *prompt[1 - context // 2 :]]
+        previous = vocabulary.previous(options.prompt, context)
         prompts = self.network.decoder.embed(mx.array([previous + start for start in starts]))
         hidden, state = self._stepper.prefill(list(prompts), encoded.take_memory())
         opening = self._stepper.logits(hidden[:, [len(previous), hidden.shape[1] - 1]])
@@ -256,7 +256,7 @@ class WhisperRecognizer:
         stops = Stops(
             (vocabulary.end_of_text,), [min(wanted, context - hidden.shape[1])] * len(starts)
         )
-        hotwords = self._hotwords(options.hotwords) if options.hotwords else None
+        hotwords = self._hotwords(options.boosted) if options.boosted else None
         # Only the chunks of long recordings and of second readings hold sound from end to end.
         ends = [
             vocabulary.timestamp(each - _SHORTEST_ENDING_SECONDS)
@@ -265,7 +265,8 @@ class WhisperRecognizer:
             for each in encoded.seconds
         ]
         known = None if options.single_pass else self.rules.start_with_ends(ends)
-        plan = search.Plan(options, temperature, vocabulary.text, lm, hotwords, known)
+        hooks, lasts = Hooks.of(options, self.scorer.tokenizer), [start[-1] for start in starts]
+        plan = search.Plan(options, temperature, vocabulary.text, lm, hotwords, known, hooks, lasts)
         choices = search.transcribe(self._stepper, state, logits, self.rules, stops, plan)
 
         # Repetition that ends by itself may be real. The pipeline checks it against the audio.
@@ -302,6 +303,7 @@ class WhisperRecognizer:
                     end=min(end, seconds),
                     text=text,
                     tokens=tokens[first:stop],
+                    token_logprobs=tuple(attempt.choice.best.trail[first:stop]),
                     alternatives=attempt.choice.alternatives,
                     language="en" if options.task == "translate" else language,
                     temperature=attempt.temperature,

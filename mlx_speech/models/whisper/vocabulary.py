@@ -66,6 +66,11 @@ class Vocabulary:
         task_id = self.translate if task == "translate" else self.transcribe
         return [self.start_of_transcript, self.language_ids[language or "en"], task_id]
 
+    def previous(self, prompt: str | None, context: int) -> list[int]:
+        """The tokens before `start`. They take at most half the context."""
+        tokens = self.tokenizer.encode(" " + prompt)[1 - context // 2 :] if prompt else []
+        return [self.start_of_previous, *tokens] if tokens else []
+
     def suppressed(self) -> set[int]:
         encode = self.tokenizer.encode
         banned = {self.start_of_transcript, *range(self.translate, self.no_timestamps)}

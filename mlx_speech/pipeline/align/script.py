@@ -12,6 +12,7 @@ from rapidfuzz.distance import Indel, Levenshtein
 from mlx_speech.core.errors import TranscriptError
 from mlx_speech.core.results import Segment, Transcript, Word
 from mlx_speech.pipeline.align import lines, retiming
+from mlx_speech.pipeline.align.checking import Checker
 from mlx_speech.pipeline.align.matching import Side, Step, steps
 from mlx_speech.text.breaks import split_words
 from mlx_speech.text.sentences import ends_clause, ends_sentence
@@ -36,14 +37,16 @@ def check_script(script: str | Transcript) -> None:
         )
 
 
-def aligned(script: str | Transcript, heard: Transcript, recording: str) -> Transcript:
+def aligned(
+    script: str | Transcript, heard: Transcript, recording: str, check: Checker | None = None
+) -> Transcript:
     """Plain text becomes sentences or cues. A transcript keeps its segments, cues and speakers."""
     if isinstance(script, str):
         parts = re.split(r"\n\s*\n", script)
     else:
         parts = [script.segments[index].text for index in in_order_of_speech(script.segments)]
     texts = [split_words("\n" + part.lstrip()) for part in parts]
-    words = _timed(list(itertools.chain(*texts)), timed_words(heard.segments), recording)
+    words = _timed(list(itertools.chain(*texts)), timed_words(heard.segments), recording, check)
     if unheard := [word for word in words if not word.heard]:
         logger.warning(
             "%d of the script's %d words were not heard in %s, the first at %.0f s.",
@@ -67,7 +70,9 @@ def _on_one_line(words: Iterable[Word]) -> list[Word]:
     return [replace(word, word=re.sub(r"[^\S\u00a0\u202f]+", " ", word.word)) for word in words]
 
 
-def _timed(texts: list[str], heard: list[Word], recording: str) -> list[Word]:
+def _timed(
+    texts: list[str], heard: list[Word], recording: str, check: Checker | None
+) -> list[Word]:
     spoken = [index for index, text in enumerate(texts) if spelling(text)]
     heard = [word for word in heard if spelling(word.word)]
     script_stops = (_stops("".join(texts[a:b]), texts[b]) for a, b in itertools.pairwise(spoken))
@@ -76,20 +81,21 @@ def _timed(texts: list[str], heard: list[Word], recording: str) -> list[Word]:
     said = Side([spelling(word.word) for word in heard], np.array([True, *pauses, True]))
 
     found: dict[int, Word] = {}
-    agreed = 0
+    agreed: set[int] = set()
     for rows, columns in _passages(steps(written, said), written, said):
         ours, theirs = (
             side.spellings[r.start : r.stop] for side, r in ((written, rows), (said, columns))
         )
-        agreed += len(rows) * ("".join(ours) == "".join(theirs))
+        agreed.update(spoken[row] for row in rows if "".join(ours) == "".join(theirs))
         for row, word in zip(rows, _shared(ours, heard[columns.start : columns.stop]), strict=True):
             if word:
                 found[spoken[row]] = replace(word, word=texts[spoken[row]], speaker=None)
-    if not found or agreed < _LEAST_AGREEMENT * min(len(spoken), len(heard)):
+    if not found or len(agreed) < _LEAST_AGREEMENT * min(len(spoken), len(heard)):
         raise TranscriptError(
-            f"The script does not match {recording}: {agreed} of its {len(spoken)} words were "
+            f"The script does not match {recording}: {len(agreed)} of its {len(spoken)} words were "
             "heard. Check that they belong together, and give the language if it was misheard."
         )
+    found = check(texts, found, agreed & found.keys(), heard) if check else found
     return _with_the_unheard(texts, found)
 
 

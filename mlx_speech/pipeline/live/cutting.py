@@ -24,8 +24,9 @@ _CLOSING_PAUSE_SECONDS = 0.5  # Longer than a pause inside a phrase.
 
 
 class OpenAudio:
-    def __init__(self, detector: VoiceDetector | None) -> None:
-        self._detector = detector
+    def __init__(self, detector: VoiceDetector | None, pause: float = 0) -> None:
+        """pause: the seconds that end a phrase, if more than usual."""
+        self._detector, self._pause = detector, max(pause, _CLOSING_PAUSE_SECONDS)
         self.chunk = Chunk(0, np.zeros(0, np.float32))
         self.settled = 0
         """The sample of the session up to which `chunk` is only context."""
@@ -69,7 +70,7 @@ class OpenAudio:
         sound = voiced(head)
         if not sound.any():
             return max(0, len(head.samples) - LEAD_SECONDS * SAMPLE_RATE)
-        shortest = _CLOSING_PAUSE_SECONDS * FRAMES_PER_SECOND
+        shortest = self._pause * FRAMES_PER_SECOND
         if pauses := [(a, b) for a, b in runs(~sound) if a > 0 and b - a >= shortest]:
             first, stop = pauses[-1]
             # The next word may be starting, too faintly to be heard yet.

@@ -28,6 +28,9 @@ class Reader:
         self._committed: list[Word] = []
         """The committed words that lie in the open audio."""
         self.guess: list[Word] = []
+        self._for_drafts = replace(recording, options=replace(recording.options, grammar=None))
+        self.verdicts: list[bool] = []
+        """With a grammar: whether each segment that was committed lately is in it."""
         self.rests_until = 0.0
         """After a draft with no words, only a turn is worth another before this time."""
 
@@ -40,7 +43,9 @@ class Reader:
             lambda pair: pair[0].word == pair[1].word and _has_settled(pair[0], now),
             zip(words[:-1], self.guess, strict=False),
         )
-        steady = [word for word, _ in agreed] if self._knows_language else []
+        # A grammar is of the whole utterance.
+        may_commit = self._knows_language and not self._recording.options.grammar
+        steady = [word for word, _ in agreed] if may_commit else []
         self._committed += steady
         self.guess = words[len(steady) :]
         return steady
@@ -68,7 +73,7 @@ class Reader:
         self._knows_language |= has_enough_voice(chunk)
         # In pieces a noise passes for a voice, so on doubt the detector hears it whole.
         heard = chunk if self._committed else replace(chunk, marks=None)
-        windows = [Window(self._recording, heard, self._tally)]
+        windows = [Window(self._recording if last else self._for_drafts, heard, self._tally)]
         if last:
             readings = stages.in_full(windows)
             self._tally = self._tally.plus(vote for each in readings for vote in each.votes)
@@ -76,6 +81,7 @@ class Reader:
             readings = stages.as_a_draft(windows, may_change_model=self._knows_language)
         segments = [segment for reading in readings for segment in reading.segments]
         self.language = next((each.language for each in segments), None) or self.language
+        self.verdicts += (each.in_grammar for each in segments if each.in_grammar is not None)
         if not last:  # Given many tries, a model will once be sure of words over a noise.
             segments = [each for each in segments if _has_voice(each, chunk)]
         words = [word for each in segments for word in each.words or timed_words([each])]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,7 +47,10 @@ class LiveSession:
             raise OptionError("Live transcription has no start or end. Leave them out.")
         check_range("update_seconds", update_seconds, 0.05, 10)
         self._mixer = Mixer(sample_rate, "The live audio")
-        self._audio, self._reader = OpenAudio(recording.detector), Reader(recording)
+        self._audio, self._reader = (
+            OpenAudio(recording.detector, finder.silence if options.grammar else 0),
+            Reader(recording),
+        )
         self._finder, self._turns = finder, Turns(options, speakers)
         self._update_seconds, self._keep_up, self._drafts = update_seconds, keep_up, drafts
         self._check_cancelled = check_cancelled
@@ -123,7 +127,10 @@ class LiveSession:
         self._follow_turns(audio.chunk, [], closing=closing)
         if early := reader.forget_early_words():  # So an update's cost is bounded.
             audio.drop_before(early)
-        return self._turns.update(reader.guess, audio.seconds)
+        update = self._turns.update(reader.guess, audio.seconds)
+        if update.committed and reader.verdicts:
+            update, reader.verdicts = replace(update, in_grammar=all(reader.verdicts)), []
+        return update
 
     def _follow_turns(
         self, heard: Chunk, words: list[Word], *, closing: bool = False
