@@ -238,6 +238,7 @@ def test_the_installed_mlx_is_within_the_stated_bounds():
         assert "0.33" not in bounds and "0.32.0" not in bounds
 
 
+@pytest.mark.full
 def test_doctor_checks_every_family(cli, gpu_graph):
     status, output, _ = cli("doctor", "--check")
     assert "is wrong here" not in output, status
@@ -269,6 +270,6 @@ def test_doctor_catches_a_wrong_half_precision_kernel(cli, monkeypatch):
         return attention(queries, keys, values, mask if queries.dtype == mx.float32 else None)
 
     monkeypatch.setattr(ops, "attention", unmasked_in_half)
-    monkeypatch.setattr(selfcheck, "TRIALS", selfcheck.TRIALS[:1])
+    monkeypatch.setattr(selfcheck, "TRIALS", [t for t in selfcheck.TRIALS if t.name == "Whisper"])
     status, output, _ = cli("doctor", "--check")
     assert (status, "Whisper is wrong here" in output) == (1, True)

@@ -1,7 +1,6 @@
 """A user's usual options, from `config.toml`."""
 
 import os
-import tomllib
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -31,6 +30,8 @@ def options(command: str, parsers: Parsers) -> dict[str, Any]:
     """By their names in the parsed arguments. All of the file is checked."""
     if not os.path.exists(file := path()):  # noqa: PTH110
         return {}
+    import tomllib
+
     try:
         entries = tomllib.loads(file.read_text("utf-8-sig"))
         found = dict(_at_the_top(entries, command, parsers, file.parent))

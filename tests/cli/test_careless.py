@@ -129,6 +129,8 @@ def test_speak_reads_a_documents_words_and_never_its_name_or_markup(cli, monkeyp
     said = []
 
     class Listener:
+        name = "listener"
+
         def stream(self, text, **options):
             said.append(text)
             return [Speech(load_audio(HELLO), 16000)]

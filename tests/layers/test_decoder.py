@@ -113,7 +113,7 @@ def test_a_state_can_be_read_at_once_and_handed_to_another():
     "mistake",
     [
         *(lambda step, x=x: step.make_inputs(x) for x in (None, "1", 1.5, -1, 512)),
-        *(lambda step, x=x: step.make_inputs(0, x) for x in (None, "a", [1], 256)),
+        *(lambda step, x=x: step.make_inputs(0, x) for x in (None, "a", [], [1, 256], [[1]], 256)),
         *(lambda step, x=x: step.make_inputs(0, speaker=x) for x in ("a", [1], [[1], [1, 2]], {})),
         lambda step: step.make_inputs(0, embedding=np.zeros(64)),
         lambda step: step.make_inputs(0, context="8"),

@@ -142,10 +142,8 @@ def test_a_fault_is_named_before_any_audio_is_read(tiny, grammar, message):
         tiny.transcribe("missing.wav", grammar=grammar)
 
 
-THANKS = (
-    'root ::= "thank you for " ("listening" | "calling") " have a " ("wonderfull" | "bad") " day"'
-)
-FITTED = "thank you for listening have a wonderfull day"
+THANKS = 'root ::= "thanks for " ("listening" | "calling") " have a " ("wonderful" | "bad") " day"'
+FITTED = "thanks for listening have a wonderful day"
 
 
 def test_a_near_reading_becomes_the_grammars_text_with_its_times(cli, tmp_path):
@@ -156,7 +154,7 @@ def test_a_near_reading_becomes_the_grammars_text_with_its_times(cli, tmp_path):
     result = mlx_speech.read_transcript(json.loads(output))
     assert (result.text, result.in_grammar, result.segments[0].in_grammar) == (FITTED, True, True)
     assert [word.word.strip() for word in result.words] == FITTED.split()
-    assert result.words[4].start > 1
+    assert result.words[3].start > 1
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,8 @@ class Checker:
     ) -> Found:
         """agreed: the words that were heard as they are written."""
         doubts, found = list(self._doubts(texts, found, agreed, heard)), dict(found)
+        if not doubts:
+            return found
         offset = first_sample(spans := self.recording.options.spans)
         excerpts = _excerpts(self.reader.again(spans), offset, doubts)
         for doubt, samples in zip(doubts, excerpts, strict=True):
