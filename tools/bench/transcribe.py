@@ -120,7 +120,7 @@ def main(runtime, model, audio, dtype, started, probed=False, script=None):
     if not script:
         run(str(HELLO))
     cold = time.time() - started
-    if plain:
+    if plain and audio:
         run(audio)  # Here every new shape of a compiled function runs g++.
     measures.clear()
     start = time.perf_counter()
