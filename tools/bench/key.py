@@ -22,12 +22,14 @@ RUNNING = "`model.transcribe`, in a running Python"
 
 
 def tables(benchmark) -> dict[str, str]:
+    # First, since a child inherits its parent's peak.
+    loads = [row for model in TITLES for row in loading(model)]
     columns = [cold(benchmark, model) | warm(benchmark, model) for model in TITLES]
     rows = [[name, *(f"{each[name]['cold']:.2f}" for each in columns)] for name in columns[0]]
     header = ["Loading in half precision", "Weights, MB", "Seconds", "Peak MB"]
     return {
         "key": report.table(["Seconds to the text", *TITLES.values()], rows),
-        "loading": report.table(header, [row for model in TITLES for row in loading(model)]),
+        "loading": report.table(header, loads),
     }
 
 
