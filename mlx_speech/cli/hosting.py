@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 Work = Callable[[Any, Any], Iterator[Item]]
 """Takes the model, and an object whose methods run in the command. It can be pickled."""
 
-_WARM_ATTEMPTS = 2
+_WARM_ATTEMPTS = 3  # A dying process can still take one call before its socket closes.
 _LONGEST_MINUTES = 365 * 24 * 60
 
 
