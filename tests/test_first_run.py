@@ -106,6 +106,7 @@ def test_weights_are_narrowed_once_and_a_damaged_copy_is_made_anew(
         return weights.parameters(mlx_speech.load("tiny", **how)._router.recognizer.network)
 
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr(narrowed, "_ROOM_TO_SPARE", 0)
     loaded(dtype="float32")
     assert not any(tmp_path.iterdir())
     first, writes = loaded(**precision), count_calls(monkeypatch, narrowed, "write_tensors")
@@ -120,7 +121,8 @@ def test_weights_are_narrowed_once_and_a_damaged_copy_is_made_anew(
     assert len(writes) == 1 and copy.stat().st_size > 10**7
 
 
-def test_a_transcription_imports_only_what_it_uses():
+def test_a_transcription_imports_only_what_it_uses(tiny):
+    tiny.preload()  # A download would import more.
     program = "import sys, mlx_speech.cli; mlx_speech.cli.main(); print(*sys.modules)"
     arguments = [sys.executable, "-c", program, HELLO, "-m", "tiny"]
     modules = subprocess.check_output(arguments, text=True).splitlines()[-1]
