@@ -40,7 +40,9 @@ def without_repeats(segment: Segment) -> Segment:
     words = tuple(word for word, end in pairs if not any(end - 1 in span for span in extra))
     text = "".join(word.word for word in words) or _REPEATS.sub(r"\1", segment.text)
     return (
-        replace(segment, text=text, words=words, tokens=(), timed_tokens=()) if extra else segment
+        replace(segment, text=text, words=words, tokens=(), token_logprobs=(), timed_tokens=())
+        if extra
+        else segment
     )
 
 
