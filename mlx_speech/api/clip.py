@@ -53,7 +53,7 @@ class Clip:
             return {traits.languages[0]: 1.0}
         if not self._languages:
             (found,) = detector.detect_language(replace(self._heard.encoded))
-            self._languages = dict(sorted(shares(found).items(), key=lambda each: -each[1]))
+            self._languages = shares(found)
         return dict(self._languages)
 
     def logits(self, tokens: Iterable[int] | mx.array) -> mx.array:

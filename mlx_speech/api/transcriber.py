@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
-from typing import Any, Literal, Unpack, overload
+from typing import Any, Literal, Unpack, cast, overload
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from mlx_speech.core.files import StrPath, expanded
 from mlx_speech.core.options import Options, TranscribeOptions
 from mlx_speech.core.results import Segment, Transcript
 from mlx_speech.decoding.tokenizer import Tokenizer
-from mlx_speech.models.protocols import Scorer
+from mlx_speech.models.protocols import Scorer, Scoring
 from mlx_speech.pipeline import schedule
 from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.journal import Journal
@@ -93,9 +93,9 @@ class Transcriber:
 
     def _scoring(self) -> tuple[AnyRecognizer, Scorer]:
         recognizer: Any = getattr(self._router, "recognizer", None)
-        if not hasattr(recognizer, "scorer"):
+        if not isinstance(recognizer, Scoring):
             raise OptionError(f"{self.name} has no one decoder to ask. Load a model such as base.")
-        return recognizer, recognizer.scorer
+        return cast(AnyRecognizer, recognizer), recognizer.scorer
 
     def offers(self, option: str) -> bool:
         """Whether the model takes this transcription option, such as `prompt`."""
@@ -243,7 +243,8 @@ class Transcriber:
             raise OptionError(f"A script is timed as it is written. Leave out {what}.")
         controls = Controls(progress, resume, cancel)
         (done,) = self._finished([audio], sample_rate, checked, controls)
-        heard, known = done.result(), done.result().language or checked.language
+        heard = done.result()
+        known = heard.language or checked.language
         recording = replace(done._recording, options=replace(checked, language=known, languages=()))
         return aligned(script, heard, done.name, Checker(done._reader, recording, heard.duration))
 
