@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mlx_speech.api.enrolment import enroll
     from mlx_speech.api.evaluation import evaluate
     from mlx_speech.api.export import export
+    from mlx_speech.api.learning import learn
     from mlx_speech.api.loading import (
         load,
         load_decoder,
@@ -104,6 +105,7 @@ __all__ = [
     "format_transcript",
     "free_memory",
     "has_audio",
+    "learn",
     "load",
     "load_audio",
     "load_decoder",
@@ -125,6 +127,7 @@ _HOMES = {
     "api.diarization": ("diarize",),
     "api.enrolment": ("enroll",),
     "api.evaluation": ("evaluate",),
+    "api.learning": ("learn",),
     "api.loading": (
         "load",
         "load_decoder",

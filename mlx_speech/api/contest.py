@@ -2,6 +2,8 @@
 
 import gc
 import hashlib
+import json
+import re
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +17,8 @@ from mlx_speech.api.diarization import diarize
 from mlx_speech.api.loading import load_transcriber, speaks
 from mlx_speech.api.transcriber import Transcriber
 from mlx_speech.core.errors import AudioError, OptionError
-from mlx_speech.core.files import StrPath, expanded
+from mlx_speech.core.files import StrPath, expanded, write_file
+from mlx_speech.core.options import Options
 from mlx_speech.core.speakers import DiarizeOptions
 from mlx_speech.evaluation.clips import Clip
 from mlx_speech.evaluation.scoring import Entry
@@ -30,19 +33,18 @@ class Contest:
         self,
         clips: Sequence[Clip],
         options: Mapping[str, Any],
-        language_from_column: bool,
         progress: Progress | None,
         resume: StrPath | None,
     ) -> None:
-        self._clips, self._options, self._from_column = clips, options, language_from_column
+        self._clips, self._options = clips, options
         self._progress, self._folder = progress, None if resume is None else expanded(resume)
-        self._journals: list[Path] = []
         self._done = self._total = 0
 
     def run(
         self,
         models: Sequence[StrPath | Transcriber],
         loading: Mapping[str, Any],
+        without: Sequence[str],
         *,
         text: bool,
         turns: bool,
@@ -51,14 +53,15 @@ class Contest:
         for model in (each for each in models if text and not isinstance(each, Transcriber)):
             if speaks(model):  # A wrong name should not cost the runs before it.
                 raise OptionError(f"{model} is a voice. Give a model that transcribes.")
-        self._total = len(self._clips) * (text * len(models) + turns)
+        if not _ABOUT_SPEAKERS.isdisjoint(without):
+            raise OptionError("without is for options that change the text. Leave speakers out.")
+        runs = [(model, left) for model in models for left in dict.fromkeys([tuple(without), ()])]
+        self._total = len(self._clips) * (text * len(runs) + turns)
         self._count(0)
         diarized = {clip: self._diarized(clip) for clip in self._clips} if turns else {}
         if not text:
             return [Entry("diarize", diarized)]
-        entries = [self._entry(number, model, loading) for number, model in enumerate(models)]
-        for journal in self._journals:
-            journal.unlink(missing_ok=True)
+        entries = [self._entry(model, loading, left_out) for model, left_out in runs]
         return [_with_turns(entry, diarized) for entry in entries]
 
     def _count(self, clips: int = 1) -> None:
@@ -83,15 +86,23 @@ class Contest:
         return replace(clip, text=None, turns=turns)
 
     def _entry(
-        self, number: int, given: StrPath | Transcriber, loading: Mapping[str, Any]
+        self, given: StrPath | Transcriber, loading: Mapping[str, Any], without: Sequence[str]
     ) -> Entry:
         gc.collect()  # The model before this one.
         mx.reset_peak_memory()
         others = 0 if isinstance(given, Transcriber) else mx.get_active_memory()
+        loading = {k: v for k, v in loading.items() if k not in without}
         model = given if isinstance(given, Transcriber) else load_transcriber(given, **loading)
         name = model.name if given is model else str(given)
-        options = {k: v for k, v in self._options.items() if k not in _ABOUT_SPEAKERS}
+        name += f" without {', '.join(without)}" * bool(without)
+        # A file of a grammar or of choices has been read into one option.
+        unwanted = {*_ABOUT_SPEAKERS, *without, *["grammar"] * ("choices" in without)}
+        options = {k: v for k, v in self._options.items() if k not in unwanted}
+        if from_column := options.get("language") == "column":
+            del options["language"]
         model.start(b"", **options)  # Refuses what this model can never do, and loads the detector.
+        facts = ascii((model._identity, Options.parse(options), from_column)).encode()
+        journals = self._folder and self._folder / f".{hashlib.sha256(facts).hexdigest()[:24]}"
         answers: dict[Clip, Clip] = {}
         started: deque[tuple[Clip, float]] = deque()
 
@@ -103,7 +114,8 @@ class Contest:
         def jobs() -> Iterator[Job]:
             for clip in self._clips:
                 try:
-                    job = self._start(model, clip, options, f"{number} {name}")
+                    own = {"language": clip.language} if from_column else {}
+                    job = self._start(model, clip, options | own, journals)
                 except OptionError as error:  # Its language, or its span.
                     answer(clip, None, error)
                 else:
@@ -118,20 +130,34 @@ class Contest:
                 heard += job.seconds_done - resumed_at
             except (AudioError, OptionError) as error:
                 answer(clip, None, error)
+        if self._folder:
+            _write_table(
+                self._folder / (re.sub(r"[^\w .,-]", "_", name)[-100:].lstrip(".") + ".jsonl"),
+                answers,
+            )
         if heard <= 0:
             return Entry(name, answers)
         speed = heard / (time.perf_counter() - began)
         return Entry(name, answers, speed, (mx.get_peak_memory() - others) / 1e6)
 
-    def _start(self, model: Transcriber, clip: Clip, options: dict[str, Any], system: str) -> Job:
-        own: dict[str, Any] = {"start": clip.start or None, "end": clip.end}
-        if self._from_column:
-            own["language"] = clip.language
-        journal = None
-        if self._folder:
-            digest = hashlib.sha256(ascii((system, clip.name)).encode()).hexdigest()
-            self._journals.append(journal := self._folder / f".mlx-speech-{digest[:24]}.journal")
-        return model.start(clip.path, journal=journal, progress=self._report, **options | own)
+    def _start(
+        self, model: Transcriber, clip: Clip, options: dict[str, Any], journals: Path | None
+    ) -> Job:
+        span: dict[str, Any] = {"start": clip.start or None, "end": clip.end}
+        digest = hashlib.sha256(ascii((clip.path.absolute(), span)).encode()).hexdigest()
+        journal = journals and journals / f"{digest[:24]}.journal"
+        return model.start(clip.path, journal=journal, progress=self._report, **options | span)
+
+
+def _write_table(path: Path, answers: Mapping[Clip, Clip]) -> None:
+    """As `hypotheses` takes it."""
+    rows = (
+        {"path": clip.audio, "hypothesis": answer.text}
+        | ({"offset": clip.start, "duration": clip.end - clip.start} if clip.end else {})
+        for clip, answer in answers.items()
+        if answer.text is not None
+    )
+    write_file(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
 def _with_turns(entry: Entry, diarized: Mapping[Clip, Clip]) -> Entry:

@@ -29,6 +29,7 @@ def evaluate(
     *,
     models: Iterable[StrPath | Transcriber] | StrPath = (),
     hypotheses: Iterable[StrPath] | StrPath = (),
+    without: Iterable[str] | str = (),
     by: str | None = None,
     where: Where = (),
     normalize: str = "whisper",
@@ -44,9 +45,11 @@ def evaluate(
     """Score each model, and each set of transcripts that another program wrote.
 
     references: a table, a corpus's folder, or a folder of recordings with their texts beside them.
+    without: names of options. Each model runs first without them, and then with.
     by: a column, whose values each get a row. where: the values of columns that pick the rows.
     normalize: whisper, english, basic or none. collar: seconds not scored around a turn's edge.
-    progress: called with the clips done and their total. resume: a folder for journals.
+    progress: called with the clips done and their total.
+    resume: a folder that keeps the models' transcripts, so that none is made twice.
     language: as for `transcribe`, or "column" for each row's own.
     """
     if normalize not in normalizers.CHOICES:
@@ -72,6 +75,10 @@ def evaluate(
     if idle and not models:
         what = "An option about speakers" if "speaker_plan" in idle else min(idle)
         raise OptionError(f"{what} is for a model, and none is given. Leave it out.")
+    names = (name for each in _listed(without) for name in str(each).split(","))
+    left_out = [name.strip().lstrip("-").replace("-", "_") for name in names]
+    for name in (name for name in left_out if not (models and {**options, **loading}.get(name))):
+        raise OptionError(f"without names {name!r}, which no model is given. Give that option too.")
 
     written = list(map(read_hypotheses, sources))
     everything = _clips(references, written, models)
@@ -102,10 +109,10 @@ def evaluate(
     if models:
         from mlx_speech.api.contest import Contest  # It loads MLX.
 
-        contest = Contest(clips, given, from_column, progress, resume)
+        contest = Contest(clips, given | {"language": options.get("language")}, progress, resume)
         wants_turns = has_turns and bool(checked.speaker_plan or not has_text)
         entries[:0] = contest.run(
-            models, loading, text=has_text or not has_turns, turns=wants_turns
+            models, loading, left_out, text=has_text or not has_turns, turns=wants_turns
         )
     entries = _named_apart(entries)
     against = None if has_text or has_turns else entries[0].name
@@ -116,7 +123,7 @@ def evaluate(
         clips,
         "english" if (normalize, checked.task) == ("whisper", "translate") else normalize,
         language,
-        list(given["hotwords"]),
+        [phrase for phrase, _ in checked.hotwords.wanted],
         collar or 0.0,
     )
     return Evaluation(

@@ -185,10 +185,10 @@ def add_decoding(parser: Parser) -> None:
         "--initial-prompt",
         help="text that sets vocabulary and style (Whisper, Qwen3-ASR)",
     )
-    add("--hotwords", metavar="LIST|FILE", help="comma-separated phrases, or a file of one a line")
+    add_hotwords(add)
     add("--grammar", metavar="FILE", help="GBNF; other speech is written as it is heard")
     add("--choices", metavar="LIST|FILE", help="as --grammar, for one of these phrases")
-    add("--beam-size", type=int, metavar="N", help="default: 1, or 4 with hotwords, lm or n-best")
+    add("--beam-size", type=int, metavar="N", help="default: 1, or 4 with a boost, lm or n-best")
     add("--patience", type=float, metavar="X", help="search until X times the beam has finished")
     add("--length-penalty", type=float, metavar="X", help="Whisper's alpha for ranking beams")
     add("--lm", metavar="MODEL", help="rescore the beam with a Llama or Qwen model")
@@ -198,6 +198,10 @@ def add_decoding(parser: Parser) -> None:
     add_sampling(parser)
     add_detector(parser)
     add_rewriting(parser)
+
+
+def add_hotwords(add: Callable[..., object]) -> None:
+    add("--hotwords", metavar="LIST|FILE", help="comma-separated phrases, or a file of one a line")
 
 
 def add_rewriting(parser: Parser) -> None:

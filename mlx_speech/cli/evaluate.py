@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import functools
-import hashlib
 import json
 import math
 from pathlib import Path
@@ -19,6 +17,7 @@ from mlx_speech.core.files import check_apart, check_writable, expanded, write_f
 from mlx_speech.core.options import Options
 
 _FORMATS = ("txt", "json", "html")
+_TRANSCRIPTS = "evaluation-transcripts"
 
 
 def describe(parser: shared.Parser) -> None:
@@ -32,13 +31,19 @@ def describe(parser: shared.Parser) -> None:
         metavar="DIR|TABLE",
         help="what another program wrote; any number of times",
     )
+    add("--without", action="append", metavar="OPTION", help="run each model without it too")
     add("--by", metavar="COLUMN", help="give a row for each of its values")
     add("--where", action="append", metavar="COLUMN=VALUE", help="score only these rows")
     add("--normalize", metavar="NAME", help="whisper (default), english, basic or none")
     add("--collar", type=float, metavar="SECONDS", help="not scored around a turn's edge")
     add("--max-wer", type=float, metavar="X", help="exit with 1 if a system is over X per cent")
     add("-f", "--output-format", choices=_FORMATS, help="default: txt, or the suffix of -o")
-    add("-o", "--output", metavar="FILE|DIR", help="write the report here, and resume if stopped")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE|DIR",
+        help="write the report here, and the transcripts beside it",
+    )
     add("--single-pass", action="store_true", help="each clip exactly as upstream decodes it")
     add("--batch-size", type=int, metavar="N", help="chunks at a time (default: by memory)")
     add("--remove-fillers", action="store_true", help='drop "um" and "uh"')
@@ -55,8 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
     if not (arguments.references or arguments.hypotheses):
         raise OptionError("Give the references: a table, or a folder of recordings and texts.")
     output, kind = _destination(arguments)
-    journals = output and output.with_name(f".mlx-speech-{_digest(output.name)}")
-    options = shared.given(arguments, "by", "where", "normalize", "collar")
+    journals = output and output.with_name(_TRANSCRIPTS)
+    options = shared.given(arguments, "without", "by", "where", "normalize", "collar")
     options |= shared.decoding_options(arguments) | shared.load_options(arguments)
     with console.progress() as show:
         show("Evaluating", 0, None)
@@ -74,10 +79,8 @@ def run(arguments: argparse.Namespace) -> int:
         text = (
             report.to_html(output.parent if output else ".") if kind == "html" else report.to_text()
         )
-    if output and journals:
+    if output:
         write_file(output, text)
-        with contextlib.suppress(OSError):
-            journals.rmdir()
     else:
         console.write(text)
     for system in report.systems if output or kind != "txt" else ():
@@ -110,10 +113,6 @@ def _check_is_a_report(output: Path, folders: list[Path]) -> None:
         marks = (b"<title>Evaluation</title>", b'"normalizers": [', b" normaliser", b"a collar of")
         if opening and not any(mark in opening for mark in marks):
             raise OptionError(f"{output} may be an input, and is no report. Choose another output.")
-
-
-def _digest(name: str) -> str:
-    return hashlib.sha256(ascii(name).encode()).hexdigest()[:16]
 
 
 def _is_over(report: mlx_speech.Evaluation, limit: float) -> bool:

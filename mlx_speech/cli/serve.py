@@ -14,6 +14,7 @@ from mlx_speech.cli import console
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.environment import how_to_install
 from mlx_speech.core.errors import MlxSpeechError, OptionError
+from mlx_speech.core.hotwords import parse_hotwords
 from mlx_speech.core.replacements import parse_replacements
 
 _KEY_VARIABLE = "MLX_SPEECH_API_KEY"
@@ -32,6 +33,7 @@ def describe(parser: shared.Parser) -> None:
     shared.add_detector(parser)
     add("--speaker-model", metavar="MODEL", help="CAM++ for diarized_json: hub id, folder or file")
     shared.add_known_speakers(add)
+    shared.add_hotwords(add)
     shared.add_rewriting(parser)
     add("--unload-after", type=float, metavar="MINUTES", help="free the models' memory when idle")
     add("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine only")
@@ -50,6 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_range(name, getattr(arguments, name), 0.001, 1e9)
     decoding = shared.given(arguments, "vad", "digits")
     decoding["replace"] = dict(parse_replacements(arguments.replace or {}))
+    decoding["hotwords"] = parse_hotwords(arguments.hotwords or ())
     speakers = shared.given(arguments, "speaker_model", "known_speakers")
     origins = _origins(arguments.allow_origin or [])
     try:

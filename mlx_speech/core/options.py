@@ -11,7 +11,7 @@ from mlx_speech.core.checks import check_range, check_sampling, checked_track, g
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import StrPath
 from mlx_speech.core.grammars import Choices, parse_grammar
-from mlx_speech.core.hotwords import Hotwords, parse_hotwords
+from mlx_speech.core.hotwords import Boosts, Hotlist, Hotwords, parse_hotwords
 from mlx_speech.core.languages import chinese_script, language_code
 from mlx_speech.core.replacements import Pairs, Replacements, check_digits, parse_replacements
 from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
@@ -68,7 +68,7 @@ class Options:
     languages: tuple[str, ...] = ()
     task: str = "transcribe"
     prompt: str | None = None
-    hotwords: tuple[tuple[str, float | None], ...] = ()
+    hotwords: Hotlist = Hotlist()  # noqa: RUF009
     grammar: str | None = None
     """Its text."""
     logits_processors: tuple[Callable[[Any, Any], Any], ...] = ()
@@ -161,7 +161,7 @@ class Options:
         if self.sampler and (self.beams(for_hotwords=True) > 1 or self.changed() & _SAMPLING):
             raise OptionError(
                 "A sampler chooses each token alone. Leave out temperature, top_k and top_p, "
-                "and what asks for a beam search, such as hotwords."
+                "and what asks for a beam search, such as a hotword's boost."
             )
         if self.samples_first and self.beams(for_hotwords=False) > 1:
             raise OptionError("Beam search does not sample. Leave temperature at 0.")
@@ -176,17 +176,18 @@ class Options:
         return bool(self.temperature) and self.temperature[0] > 0
 
     @property
-    def boosted(self) -> tuple[tuple[str, float | None], ...]:
-        return tuple((phrase, boost) for phrase, boost in self.hotwords if (boost or 0) >= 0)
+    def stands_as_searched(self) -> bool:
+        """Whether no reading may be changed afterwards. All hotwords are then boosted."""
+        return self.single_pass or self.n_best > 1
 
     @property
-    def discouraged(self) -> tuple[tuple[str, float], ...]:
-        return tuple((phrase, boost) for phrase, boost in self.hotwords if boost and boost < 0)
+    def boosted(self) -> Boosts:
+        return self.hotwords.wanted if self.stands_as_searched else self.hotwords.for_a_search
 
     @property
     def from_files(self) -> dict[str, Any]:
         """The keywords that may have named files, as read. A pipe can be read only once."""
-        phrases = {"hotwords": dict(self.hotwords), "replace": dict(self.replace)}
+        phrases = {"hotwords": self.hotwords, "replace": dict(self.replace)}
         return phrases | {"grammar": self.grammar, "choices": None}
 
     @property
@@ -199,7 +200,9 @@ class Options:
 
     def beams(self, *, for_hotwords: bool) -> int:
         """The beam width. `for_hotwords`: whether the model's hotwords need a search."""
-        wanted = self.lm or self.n_best > 1 or self.discouraged or (self.hotwords and for_hotwords)
+        tuned = self.hotwords and (self.patience != 1 or self.length_penalty is not None)
+        boosts = self.hotwords.unwanted or (for_hotwords and (self.boosted or tuned))
+        wanted = self.lm or self.n_best > 1 or boosts
         return self.beam_size or (max(_DEFAULT_BEAM, self.n_best) if wanted else 1)
 
     def among_languages(self, heard: Mapping[str, float]) -> Mapping[str, float]:

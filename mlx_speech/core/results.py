@@ -83,6 +83,8 @@ class Segment:
     """Whether it opens a paragraph, where someone has decided that."""
     in_grammar: bool | None = None
     """None without a grammar."""
+    corrections: tuple[tuple[str, str], ...] = ()
+    """What was heard, and what a person wrote for it. The first is empty if they are unlike."""
 
     def __repr__(self) -> str:
         return f"<Segment {self.start:.2f}-{self.end:.2f} s: {_shortened(self.text)!r}>"
@@ -190,6 +192,7 @@ def _segment_as_json(segment: Segment) -> dict[str, Any]:
         "speaker",
         "cue",
         "style",
+        "corrections",
     ):
         if not record[optional]:
             del record[optional]

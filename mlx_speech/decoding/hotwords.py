@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 import mlx.core as mx
 import numpy as np
 
+from mlx_speech.core.hotwords import Boosts
 from mlx_speech.text.scripts import starts_unspaced
 
 ROOT = 0
 _BOOST = 1.5
-Hotwords = tuple[tuple[str, float | None], ...]
 
 
 class HotwordTrie:
@@ -109,7 +109,7 @@ class HotwordTrie:
 
 
 def spelled_trie(
-    hotwords: Hotwords, spell: Callable[[str], list[int]], vocab_size: int, *, opening: bool = True
+    hotwords: Boosts, spell: Callable[[str], list[int]], vocab_size: int, *, opening: bool = True
 ) -> HotwordTrie:
     """opening: whether a text's first word has no space before it."""
     phrases = []

@@ -34,7 +34,8 @@ class Hooks:
 
     @classmethod
     def of(cls, options: Options, tokenizer: Tokenizer) -> "Hooks | None":
-        own = [_discouraging(options.discouraged, tokenizer)] if options.discouraged else []
+        unwanted = options.hotwords.unwanted
+        own = [_discouraging(unwanted, tokenizer)] if unwanted else []
         processors = *own, *options.logits_processors
         return (
             cls(processors, options.sampler, bool(own)) if processors or options.sampler else None

@@ -1,7 +1,7 @@
 """The probability of given texts under a decoder that has heard a clip."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import mlx.core as mx
@@ -17,38 +17,57 @@ _TOKENS_PER_PASS = 512  # Bounds the logits, which are the largest array.
 _CELLS_PER_PASS = 4096
 
 Tokens = Sequence[int]
+Branch = tuple[int, Tokens]
+"""How many of a state's last tokens it does not see, and its own."""
+
+
+class Edit(NamedTuple):
+    """Other tokens in place of some of a reading's."""
+
+    first: int
+    stop: int
+    tokens: tuple[int, ...]
+
+    def after(self, count: int) -> "Edit":
+        return Edit(self.first + count, self.stop + count, self.tokens)
 
 
 def continued(
     stepper: Stepper, logits: mx.array, state: DecodeState, texts: Sequence[Tokens]
 ) -> list[list[float]]:
-    """Each token's log-probability, after the one row of `state` and its (1, vocab) logits.
-
-    The texts lie one after another on the query axis, so they share the row's keys and values.
-    """
+    """Each token's log-probability, after the one row of `state` and its (1, vocab) logits."""
     (firsts,) = read((logits - logsumexp(logits))[0, mx.array([text[0] for text in texts])])
-    passes: list[list[Tokens]] = [[]]
-    for text in texts:
-        if passes[-1] and sum(map(len, passes[-1])) + len(text) > _TOKENS_PER_PASS:
+    rests = branched(stepper, state, [(0, text) for text in texts])
+    return [[first, *rest] for first, rest in zip(firsts, rests, strict=True)]
+
+
+def branched(stepper: Stepper, state: DecodeState, branches: Sequence[Branch]) -> list[list[float]]:
+    """The log-probability of each token but the first.
+
+    The branches lie one after another on the query axis, so they share the row's keys and values.
+    """
+    passes: list[list[Branch]] = [[]]
+    for branch in branches:
+        if passes[-1] and sum(len(text) for _, text in (*passes[-1], branch)) > _TOKENS_PER_PASS:
             passes.append([])
-        passes[-1].append(text)
-    rest = itertools.chain.from_iterable(_in_one_pass(stepper, state, each) for each in passes)
-    return [
-        [first, *itertools.islice(rest, len(t) - 1)] for first, t in zip(firsts, texts, strict=True)
-    ]
+        passes[-1].append(branch)
+    found = itertools.chain.from_iterable(_in_one_pass(stepper, state, each) for each in passes)
+    return [list(itertools.islice(found, len(text) - 1)) for _, text in branches]
 
 
-def _in_one_pass(stepper: Stepper, state: DecodeState, texts: Sequence[Tokens]) -> list[float]:
+def _in_one_pass(stepper: Stepper, state: DecodeState, branches: Sequence[Branch]) -> list[float]:
     cells = [
-        (n, at, *pair) for n, t in enumerate(texts) for at, pair in enumerate(itertools.pairwise(t))
+        (owner, unseen, at - unseen, *pair)
+        for owner, (unseen, text) in enumerate(branches)
+        for at, pair in enumerate(itertools.pairwise(text))
     ]
     if not (count := len(cells)):
         return []
-    cells += [(-1, 0, 0, 0)] * (round_up(count, 16) - count)
-    owners, offsets, given, wanted = mx.array(cells).T
+    cells += [(-1, 0, 0, 0, 0)] * (round_up(count, 16) - count)
+    owners, unseen, offsets, given, wanted = mx.array(cells).T
     used, order = state.used_slots, mx.arange(len(cells))
     own = (owners == owners[:, None]) & (order <= order[:, None])
-    before = mx.broadcast_to(state.visible[0, :1, :used], (len(cells), used))
+    before = state.visible[0, :1, :used] & (mx.arange(used) < used - unseen[:, None])
     room = [(0, 0), (0, 0), (0, len(cells)), (0, 0)]
     buffers = [(mx.pad(k[:, :, :used], room), mx.pad(v[:, :, :used], room)) for k, v in state.cache]
     x = stepper.decoder.embed(given[None])
@@ -77,14 +96,75 @@ def over_alignments(model: Transducer, frames: mx.array, texts: Sequence[Tokens]
         parts, size = [], max(1, _CELLS_PER_PASS // len(frames))
         for first in range(0, len(text) + 1, size):
             own = slice(first, min(first + size, len(text) + 1))
-            logits = model.joint(frames, [outputs[row, own, None]])
-            labels, durations = mx.split(logits, [model.blank + 1], axis=-1)
-            pair = [mx.take_along_axis(labels, tokens[row, own, None, None], -1), labels[..., -1:]]
-            pair = [each - logsumexp(labels) for each in pair]
-            parts.append(mx.concatenate([*pair, durations - logsumexp(durations)], axis=-1))
+            parts.append(_choices(model, frames, outputs[row, own, None], tokens[row, own, None]))
             mx.eval(parts[-1])
         found.append(_forward(np.array(mx.concatenate(parts), np.float64), model.durations))
     return found
+
+
+class Stretch(NamedTuple):
+    frames: mx.array
+    """(time, width)."""
+    before: Tokens
+    tokens: Tokens
+    to_the_end: bool
+    """Whether nothing else is said in the frames. Otherwise the last token may come on any."""
+
+
+def in_stretches(model: Transducer, predict: Callable, stretches: Sequence[Stretch]) -> list[float]:
+    """The log-probability of each one's tokens, over all alignments, for one wait."""
+    lead, longest = max(len(s.before) for s in stretches), max(len(s.tokens) for s in stretches)
+    rows = [
+        [
+            *[model.blank] * (lead - len(before)),
+            *before,
+            *own,
+            *[model.blank] * (longest + 1 - len(own)),
+        ]
+        for _, before, own, _ in stretches
+    ]
+    tokens = mx.array(rows + rows[:1] * (round_up(len(rows), 4) - len(rows)))
+    states = [model.start(len(tokens))]
+    for column in range(lead + longest):
+        states.append(predict(tokens[:, column], states[-1]))
+    outputs, frames = (
+        mx.stack([each[-1] for each in states[lead:]], 1),
+        [s.frames for s in stretches],
+    )
+    # A cell for each frame and token of each stretch, so that none is padded to the longest.
+    shapes = [(len(each.tokens) + 1, len(each.frames)) for each in stretches]
+    offsets = itertools.accumulate(map(len, frames), initial=0)
+    cells = np.concatenate(
+        [
+            np.indices((1, *shape)).reshape(3, -1).T + np.array([row, 0, offset])
+            for row, (shape, offset) in enumerate(zip(shapes, offsets, strict=False))
+        ]
+    )
+    heard, parts = mx.concatenate(frames), []
+    for first in range(0, len(cells), _CELLS_PER_PASS):
+        row, place, time = mx.array(cells[first : first + _CELLS_PER_PASS], mx.int32).T
+        parts.append(_choices(model, heard[time], outputs[row, place], tokens[row, lead + place]))
+        mx.eval(parts[-1])
+    ends = np.cumsum(np.prod(shapes, axis=1))
+    tables = np.split(np.concatenate(list(map(np.array, parts)), dtype=np.float64), ends[:-1])
+    return [
+        sum(
+            _forward(table.reshape(*shape, -1), model.durations).logprobs[
+                : None if s.to_the_end else -1
+            ]
+        )
+        for table, shape, s in zip(tables, shapes, stretches, strict=True)
+    ]
+
+
+def _choices(model: Transducer, frames: mx.array, outputs: mx.array, tokens: mx.array) -> mx.array:
+    """(..., 2 + durations) log-probabilities: of the token, of blank, and of each duration.
+
+    frames and the predictor's outputs, (..., width), are broadcast with (...) tokens.
+    """
+    labels, durations = mx.split(model.joint(frames, [outputs]), [model.blank + 1], axis=-1)
+    pair = mx.concatenate([mx.take_along_axis(labels, tokens[..., None], -1), labels[..., -1:]], -1)
+    return mx.concatenate([pair - logsumexp(labels), durations - logsumexp(durations)], axis=-1)
 
 
 def _forward(scores: np.ndarray, durations: Sequence[int]) -> Forced:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import mlx.core as mx
 
 from mlx_speech.backend.ops import compiled, logsumexp
+from mlx_speech.decoding.confidence import entropy
 from mlx_speech.decoding.hypotheses import Hypothesis
 from mlx_speech.decoding.loop import read
 from mlx_speech.decoding.processors import Hooks, check_possible, padded
@@ -42,6 +43,7 @@ class Emission(NamedTuple):
     frame: int
     duration: int
     logprob: float
+    entropy: float = 0.0
 
 
 class GreedySearch:
@@ -49,7 +51,7 @@ class GreedySearch:
 
     def __init__(self, model: Transducer) -> None:
         self._model = model
-        self._step = compiled(functools.partial(_step, model))
+        self._steps = [compiled(functools.partial(_step, model, each)) for each in (False, True)]
 
     def __call__(
         self,
@@ -57,6 +59,8 @@ class GreedySearch:
         lengths: Sequence[int],
         bans: mx.array | None = None,
         hooks: Hooks | None = None,
+        *,
+        with_entropy: bool = False,
     ) -> list[Hypothesis]:
         """frames: (rows, time, width), valid up to `lengths`. bans: (rows, blank + 1), additive."""
         model, rows = self._model, len(lengths)
@@ -67,21 +71,27 @@ class GreedySearch:
         while (left := max(map(operator.sub, lengths, reached))) > 0:
             # So many steps are sure to be needed, and can be queued unread.
             count, outputs = max(_FEWEST_STEPS_PER_READ, left // max(1, *model.durations)), []
-            step = self._step
+            step = self._steps[with_entropy]
             if hooks:  # They are shown the tokens so far, so each step is read.
                 history = padded([[token for token, _ in row] for row in emitted], model.blank)
-                count, step = 1, functools.partial(_step, model, hooks=hooks, history=history)
+                step = functools.partial(_step, model, with_entropy, hooks=hooks, history=history)
+                count = 1
             for _ in range(count):
                 label, (time, symbols, state) = step(frames, bans, time, symbols, state)
                 mx.async_eval(label, time)
                 outputs += [*label, time]
             found = iter(read(*outputs))
-            for tokens, durations, logprobs, times in zip(found, found, found, found, strict=True):
+            for tokens, durations, logprobs, entropies, times in zip(*[found] * 5, strict=True):
                 for row, token in enumerate(tokens):
                     if hooks and reached[row] < lengths[row]:
                         check_possible(logprobs[row])
                     if token != model.blank and reached[row] < lengths[row]:
-                        emission = Emission(reached[row], durations[row], logprobs[row])
+                        emission = Emission(
+                            reached[row],
+                            durations[row],
+                            logprobs[row],
+                            with_entropy * entropies[row],
+                        )
                         emitted[row].append((token, emission))
                 reached = times
         return [
@@ -96,6 +106,7 @@ class GreedySearch:
 
 def _step(
     model: Transducer,
+    with_entropy: bool,
     frames: mx.array,
     bans: mx.array,
     time: mx.array,
@@ -103,8 +114,8 @@ def _step(
     state: State,
     hooks: Hooks | None = None,
     history: Any = None,
-) -> tuple[tuple[mx.array, mx.array, mx.array], tuple[mx.array, mx.array, State]]:
-    """Returns (rows,) tokens, durations and log-probabilities, and what the next step takes."""
+) -> tuple[tuple[mx.array, ...], tuple[mx.array, mx.array, State]]:
+    """Returns (rows,) tokens, durations, log-probabilities and entropies, and what comes next."""
     rows = mx.array(list(range(len(frames))))
     logits = model.joint(frames[rows, mx.minimum(time, frames.shape[1] - 1)], state)
     token_logits, duration_logits = mx.split(logits, [model.blank + 1], axis=1)
@@ -117,8 +128,9 @@ def _step(
         token, chosen = mx.argmax(allowed, axis=1), allowed.max(axis=1)
     duration = mx.array(model.durations)[mx.argmax(duration_logits, axis=1)]
     # Among all tokens: one that won only through a ban should count as doubtful.
-    logprob = chosen - logsumexp(token_logits).squeeze(1)
+    logprob = chosen - (whole := logsumexp(token_logits)).squeeze(1)
+    doubt = entropy(token_logits, whole) if with_entropy else logprob
     must_move = (token == model.blank) | (symbols + 1 >= model.max_symbols)
     stride = mx.maximum(duration, must_move.astype(mx.int32))
     after = time + stride, mx.where(stride > 0, 0, symbols + 1), model.predict(token, state)
-    return (token, duration, logprob), after
+    return (token, duration, logprob, doubt), after

@@ -10,6 +10,7 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_speech.backend.ops import compiled, logsumexp, round_up
+from mlx_speech.decoding.confidence import entropy
 from mlx_speech.decoding.hotwords import ROOT, HotwordTrie
 from mlx_speech.decoding.hypotheses import Hypotheses, Hypothesis, row_splits
 from mlx_speech.decoding.loop import read
@@ -98,6 +99,7 @@ class _Search:
         logprobs: np.ndarray,
         bonuses: np.ndarray,
         duration_logprobs: np.ndarray,
+        entropies: np.ndarray,
     ) -> None:
         """labels, logprobs, bonuses: (live, offers). duration_logprobs: (live, durations)."""
         model = self._model
@@ -123,9 +125,8 @@ class _Search:
                 continue
             texts.add(tokens)
             logprob = float(logprobs[i, offer])
-            trail = self._trail(
-                old, offset + i, label, stride, Emission(old.frame, duration, logprob)
-            )
+            emission = Emission(old.frame, duration, logprob, float(entropies[i]))
+            trail = self._trail(old, offset + i, label, stride, emission)
             logprob += old.logprob + float(duration_logprobs[i, d])
             bonus = old.bonus + float(bonuses[i, offer])
             kept.add(Hypothesis(tokens, logprob, bonus, frame=frame, trail=trail))
@@ -151,12 +152,12 @@ def _step_for(
 ) -> Callable:
     def step(
         frames: mx.array, bans: mx.array, states: State, table: mx.array
-    ) -> tuple[State, mx.array, mx.array, mx.array, mx.array]:
+    ) -> tuple[State, mx.array, mx.array, mx.array, mx.array, mx.array]:
         """Each hypothesis's state, and its offers: the best tokens, then blank."""
         row, time, parent, label, node = table.T
         states = model.predict(label, [part[parent] for part in states])
         logits, durations = mx.split(model.joint(frames[row, time], states), [model.blank + 1], 1)
-        whole = logsumexp(logits)
+        doubt = entropy(logits, whole := logsumexp(logits))
         if process:  # What it takes away stays lost, as in the other beam search.
             logits = process(logits - whole)
             whole = mx.maximum(mx.logsumexp(logits, axis=1, keepdims=True), 0)
@@ -171,6 +172,7 @@ def _step_for(
             mx.take_along_axis(allowed, labels, axis=1) - whole,
             mx.pad(mx.take_along_axis(bonuses, ids, axis=1), [(0, 0), (0, 1)]),
             durations - logsumexp(durations),
+            doubt,
         )
 
     return step

@@ -55,6 +55,15 @@ class Phrases:
         for phrase in filter(None, phrases):
             parts = tuple(units(phrase, unspaced := has_unspaced(phrase)))
             self._by_size.setdefault((unspaced, len(parts)), set()).add(parts)
+        self.words = {word for own in self._by_size.values() for parts in own for word in parts}
+
+    def errors(self, reference: str, hypothesis: str) -> int:
+        """Those on a listed word, as the LibriSpeech biasing benchmark counts them."""
+        said, written = reference.split(), hypothesis.split()
+        return sum(
+            (written[edit.dest_pos] if edit.tag == "insert" else said[edit.src_pos]) in self.words
+            for edit in (Levenshtein.editops(said, written) if self.words else ())
+        )
 
     def count(self, text: str) -> Counter[tuple[str, ...]]:
         found: Counter[tuple[str, ...]] = Counter()

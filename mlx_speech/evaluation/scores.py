@@ -31,6 +31,9 @@ class FileScore:
     character_errors: int = 0
     hotwords: int = 0
     hotwords_found: int = 0
+    listed_words: int = 0
+    listed_errors: int = 0
+    """Hotwords' words that were missed, or were written where nothing was said."""
     wrote: bool = False
     """Whether there was any word before normalising, which drops such words as "Mm-hmm"."""
     turns: TurnErrors | None = None
@@ -103,6 +106,9 @@ class Score:
     """Those of the `silences` for which words were written."""
     failed: int
     hotword_recall: float | None
+    listed_wer: float | None
+    """On the words of hotwords. `other_wer` is on the rest."""
+    other_wer: float | None
     difference: Difference | None
 
     @property

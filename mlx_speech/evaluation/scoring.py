@@ -106,6 +106,8 @@ class Scorer:
             character_errors=edits.character_errors(said, written),
             hotwords=wanted.total(),
             hotwords_found=(wanted & hotwords.count(hypothesis)).total() if wanted else 0,
+            listed_words=sum(map(hotwords.words.__contains__, reference.split())),
+            listed_errors=hotwords.errors(reference, hypothesis),
             wrote=any(map(str.isalnum, text)),
         )
 
@@ -120,6 +122,7 @@ def _score(name: str, files: Sequence[FileScore], first: Sequence[FileScore] | N
     def total(key: str) -> int:
         return sum(getattr(file, key) for file in files)
 
+    errors = sum(file.tally("wer")[0] for file in files)
     return Score(
         name=name,
         measure=measure,
@@ -139,6 +142,10 @@ def _score(name: str, files: Sequence[FileScore], first: Sequence[FileScore] | N
         invented=sum(_is_silence(file) and file.wrote for file in answered),
         failed=len(files) - len(answered),
         hotword_recall=percent(total("hotwords_found"), total("hotwords")),
+        listed_wer=percent(total("listed_errors"), listed := total("listed_words")),
+        other_wer=percent(errors - total("listed_errors"), total("words") - listed)
+        if listed
+        else None,
         difference=_difference(rates, clusters, first, measure) if first else None,
     )
 

@@ -107,6 +107,8 @@ _CELLS: dict[str, Callable[[Any], str]] = {
     "Silences with words": lambda s: f"{s.invented} of {s.silences}" if s.silences else "",
     "Failed": lambda score: str(score.failed or ""),
     "Hotwords %": _rate("hotword_recall"),
+    "Listed WER %": _rate("listed_wer"),
+    "Other WER %": _rate("other_wer"),
 }
 
 

@@ -167,6 +167,13 @@ class _Record:
             raise self._fault(key, "a list of whole numbers")
         return tuple(self.get(key, list, ()))
 
+    def pairs(self, key: str) -> tuple[tuple[str, str], ...]:
+        """Another program's key of this name is passed over."""
+        data = self._data.get(key)
+        rows = data if isinstance(data, list | tuple) else ()
+        listed = (row for row in rows if isinstance(row, list | tuple))
+        return tuple((row[0], row[1]) for row in listed if list(map(type, row)) == [str, str])
+
     def _fault(self, key: str, wanted: str) -> TranscriptError:
         value = self._data[key]
         return TranscriptError(f"{self._place}: {key!r} is {value!r:.40}, not {wanted}. Mend it.")
@@ -212,6 +219,7 @@ def _segment(record: _Record, index: int) -> Segment:
         style=record.style(CueStyle),
         paragraph=record.get("paragraph", bool, None),
         in_grammar=record.get("in_grammar", bool, None),
+        corrections=record.pairs("corrections"),
     )
     return with_edits(replace(segment, id=index))
 

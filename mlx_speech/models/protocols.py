@@ -16,6 +16,7 @@ from mlx_speech.core.results import Segment
 from mlx_speech.core.speaking import Delivery
 from mlx_speech.decoding.guided import Path as Fit
 from mlx_speech.decoding.ranking import TextScorer
+from mlx_speech.decoding.scoring import Edit as Edit
 from mlx_speech.decoding.tokenizer import Tokenizer
 from mlx_speech.text.matching import Guide
 
@@ -42,6 +43,8 @@ class Traits:
     """Whether every token has its own time, so that a gap between two is one in the text."""
     times_words: bool = True
     """If not, a `WordTimer` does."""
+    keeps_to_languages: bool = False
+    """Whether it takes `languages` although it detects none."""
     least_odds: float | None = None
     """Its text stands if its odds, times the detector's odds of a voice, come to this.
 
@@ -90,6 +93,10 @@ class Scorer(Protocol):
     """A recogniser's decoder, asked about given texts. `models/scorers.py` has both kinds."""
 
     @property
+    def kind(self) -> str:
+        """Which of the fitted weights are for it."""
+
+    @property
     def tokenizer(self) -> Tokenizer: ...
 
     @property
@@ -104,6 +111,11 @@ class Scorer(Protocol):
 
     def score(self, heard: Heard, texts: Sequence[Sequence[int]]) -> list[list[float]]:
         """The log-probability of each token of each spelled text."""
+
+    def edited(
+        self, heard: Heard, segments: Sequence[Segment], edits: Sequence[Edit]
+    ) -> list[float]:
+        """The log-probability of each edit and a little after it. Those of one place compare."""
 
     def within(self, heard: Heard, guide: Guide) -> Fit | None:
         """The grammar's likeliest text, unless that is far behind the free one."""

@@ -49,7 +49,11 @@ class Auto:
     def preload(self) -> None:
         for alias in ("tiny", "parakeet", "turbo"):
             self._model(alias)
-        self._can_load("small", "Translation will fail.")
+        try:
+            self._model("small")
+        except ModelError as error:
+            self._missing["small"] = error
+            logger.warning("Translation will fail. %s", error)
         self._preloaded = True
 
     def batch_size(self, options: Options) -> int:
@@ -117,7 +121,7 @@ class Auto:
         if loaded is None or task.recognizer is not loaded.recognizer:
             return reading
         if task.options.language:
-            return self._for_turbo(task) if self._came_out_as_english(reading) else reading
+            return reading
         if not task.guess:
             by_text = shares(self._among_parakeets(language_odds(reading.text)))
             if min(_confidence(reading), max(by_text.values(), default=0)) >= _PLAIN:
@@ -155,22 +159,10 @@ class Auto:
         agreement = written.agreement(reading.text, self._among_parakeets(reading.task.guess))
         return foreign > _PLAINLY_FOREIGN or foreign * (1 - agreement) > _FOREIGN_IF_UNSURE
 
-    def _came_out_as_english(self, reading: Reading) -> bool:
-        """Parakeet is held only to a script, so it can write a few words of Spanish as English."""
-        given = reading.task.language
-        return (
-            given not in (None, "en")
-            and not has_enough_voice(reading.task.chunk)
-            and likeliest(written.languages(reading.text, {str(given): 1, "en": 1})) == "en"
-            and self._can_load("turbo", "A few words may come out as English.")
-        )
-
     def _for_turbo(self, task: Task) -> Task:
-        recognizer, language = self._checked("turbo", task.options), task.options.language
-        self._announce(
-            recognizer, _title(language) if language else "a language that Parakeet lacks"
-        )
-        return replace(task, recognizer=recognizer, language=language)
+        recognizer = self._checked("turbo", task.options)
+        self._announce(recognizer, "a language that Parakeet lacks")
+        return replace(task, recognizer=recognizer, language=None)
 
     def _among_parakeets(self, guess: Mapping[str, float]) -> dict[str, float]:
         return {code: p for code, p in guess.items() if code in self._parakeet.languages}
@@ -186,16 +178,6 @@ class Auto:
         model = self._model(alias)
         model.check(replace(options, languages=()))  # Tiny sees to those.
         return model.recognizer
-
-    def _can_load(self, alias: str, consequence: str) -> bool:
-        """For a model that `auto` can do without. It is tried once."""
-        if alias not in self._missing:
-            try:
-                self._model(alias)
-            except ModelError as error:
-                self._missing[alias] = error
-                logger.warning("%s %s", consequence, error)
-        return alias in self._models
 
     def _announce(self, recognizer: AnyRecognizer, reason: str) -> None:
         if (message := f"Using {recognizer.traits.name} for {reason}.") != self._announced:

@@ -56,7 +56,8 @@ class OneModel:
         traits = recognizer.traits
         self.name, self.times_words = traits.name, traits.times_words
         self.detects_language = language_detector(recognizer) is not None
-        self.refused = frozenset([*traits.refusals, *["languages"] * (not self.detects_language)])
+        chooses = self.detects_language or traits.keeps_to_languages
+        self.refused = frozenset([*traits.refusals, *["languages"] * (not chooses)])
 
     def preload(self) -> None:
         pass
@@ -70,11 +71,11 @@ class OneModel:
         if refused := sorted(options.changed() & traits.refusals.keys()):
             name = "translation" if refused[0] == "task" else refused[0]
             raise OptionError(f"{self.name} does not offer {name}: {traits.refusals[refused[0]]}.")
-        if options.language and options.language not in traits.languages:
-            raise OptionError(
-                f"{self.name} does not know {NAMES[options.language].title()}. Use the model turbo."
-            )
-        if options.languages and not self.detects_language:
+        held = options.languages if traits.keeps_to_languages else ()
+        for code in {options.language, *held} - {None, *traits.languages}:
+            name = NAMES[str(code)].title()
+            raise OptionError(f"{self.name} does not know {name}. Use the model turbo.")
+        if options.languages and "languages" in self.refused:
             raise OptionError(f"{self.name} detects no language. Give language, not languages.")
         if options.grammar and not isinstance(self.recognizer, Scoring):
             raise OptionError(f"{self.name} cannot score a text, so it takes no grammar.")

@@ -16,14 +16,17 @@ from mlx_speech.models.protocols import (
     Joiner,
     LanguageLocator,
     QuickEncoder,
+    Scoring,
     language_detector,
 )
 from mlx_speech.pipeline.fitting import fit
 from mlx_speech.pipeline.language import Tally, Vote, changes, has_enough_voice, sentence_edges
+from mlx_speech.pipeline.naming import Naming
 from mlx_speech.pipeline.work import Reading, Recording, Task
 from mlx_speech.text import timeline
 
 Frame = Callable[[Task], list[Excerpt]]
+Names = dict[Recording, list[str]]
 
 
 def as_given(task: Task) -> list[Excerpt]:
@@ -42,12 +45,14 @@ def decode(tasks: Sequence[Task], frame: Frame = prepared) -> list[Reading]:
     for task in tasks:
         alike[task.recognizer, task.options, task.recording.lm, task.exact].append(task)
     tallies = {task.recording: task.tally for task in tasks}
+    names: Names = {task.recording: list(task.recording.names) for task in tasks}
     readings: dict[Task, Reading] = {}
     for group in alike.values():
         bytes_per_chunk = group[0].recognizer.traits.bytes_per_chunk
         size = group[0].options.batch_size or default_batch_size(bytes_per_chunk)
         for first in range(0, len(group), size):
-            readings |= {each.task: each for each in _read(group[first:][:size], frame, tallies)}
+            found = _read(group[first:][:size], frame, tallies, names)
+            readings |= {each.task: each for each in found}
     return [readings[task] for task in tasks]
 
 
@@ -64,7 +69,9 @@ def exactly_where_unsure(readings: Sequence[Reading]) -> list[Reading]:
     return [exact.get(each.task, each) for each in readings]
 
 
-def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> list[Reading]:
+def _read(
+    batch: list[Task], frame: Frame, tallies: dict[Recording, Tally], names: Names
+) -> list[Reading]:
     """Each chunk's vote is added to `tallies`, for the chunks after it."""
     recognizer, options, lm = batch[0].recognizer, batch[0].options, batch[0].recording.lm
     rows, encoded = _encoded(batch, frame)
@@ -80,11 +87,10 @@ def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> l
         languages[task] = tally.language_for(votes[task], credible=credible)
     changed = _changes(encoded, batch, languages) if heard else {}
 
-    if recognizer.traits.times_tokens:  # Words then cost nothing, and context is cut between them.
-        options = replace(options, word_timestamps=True)
     found = recognizer.decode(encoded, [languages[task] for task, _ in rows], options, lm)
     segments: dict[Task, list[Segment]] = defaultdict(list)
-    for (task, excerpt), own in zip(rows, found, strict=True):
+    for row, ((task, excerpt), own) in enumerate(zip(rows, found, strict=True)):
+        own = _with_names(own, task, Heard(encoded, row, languages[task], options), names)
         segments[task] += _in_its_chunk(own, excerpt)
     cut = {task for (task, _), own in zip(rows, found, strict=True) if isinstance(own, CutOff)}
     readings = [
@@ -102,6 +108,21 @@ def _read(batch: list[Task], frame: Frame, tallies: dict[Recording, Tally]) -> l
         return readings
     row_of = {task: row for row, (task, _) in enumerate(rows)}
     return [fit(r, Heard(encoded, row_of[r.task], r.language, options)) for r in readings]
+
+
+def _with_names(segments: list[Segment], task: Task, heard: Heard, names: Names) -> list[Segment]:
+    """The clip's names are added to `names`, for the chunks after it."""
+    model, options, long = task.recognizer, heard.options, task.chunk.of_a_long_recording
+    if not (segments and (options.hotwords.wanted or long)) or options.stands_as_searched:
+        return segments
+    if not isinstance(model, Scoring):
+        return segments
+    naming = Naming(model.scorer, heard, segments)
+    if options.hotwords.wanted:
+        naming.take_hotwords(options.hotwords)
+    if long and not (options.grammar or options.logits_processors or options.sampler):
+        names[task.recording] = naming.take_names(names[task.recording], options.hotwords)
+    return naming.segments
 
 
 def begin(task: Task) -> None:

@@ -15,6 +15,7 @@ from mlx_speech.pipeline import decode
 from mlx_speech.pipeline.ahead import Ahead
 from mlx_speech.pipeline.journal import Entry, Journal
 from mlx_speech.pipeline.language import Tally, likeliest
+from mlx_speech.pipeline.naming import names_in
 from mlx_speech.pipeline.speakers import attribution
 from mlx_speech.pipeline.speakers.turns import Diarizer
 from mlx_speech.pipeline.stages import stages_for
@@ -168,6 +169,8 @@ class Job:
 
     def _apply(self, entry: Entry) -> None:
         self._heard += entry.segments
+        if not entry.last:
+            self._recording.names.update(dict.fromkeys(names_in(entry.segments)))
         self._scores = {turn.speaker: turn.score for turn in entry.turns if turn.score is not None}
         self._tally, ready = Tally(entry.votes), entry.segments
         if plan := self._recording.options.speaker_plan:

@@ -108,6 +108,7 @@ def _segment(record: dict[str, Any]) -> Segment:
     nested: dict[str, Any] = {
         "tokens": tuple(record["tokens"]),
         "token_logprobs": tuple(record.get("token_logprobs", ())),
+        "corrections": (),
         "words": tuple(Word(**word) for word in record["words"]),
         "timed_tokens": tuple(Token(**token) for token in record["timed_tokens"]),
         "alternatives": tuple(

@@ -1,4 +1,4 @@
-"""What passes between the stages. All of it is frozen, but for passes that are begun early."""
+"""What passes between the stages. All of it is frozen, but for a recording's passes and names."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -60,6 +60,8 @@ class Recording:
     """For a recogniser that cannot time its words."""
     begun: dict[object, Any] = field(default_factory=dict)
     """The encoder passes that `decode.begin` has started."""
+    names: dict[str, None] = field(default_factory=dict)
+    """The rare names of its earlier batches, in order."""
 
 
 class Window(NamedTuple):

@@ -19,6 +19,13 @@ class Models:
     """For those that ask for speakers."""
     why_no_speakers: str | None = None
 
+    def with_own(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """A request's options under the server's. Their hotwords add up."""
+        both = {**options, **self.options}
+        if asked := options.get("hotwords"):
+            both["hotwords"] = dict.fromkeys(asked) | dict(self.options.get("hotwords", ()))
+        return both
+
 
 def load_models(
     names: Sequence[str],

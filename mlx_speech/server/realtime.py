@@ -120,7 +120,7 @@ class _Connection:
 
         def checked(models: Models) -> dict[str, Any]:
             assert models.transcriber
-            options = {**replies.usable(hints, models.transcriber), **models.options}
+            options = models.with_own(replies.usable(hints, models.transcriber))
             options |= {"language": wishes.language or None, "sample_rate": settings.format.hertz}
             models.transcriber.listen(**options)  # It refuses what cannot work.
             return options

@@ -53,7 +53,7 @@ async def transcribe(request: Request, service: Service, task: str, max_seconds:
         with upload.file as file:
             model = models.transcriber
             assert model
-            options = {**_options(fields, model), **models.options, "task": task}
+            options = models.with_own({**_options(fields, model), "task": task})
             if fields.diarized:
                 options |= {"diarize": True, **models.speakers}
             if references:

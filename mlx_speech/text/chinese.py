@@ -19,7 +19,7 @@ def respelled(segment: Segment, options: Options) -> Segment:
     """Traditional if the caller's language is, or else their prompt or hotwords are."""
     if segment.language != "zh":
         return segment
-    own = (options.prompt or "") + "".join(phrase for phrase, _ in options.boosted)
+    own = (options.prompt or "") + "".join(phrase for phrase, _ in options.hotwords.wanted)
     traditional = (
         options.script == "Hant" if options.script else _converter("t2s").convert(own) != own
     )

@@ -43,6 +43,10 @@ def language_odds(text: str) -> dict[str, float]:
     return dict(_identifier().rank(text))
 
 
+def language_of(text: str) -> str:
+    return "en" if is_plainly_english(text) else next(iter(language_odds(text)))
+
+
 @functools.cache
 def _identifier() -> Any:
     from py3langid import langid

@@ -26,6 +26,8 @@ def script_of(language: str | None) -> str | None:
 
 def scripts_in(text: str) -> set[str]:
     """Those of the three alphabets that the text has a letter of."""
+    if text.isascii():
+        return {"LATIN"} if text.lower() != text.upper() else set()
     return {unicodedata.name(c, "").partition(" ")[0] for c in text if c.isalpha()} & {*_ALPHABETS}
 
 

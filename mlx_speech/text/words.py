@@ -5,14 +5,17 @@ import codecs
 import difflib
 import itertools
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from mlx_speech.core.results import Segment, Word
 from mlx_speech.text.breaks import split_words
-from mlx_speech.text.scripts import has_unspaced, width
+from mlx_speech.text.scripts import UNSPACED_LETTER, has_unspaced, width
 
+WORD = re.compile(rf"(?:(?!{UNSPACED_LETTER.pattern})(?:[^\W_]|[\u0300-\u036f\u0900-\u0dff]))+")
+"""Letters and digits of a script with spaces. An apostrophe or a hyphen ends it."""
 _OPENERS = ("Ps", "Pi")
 
 
@@ -57,6 +60,8 @@ def _continues(before: str, text: str, spaced: bool) -> bool:
 
 def spelling(word: str) -> str:
     """What is left to compare without case, punctuation and spaces."""
+    if word.isascii():
+        return "".join(filter(str.isalnum, word.lower()))
     folded = unicodedata.normalize("NFKC", word).casefold()
     return "".join(c for c in folded if unicodedata.category(c)[0] in "LMN")
 

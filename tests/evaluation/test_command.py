@@ -68,7 +68,19 @@ def test_a_stopped_run_goes_on_and_stretches_are_cut(corpus, tiny, monkeypatch):
         mlx_speech.evaluate("a.jsonl", progress=stop, **options)
     report = mlx_speech.evaluate("a.jsonl", progress=lambda *s: steps.append(s), **options)
     assert (len(calls), steps[-1], report.systems[0].wer) == (2, (2, 2), 0)  # One pass in each run.
-    assert not list((corpus / "journals").iterdir())
+
+
+def test_with_and_without_an_option_and_again_from_what_was_kept(corpus, cli, monkeypatch):
+    (corpus / "a.csv").write_text(f"path,text\na #1.flac,{HELLO_TEXT}\n")
+    run = "evaluate", "a.csv", "--model", "tiny", "--hotwords", "wonderful:-inf", "-o", "a.json"
+    assert cli(*run, "--without", "hotwords")[0] == 0
+    plain, banned = json.loads((corpus / "a.json").read_text())["systems"]
+    assert (plain["name"], plain["wer"]) == ("tiny without hotwords", 0) and banned["wer"] > 0
+    calls = count_calls(monkeypatch, WhisperRecognizer, "decode")
+    assert cli(*run, "--without", "hotwords", "--by", "folder")[0] == 0 and not calls
+    kept = mlx_speech.evaluate("a.csv", hypotheses="evaluation-transcripts/tiny.jsonl")
+    assert kept.systems[0].wer == pytest.approx(banned["wer"], abs=0.01)
+    assert "Give that option too" in cli(*run, "--without", "prompt")[2]
 
 
 def test_hypotheses_alone_load_no_mlx(corpus):

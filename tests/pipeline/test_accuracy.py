@@ -73,4 +73,5 @@ def test_auto_keeps_short_english_from_turbo_and_writes_short_spanish():
     chosen = [result.model for result in model.transcribe_many(clips)]
     assert sum("parakeet" in name for name in chosen) >= 0.9 * len(clips)
     spanish = mlx_speech.load_audio(SPEECH / "multi/es-confbridge-only-participant.flac")[:24_000]
-    assert plain(model.transcribe(spanish, language="es").text).startswith("usted es")
+    result = model.transcribe(spanish, language="es")
+    assert plain(result.text).startswith("usted es") and "parakeet" in result.model

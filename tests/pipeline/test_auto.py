@@ -97,20 +97,6 @@ def test_each_chunk_gets_its_own_model_and_label(second, batch_size):
     assert 0.25 < result.language_probabilities[second] < 0.45
 
 
-@pytest.mark.parametrize(
-    ("written", "audio", "missing", "chosen"),
-    [
-        ("es", SHORT, None, "parakeet"),
-        ("en", SHORT, None, "turbo"),
-        ("en", SHORT, "turbo", "parakeet"),
-        ("en", SPOKEN[:144_000], None, "parakeet"),
-    ],
-)
-def test_a_few_words_of_spanish_that_came_out_as_english(written, audio, missing, chosen):
-    model = auto(parakeet=Parakeet(TEXTS[written]), missing=missing)
-    assert model.transcribe(audio, language="es").model == chosen
-
-
 @pytest.mark.parametrize(("other", "held"), [("es", "en"), ("ja", "en"), ("ru", None)])
 def test_parakeet_is_held_to_a_script_only_when_that_is_sure(other, held):
     model = auto({"en": 0.6, other: 0.4}, parakeet=(parakeet := Parakeet(TEXTS["en"])))

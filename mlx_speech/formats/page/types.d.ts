@@ -18,7 +18,9 @@ interface SegmentRecord extends Span {
   cue?: boolean;
   paragraph?: boolean;
   style?: { markup?: string; label?: string; joined?: boolean };
+  corrections?: [string, string][];
   tokens?: number[];
+  token_logprobs?: unknown;
   timed_tokens?: unknown;
   alternatives?: unknown;
 }

@@ -1,9 +1,10 @@
 // The document as a transcript again. A segment that nobody touched comes back as it was.
 import { paragraphRule } from "./source.js";
-import { rounded } from "./tokens.js";
+import { commonWords, rounded, spelling } from "./tokens.js";
 import { wordsOf } from "./words.js";
 
 const NEW_CUE_SECONDS = 1;
+const LONGEST_CORRECTION = 4;
 
 /** @typedef {{record: SegmentRecord, origins: number[], changed: boolean}} Written */
 
@@ -98,7 +99,8 @@ function segmentsOf(source, paragraph) {
  * @param {Source} source @param {Paragraph} paragraph @param {Word[]} words
  * @param {string[]} leads the white space before each @returns {Written}
  */
-function segmentOf({ transcript, firsts }, paragraph, words, leads) {
+function segmentOf(source, paragraph, words, leads) {
+  const { transcript, firsts } = source;
   const origins = [...new Set(words.map((word) => word.segment))];
   const [first, last] = [words[0], words[words.length - 1]];
   const [old, oldLast] = [first, last].map((word) => transcript.segments[word.segment] ?? {});
@@ -138,17 +140,46 @@ function segmentOf({ transcript, firsts }, paragraph, words, leads) {
     if (isNew || end <= start) end = Math.max(end, rounded(start + NEW_CUE_SECONDS));
   }
   const markup = isNew ? "" : olds.map((each) => each.style?.markup ?? "").join(" ");
+  const text = records.map((each) => each.word).join("");
+  const earlier = olds.flatMap((each) => each.corrections ?? []);
+  const corrections = [...earlier, ...correctionsIn(source, paragraph, words)].filter((each) =>
+    text.includes(each[1]),
+  );
   const record = {
     ...old,
     start,
     end: Math.max(start, end),
-    text: records.map((each) => each.word).join(""),
+    text,
+    corrections: corrections.length ? corrections : undefined,
     words: old.words?.length ? records : undefined,
     speaker,
     style: old.style && { ...old.style, markup },
     tokens: [],
+    token_logprobs: undefined,
     timed_tokens: undefined,
     alternatives: undefined,
   };
   return { record, origins, changed: true };
+}
+
+/**
+ * Each short run of typed words, after what was heard there. Words that are unlike the new ones may
+ * have been taken out on purpose, and are not kept.
+ * @param {Source} source @param {Paragraph} paragraph @param {Word[]} words
+ * @returns {[string, string][]}
+ */
+function correctionsIn({ originals }, { text }, words) {
+  const starts = words.filter((word, n) => !word.original && (!n || words[n - 1].original));
+  return starts.flatMap((first) => {
+    const rest = words.slice(words.indexOf(first));
+    const run = rest.slice(0, [...rest, { original: 1 }].findIndex((word) => word.original));
+    const last = run[run.length - 1];
+    const old = originals.slice(first.first, last.stop).map((each) => each.lead + each.text);
+    const [heard, typed] = [old.join("").trim(), text.slice(first.from, last.to)];
+    const [a, b] = [heard, typed].map((each) => [...spelling(each)]);
+    const bare = [heard, typed].map((each) => each.replace(/\p{P}+$/u, ""));
+    if (run.length > LONGEST_CORRECTION || bare[0] === bare[1]) return [];
+    const isLike = 2 * commonWords(a, b).length >= Math.max(a.length, b.length);
+    return [[isLike ? heard : "", typed]];
+  });
 }

@@ -10,7 +10,8 @@ import numpy as np
 from mlx_speech.audio import Samples
 from mlx_speech.audio.mel import LogMel
 from mlx_speech.backend.device import Precision
-from mlx_speech.decoding.hotwords import Hotwords
+from mlx_speech.core.hotwords import Boosts
+from mlx_speech.core.options import Options
 from mlx_speech.models.audio8.assembly import Assembly
 from mlx_speech.models.audio8.rules import START_BOOST, Audio8Rules, clean_up, spellings
 from mlx_speech.models.source import Source
@@ -56,11 +57,11 @@ class Audio8Recognizer(SpeechLlm):
     def piece(self, token: int) -> bytes:
         return self.assembly.tokenizer.text_of(token)
 
-    def biased(self, hotwords: Hotwords) -> tuple[Audio8Rules, None]:
-        return self._rules(hotwords), None
+    def biased(self, options: Options) -> tuple[Audio8Rules, None]:
+        return self._rules(options.hotwords.wanted), None
 
 
-def _rules(assembly: Assembly, hotwords: Hotwords) -> Audio8Rules:
+def _rules(assembly: Assembly, hotwords: Boosts) -> Audio8Rules:
     phrases = [
         (assembly.tokenizer.encode(spelling), START_BOOST if boost is None else boost)
         for phrase, boost in hotwords

@@ -19,9 +19,11 @@ from mlx_speech.audio.chunks import Chunk
 from mlx_speech.backend import device, ops
 from mlx_speech.backend.device import Precision
 from mlx_speech.core.aliases import ALIASES
+from mlx_speech.core.hotwords import Boosts, Hotlist
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment, Token, Word
 from mlx_speech.decoding import ranking, scoring
+from mlx_speech.decoding.confidence import calibrated
 from mlx_speech.decoding.hotwords import HotwordTrie
 from mlx_speech.decoding.hypotheses import Hypothesis
 from mlx_speech.decoding.processors import Hooks
@@ -32,10 +34,12 @@ from mlx_speech.decoding.transducer_beam import BeamSearch
 from mlx_speech.models.parakeet import framing
 from mlx_speech.models.parakeet.encoder import Features
 from mlx_speech.models.parakeet.network import ParakeetTransducer, load_network
+from mlx_speech.models.parakeet.steering import Steering
 from mlx_speech.models.parakeet.vocabulary import Vocabulary
 from mlx_speech.models.protocols import Excerpt, Traits
 from mlx_speech.models.scorers import Transducing
 from mlx_speech.models.source import Source
+from mlx_speech.text.identify import language_of
 from mlx_speech.text.scripts import script_of, scripts_in
 from mlx_speech.text.sentences import ends_sentence
 from mlx_speech.text.words import group_tokens
@@ -44,10 +48,9 @@ logger = logging.getLogger(__name__)
 
 _FRAME_BUCKET = 8
 _LEAST_FILL = 0.95
-_FOREIGN_HOTWORD = "The hotword %r is not in the given language's script, so it is ignored."
 _BLANK_PENALTY = 0.5  # For a voice that twice got no text. Anywhere else it adds errors.
 _KEPT_SECONDS = 5, 30 + 2 * framing.CONTEXT_SECONDS  # The long table costs as much as a sentence.
-_HOTWORD_BOOST = 1.5
+_HOTWORD_BOOST, _STEERED_BEAM = 1.5, 4
 _ENGLISH_VOCABULARY_SIZE = 1024
 _SEGMENT_PAUSE_SECONDS = 1.5
 
@@ -60,6 +63,7 @@ V3 = Traits(
     bytes_per_chunk=2**24,
     window_seconds=120.0,
     times_tokens=True,
+    keeps_to_languages=True,
     least_odds=7.0,
     refusals={
         "task": "it only transcribes. Use Whisper",
@@ -92,20 +96,21 @@ class ParakeetRecognizer:
         self._greedy = GreedySearch(self._transducer)
         self._beam = BeamSearch(self._transducer)
         self._hotwords = functools.lru_cache(4)(functools.partial(_hotword_trie, self.vocabulary))
-        self._warn_of = functools.cache(functools.partial(logger.warning, _FOREIGN_HOTWORD))
+        self._warn_of = functools.lru_cache(4)(_warn_of_other_scripts)
         self._bans = functools.cache(functools.partial(_other_scripts, self.vocabulary))
         languages = ("en",) if config.blank == _ENGLISH_VOCABULARY_SIZE else V3.languages
         self.traits = replace(V3, name=checkpoint.name, languages=languages)
-        self.scorer = Transducing(self.vocabulary.tokenizer(languages), self._transducer)
+        self._steering = Steering(self.vocabulary, languages)
+        self._frame_seconds = config.hop * config.subsampling / SAMPLE_RATE
+        tokenizer = self.vocabulary.tokenizer(languages)
+        self.scorer = Transducing(tokenizer, self._transducer, self._frame_seconds)
 
     def save(self, folder: Path) -> None:
         write_converted(folder, self._checkpoint, weights.parameters(self.network))
 
     def check(self, options: Options) -> None:
-        script = script_of(options.language)
-        for phrase, _ in options.boosted if script else ():
-            if scripts_in(phrase) - {script}:
-                self._warn_of(phrase)
+        if script := script_of(options.language):
+            self._warn_of(options.hotwords, script)
 
     def _distance_keys(self, samples: int) -> list[mx.array]:
         """Those for a sentence and for a chunk are kept. Only a single pass needs more."""
@@ -159,21 +164,53 @@ class ParakeetRecognizer:
         width = options.beams(for_hotwords=True)
         # Upstream takes no language, so a single pass is held only to one that the caller gave.
         held = [options.language] * len(languages) if options.single_pass else languages
-        bans = mx.stack([self._bans(script_of(language)) for language in held])
+        scripts = set(map(script_of, options.languages))
+        shared = scripts.pop() if len(scripts) == 1 else None
+        bans = mx.stack([self._bans(script_of(language) or shared) for language in held])
         hooks = Hooks.of(options, self.scorer.tokenizer)
-        if width > 1 or options.hotwords:
+        if width > 1 or options.boosted:
             hotwords = self._hotwords(options.boosted) if options.boosted else None
             searches = self._beam(encoded.frames, encoded.lengths, width, hotwords, bans, hooks)
             choices = ranking.choose(searches, self._text, options, lm)
         else:
-            found = self._greedy(encoded.frames, encoded.lengths, bans, hooks)
+            search = functools.partial(
+                self._greedy, encoded.frames, encoded.lengths, with_entropy=options.word_timestamps
+            )
+            found = search(bans, hooks)
             if options.again and not all(each.tokens for each in found):
                 bans = bans - _BLANK_PENALTY * (mx.arange(bans.shape[1]) == self._config.blank)
-                urged = self._greedy(encoded.frames, encoded.lengths, bans, hooks)
+                urged = search(bans, hooks)
                 found = [own if own.tokens else new for own, new in zip(found, urged, strict=True)]
             choices = list(map(Choice, found))
         pairs = zip(choices, languages, strict=True)
-        return [self._segments(choice, language, options) for choice, language in pairs]
+        results = [self._segments(choice, language, options) for choice, language in pairs]
+        allowed = [options.language] if options.language else options.languages
+        if not allowed or options.stands_as_searched or hooks or not self.traits.languages[1:]:
+            return results
+        for row, (first, _) in enumerate(choices):
+            if self._steering.has_strayed(first, allowed):
+                best = self._steered(first, encoded, row, allowed, bans[row])
+                # The first reading's confidence still tells the guard whether anyone spoke.
+                sure = max(each.avg_logprob for each in results[row])
+                segments = self._segments(Choice(best), languages[row], options)
+                results[row] = [replace(each, avg_logprob=sure) for each in segments]
+        return results
+
+    def _steered(
+        self, first: Hypothesis, encoded: Encoded, row: int, allowed: Sequence[str], bans: mx.array
+    ) -> Hypothesis:
+        frames, length = encoded.frames[row], encoded.lengths[row]
+
+        def search(priors: mx.array) -> list[Hypothesis]:
+            copies = mx.broadcast_to(frames, (len(priors), *frames.shape))
+            found = self._beam(copies, [length] * len(priors), _STEERED_BEAM, None, priors + bans)
+            return list(itertools.chain(*found))
+
+        def score(texts: list[list[int]]) -> list[float]:
+            found = scoring.over_alignments(self._transducer, frames[:length], texts)
+            return [sum(each.logprobs) for each in found]
+
+        return self._steering.steered(first, allowed, search, score)
 
     def time_words(
         self, clip: Samples, segments: Sequence[Segment], language: str | None
@@ -186,15 +223,15 @@ class ParakeetRecognizer:
         frames = encoded.frames[0, : max(1, encoded.lengths[0])]
         (forced,) = scoring.over_alignments(self._transducer, frames, [tokens])
         choice = Choice(Hypothesis(tuple(tokens), trail=forced.emissions))
-        return self._segments(choice, language, Options(word_timestamps=True))
+        return self._segments(choice, language, Options())
 
     def _text(self, tokens: Sequence[int]) -> str:
         return "".join(self.vocabulary.texts[token] for token in tokens)
 
     def _timed_tokens(self, choice: Choice) -> list[Token]:
-        seconds = self._config.hop * self._config.subsampling / SAMPLE_RATE
+        seconds = self._frame_seconds
         tokens: list[Token] = []
-        for token, (frame, duration, logprob) in zip(
+        for token, (frame, duration, logprob, _) in zip(
             choice.best.tokens, choice.best.trail, strict=True
         ):
             text, start, end = (
@@ -223,6 +260,10 @@ class ParakeetRecognizer:
         ]
         if not words:
             return []
+        if options.word_timestamps and not options.single_pass:
+            doubts = [[choice.best.trail[i][2:] for i in spoken] for _, _, spoken in groups]
+            written = language or language_of("".join(word.word for word in words))
+            words = calibrated(self.scorer.kind, words, doubts, written)
         # Alternatives are readings of the whole chunk.
         cuts = [] if options.n_best > 1 else _sentence_starts(words)
         segments = []
@@ -234,13 +275,13 @@ class ParakeetRecognizer:
                 text="".join(word.word for word in words[first:stop]),
                 tokens=tuple(token.id for token in own),
                 token_logprobs=(logprobs := tuple(math.log(t.probability + 1e-30) for t in own)),
+                words=tuple(words[first:stop]),  # Always, since context is cut off between them.
                 timed_tokens=tuple(own),
                 alternatives=choice.alternatives,
                 language=language,
                 avg_logprob=statistics.fmean(logprobs),
             )
-            wanted = options.word_timestamps
-            segments.append(replace(segment, words=tuple(words[first:stop])) if wanted else segment)
+            segments.append(segment)
         return segments
 
 
@@ -277,9 +318,15 @@ def _other_scripts(vocabulary: Vocabulary, script: str | None) -> mx.array:
     return ban((i for i, text in texts if scripts_in(text) - {script}), len(vocabulary.texts) + 1)
 
 
-def _hotword_trie(
-    vocabulary: Vocabulary, hotwords: tuple[tuple[str, float | None], ...]
-) -> HotwordTrie:
+def _warn_of_other_scripts(hotwords: Hotlist, script: str) -> None:
+    if odd := [phrase for phrase, _ in hotwords.wanted if scripts_in(phrase) - {script}]:
+        more = f" and {len(odd) - 1} more" * (len(odd) > 1)
+        logger.warning(
+            "The hotword %r%s: not in the given language's script, so ignored.", odd[0], more
+        )
+
+
+def _hotword_trie(vocabulary: Vocabulary, hotwords: Boosts) -> HotwordTrie:
     phrases = []
     for phrase, boost in hotwords:
         if tokens := vocabulary.encode(phrase):

@@ -13,7 +13,7 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment
 from mlx_speech.decoding import search
-from mlx_speech.decoding.hotwords import Hotwords, HotwordTrie, spelled_trie
+from mlx_speech.decoding.hotwords import HotwordTrie, spelled_trie
 from mlx_speech.decoding.loop import Stops
 from mlx_speech.decoding.processors import Hooks
 from mlx_speech.decoding.ranking import TextScorer
@@ -126,15 +126,15 @@ class SpeechLlm(abc.ABC):
             opens_with_space=False,
         )
 
-    def biased(self, hotwords: Hotwords) -> tuple[Rules, HotwordTrie | None]:
-        return _NO_RULES, self._trie(hotwords) if hotwords else None
+    def biased(self, options: Options) -> tuple[Rules, HotwordTrie | None]:
+        return _NO_RULES, self._trie(options.boosted) if options.boosted else None
 
     def check(self, options: Options) -> None:
         if len(options.temperature) > 1:
             raise OptionError(f"{self.traits.name} has no temperature fallback. Give one value.")
-        searches = self.biased(options.boosted)[1] is not None
+        searches = self.biased(options)[1] is not None
         if searches and options.samples_first:
-            raise OptionError("Hotwords work inside the beam search. Leave temperature at 0.")
+            raise OptionError("A boost works inside the beam search. Leave temperature at 0.")
         if options.beams(for_hotwords=searches) == 1:
             options.refuse_search_options()
         search.check_sampling(options, options.temperature)
@@ -167,7 +167,7 @@ class SpeechLlm(abc.ABC):
         text_of: Callable[..., str] = functools.partial(self.text, as_upstream=options.single_pass)
         usual = self.upstream_token_limit if options.single_pass else self.token_limit
         stops = Stops(self.stops, [options.max_tokens or usual] * len(languages))
-        rules, trie = self.biased(options.boosted)
+        rules, trie = self.biased(options)
         hooks, lasts = (
             Hooks.of(options, self.scorer.tokenizer),
             [self.tail(each)[-1] for each in held],

@@ -7,6 +7,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
+from mlx_speech.core.options import Options
 from mlx_speech.layers.audio_encoders import ChunkedEncoder
 from mlx_speech.layers.transformer import sinusoids
 from mlx_speech.models.parts import Blocks, DecoderTwin, FunctionTwin, Part, Runners, Twin
@@ -25,7 +26,7 @@ def parts_of(
     def reply(embeddings: Iterable[mx.array], seconds: float, runners: Runners) -> str:
         utterance = runners["decoder"](None)
         logits = utterance([*model.head(None), *embeddings, *model.tail(None)])
-        rules, limit = model.biased(())[0], model.upstream_token_limit
+        rules, limit = model.biased(Options())[0], model.upstream_token_limit
         return model.text(greedy(utterance, logits, rules, model.stops, limit), as_upstream=True)
 
     def words(hidden: mx.array, seconds: float, runners: Runners) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mlx_speech.backend import ops
 from mlx_speech.core.results import Word
+from mlx_speech.decoding.confidence import entropy
 from mlx_speech.layers.cache import Memory
 from mlx_speech.models.whisper.network import Whisper
 from mlx_speech.models.whisper.vocabulary import Vocabulary
@@ -28,14 +29,16 @@ def align(
     """One teacher-forced pass over one clip's `memory`.
 
     Returns the (tokens + 1,) frames at which each text token, then the end, begins, and the
-    (tokens,) probabilities.
+    (tokens, 2) log-probabilities and entropies.
     """
     decoder = network.decoder
     tokens = [*start, vocabulary.no_timestamps, *text, vocabulary.end_of_text]
     hidden, queries = decoder.forced(tokens + tokens[-1:] * (-len(tokens) % 16), memory)
     logits = decoder.logits(hidden)[len(start) : len(start) + len(text), : vocabulary.end_of_text]
     logits = logits.astype(mx.float32)
-    logprobs = mx.take_along_axis(logits, mx.array(list(text))[:, None], -1) - ops.logsumexp(logits)
+    whole = ops.logsumexp(logits)
+    logprobs = mx.take_along_axis(logits, mx.array(list(text))[:, None], -1) - whole
+    doubts = mx.concatenate([logprobs, entropy(logits, whole)[:, None]], axis=1)
 
     # Fused attention returns no weights, so the alignment heads' scores are computed again.
     heads = np.array(network.alignment_heads).tolist()
@@ -45,8 +48,8 @@ def align(
     weights = mx.softmax(scores * asked.shape[-1] ** -0.5, axis=-1)
     weights = (weights - weights.mean(1, keepdims=True)) / (weights.std(1, keepdims=True) + 1e-20)
     affinity = median_filter(weights[:, len(start) : -1]).mean(axis=0)
-    mx.eval(affinity, logprobs)
-    return first_frames(-np.array(affinity)), np.exp(np.array(logprobs)[:, 0])
+    mx.eval(affinity, doubts)
+    return first_frames(-np.array(affinity)), np.array(doubts)
 
 
 def median_filter(x: mx.array) -> mx.array:

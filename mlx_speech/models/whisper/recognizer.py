@@ -19,6 +19,7 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment, Word
 from mlx_speech.decoding import search
+from mlx_speech.decoding.confidence import calibrated
 from mlx_speech.decoding.hotwords import spelled_trie
 from mlx_speech.decoding.loop import Stops, read
 from mlx_speech.decoding.processors import Hooks
@@ -123,7 +124,7 @@ class WhisperRecognizer:
 
     def check(self, options: Options) -> None:
         if options.boosted and options.samples_first:
-            raise OptionError("Hotwords work inside the beam search. Leave temperature at 0.")
+            raise OptionError("A boost works inside the beam search. Leave temperature at 0.")
         search.check_sampling(options, self._temperatures(replace(options, again=True)))
         if options.task == "translate" and self._warn_of_translation:
             self._warn_of_translation = False
@@ -205,7 +206,12 @@ class WhisperRecognizer:
                 memory = encoded.rows([row]).memory
                 lead = 0 if options.single_pass else _ATTENTION_LEAD_FRAMES
                 segments = self._with_words(
-                    segments, memory, starts[row], encoded.seconds[row], lead
+                    segments,
+                    memory,
+                    starts[row],
+                    encoded.seconds[row],
+                    lead,
+                    not options.single_pass,
                 )
             results.append(segments if best.choice.best.ended else CutOff(segments))
         return results
@@ -227,7 +233,7 @@ class WhisperRecognizer:
         ]
         start = vocabulary.start(language, "transcribe")
         timed = self._with_words(
-            spelled, encoded.memory, start, encoded.seconds[0], _LENT_LEAD_FRAMES
+            spelled, encoded.memory, start, encoded.seconds[0], _LENT_LEAD_FRAMES, False
         )
         return [replace(own, words=each.words) for own, each in zip(segments, timed, strict=True)]
 
@@ -314,28 +320,35 @@ class WhisperRecognizer:
         return segments
 
     def _with_words(
-        self, segments: list[Segment], memory: Memory, start: list[int], seconds: float, lead: int
+        self,
+        segments: list[Segment],
+        memory: Memory,
+        start: list[int],
+        seconds: float,
+        lead: int,
+        calibrate: bool,
     ) -> list[Segment]:
         vocabulary = self.vocabulary
         texts = [vocabulary.text_tokens(segment.tokens) for segment in segments]
         if not (text := list(itertools.chain(*texts))):
             return segments
         frames = max(1, int(seconds / SECONDS_PER_FRAME))
-        entered, probabilities = alignment.align(
-            self.network, vocabulary, memory, start, text, frames
-        )
+        entered, doubts = alignment.align(self.network, vocabulary, memory, start, text, frames)
         times = np.minimum(entered + lead * (entered > 0), frames) * SECONDS_PER_FRAME
-        found, counts = [], []
+        found, counts, of_words = [], [], []
         for segment, tokens in zip(segments, texts, strict=True):
             pieces = [vocabulary.tokenizer.bytes_of(token) for token in tokens]
             groups = group_tokens(pieces, spaced=uses_spaces(segment.language))
             for word, _, spoken in groups:
-                probability = float(probabilities[spoken].mean())
+                probability = float(np.exp(doubts[spoken, 0]).mean())
+                of_words.append(doubts[spoken].tolist())
                 found.append(
                     Word(word, float(times[spoken.start]), float(times[spoken.stop]), probability)
                 )
             counts.append(len(groups))
-            times, probabilities = times[len(tokens) :], probabilities[len(tokens) :]
+            times, doubts = times[len(tokens) :], doubts[len(tokens) :]
+        if calibrate:
+            found = calibrated(self.scorer.kind, found, of_words, segments[0].language)
         trimmed = iter(alignment.trim_pauses(found))
         return [
             replace(segment, words=tuple(itertools.islice(trimmed, count)))

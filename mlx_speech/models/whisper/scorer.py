@@ -42,4 +42,5 @@ def scorer_for(
         start,
         longest=context,
         opens_with_space=True,
+        timestamps=vocabulary.first_timestamp,
     )
