@@ -31,6 +31,7 @@ from mlx_speech.pipeline.job import Job
 from mlx_speech.pipeline.journal import Journal
 from mlx_speech.pipeline.live.session import LiveSession
 from mlx_speech.pipeline.live.turning import TurnFinder
+from mlx_speech.pipeline.live.turns import Turns
 from mlx_speech.pipeline.speakers.ongoing import Ongoing
 from mlx_speech.pipeline.work import AnyRecognizer, Progress, Recording, Router
 from mlx_speech.text.matching import automaton_for
@@ -238,7 +239,7 @@ class Transcriber:
             raise OptionError(f"{self.name} needs {TIMER} to time words. Download it first.")
         checked = self._checked({**options, "word_timestamps": True})
         rewording = {"task", "n_best", "remove_fillers", "replace", "digits", "grammar"}
-        if idle := checked.changed() & {"speaker_plan", *rewording}:
+        if idle := checked.changed() & {"speaker_plan", "spoken_punctuation", *rewording}:
             what = "options about speakers" if "speaker_plan" in idle else min(idle)
             raise OptionError(f"A script is timed as it is written. Leave out {what}.")
         controls = Controls(progress, resume, cancel)
@@ -257,6 +258,7 @@ class Transcriber:
         drafts: bool = True,
         silence_seconds: float = 0.5,
         threshold: float = 0.5,
+        one_text: bool = False,
         cancel: threading.Event | None = None,
         **options: Unpack[TranscribeOptions],
     ) -> LiveSession:
@@ -267,6 +269,7 @@ class Transcriber:
         `drafts` it reads each phrase once, when it has ended.
         A turn ends after `silence_seconds` without a voice. A higher `threshold` asks for a clearer
         voice. Once `cancel` is set, the session raises `CancelledError` and does no more work.
+        With `one_text`, a turn's last mark waits, since spoken punctuation may yet replace it.
         """
         checked = replace(self._checked(options), word_timestamps=True)
         plan = checked.speaker_plan
@@ -275,7 +278,7 @@ class Transcriber:
             raise OptionError(f"Live text does not offer {idle}. Use diarize or known_speakers.")
         diarizer = self._companions.diarizer(checked)
         speakers = Ongoing(diarizer, plan) if diarizer and plan else None
-        turns, controls = TurnFinder(silence_seconds, threshold), Controls(None, None, cancel)
+        finder, controls = TurnFinder(silence_seconds, threshold), Controls(None, None, cancel)
         recording = self._recording("The live audio", checked)
         return LiveSession(
             recording,
@@ -283,8 +286,8 @@ class Transcriber:
             update_seconds,
             keep_up,
             drafts,
-            turns,
-            speakers,
+            finder,
+            Turns(checked, speakers, one_text),
             controls.check_cancelled,
         )
 

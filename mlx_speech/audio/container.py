@@ -12,7 +12,7 @@ from mlx_speech.audio.parts import Part, View
 from mlx_speech.core import interrupts
 from mlx_speech.core.errors import AudioError
 from mlx_speech.core.files import StrPath, expanded
-from mlx_speech.core.languages import same_language
+from mlx_speech.core.languages import code_of
 
 # Playlists and concat scripts name further files and addresses. No protocol may open those.
 _NO_PROTOCOLS = {"protocol_whitelist": "none"}
@@ -37,7 +37,7 @@ def candidates(container: av.container.InputContainer, track: Track, name: str) 
 
     def fits(index: int) -> bool:
         if isinstance(track, str):
-            return same_language(track, streams[index].language or "")
+            return code_of(track) == code_of(streams[index].language)
         return track in (None, index + 1)
 
     if not (fitting := list(filter(fits, range(len(streams))))):

@@ -206,8 +206,11 @@ def add_hotwords(add: Callable[..., object]) -> None:
 
 def add_rewriting(parser: Parser) -> None:
     add = parser.add_argument_group("your own words").add_argument
-    add("--replace", metavar="FILE", help="lines of `heard => written`, or two columns")
+    add(
+        "--replace", action="append", metavar="FILE", help="lines of `heard => written`, or a table"
+    )
     add("--digits", action="store_true", help="write spoken numbers as digits")
+    add("--spoken-punctuation", action="store_true", help='write "comma" and its like as marks')
 
 
 def add_detector(parser: Parser) -> None:
@@ -263,3 +266,11 @@ def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def decoding_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return given(arguments, *TranscribeOptions.__annotations__)
+
+
+def files_read(arguments: argparse.Namespace) -> list[str]:
+    """What the options of decoding may name, and no output may replace."""
+    return [
+        *given(arguments, "hotwords", "grammar", "choices").values(),
+        *(arguments.replace or ()),
+    ]

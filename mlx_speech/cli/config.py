@@ -76,8 +76,8 @@ def _taken(key: str, value: Any, command: str, parsers: Parsers, folder: Path) -
     parser = parsers[command]()
     if not (option := parser.option(key)):
         raise ValueError(f"{command} has no option {key!r}")
-    if option.dest in _FILES and isinstance(value, str) and os.path.exists(folder / value):  # noqa: PTH110
-        value = str(folder / value)
+    if option.dest in _FILES:
+        value = _beside(value, folder)
     misfits = _HEARING if command == "speak" else () if command == "serve" else _SPEAKING
     if option.dest == "model" and isinstance(value, str) and value in misfits:
         raise ValueError(f"{value} is no model for {command}")
@@ -85,3 +85,11 @@ def _taken(key: str, value: Any, command: str, parsers: Parsers, folder: Path) -
         return option.dest, parser.value_of(option, value)
     except ValueError as error:
         raise ValueError(f"{key} {error}") from error
+
+
+def _beside(value: Any, folder: Path) -> Any:
+    """A file's name is relative to the configuration."""
+    if isinstance(value, list):
+        return [_beside(each, folder) for each in value]
+    is_there = isinstance(value, str) and os.path.exists(folder / value)  # noqa: PTH110
+    return str(folder / value) if is_there else value

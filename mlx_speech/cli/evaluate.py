@@ -14,7 +14,6 @@ from mlx_speech.cli import console
 from mlx_speech.core.checks import check_range
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.files import check_apart, check_writable, expanded, write_file
-from mlx_speech.core.options import Options
 
 _FORMATS = ("txt", "json", "html")
 _TRANSCRIPTS = "evaluation-transcripts"
@@ -100,7 +99,7 @@ def _destination(arguments: argparse.Namespace) -> tuple[Path | None, str]:
     check_writable(output)
     if output.exists():
         read = [expanded(each) for each in (arguments.references, *arguments.hypotheses) if each]
-        check_apart([output], [*read, *shared.given(arguments, *Options().from_files).values()])
+        check_apart([output], [*read, *shared.files_read(arguments)])
         _check_is_a_report(output, [each if each.is_dir() else each.parent for each in read])
     return output, kind or (suffix if suffix in _FORMATS else "txt")
 

@@ -107,6 +107,7 @@ def _options(arguments: argparse.Namespace) -> tuple[dict[str, Any], str | None]
     if arguments.once:
         shown = arguments.output_format == "json"
         options |= {"silence_seconds": _ONCE_SILENCE_SECONDS, "drafts": shown}
+    options["one_text"] = not arguments.once and arguments.output_format == "txt"
     live = shared.given(arguments, "sample_rate", "update_seconds", "silence_seconds", "threshold")
     return options | live, checked.language
 

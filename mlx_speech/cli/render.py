@@ -11,7 +11,7 @@ from mlx_speech.core.errors import MlxSpeechError, OptionError
 from mlx_speech.core.files import expanded
 from mlx_speech.core.formats import TRANSCRIPT_SUFFIXES
 from mlx_speech.core.languages import language_code
-from mlx_speech.core.replacements import check_digits, parse_replacements
+from mlx_speech.core.replacements import check_dictation, parse_replacements
 
 
 def describe(parser: shared.Parser) -> None:
@@ -20,7 +20,7 @@ def describe(parser: shared.Parser) -> None:
         "inputs", nargs="+", metavar="TRANSCRIPT", help="JSON, SRT, VTT or ASS files, folders, or -"
     )
     add("--audio", type=expanded, help="for html (default: the recording of the same name)")
-    add("-l", "--language", help="for --remove-fillers and --digits (default: the text's own)")
+    add("-l", "--language", help="of fillers, numbers and commands (default: the text's own)")
     outputs.describe(parser)
     shared.add_rewriting(parser)
 
@@ -28,10 +28,10 @@ def describe(parser: shared.Parser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     inputs, errors = find_inputs(arguments.inputs, TRANSCRIPT_SUFFIXES, "transcripts")
     language = language_code(arguments.language) if arguments.language else None
-    if arguments.digits:
-        check_digits(language)
+    dictation = shared.given(arguments, "digits", "spoken_punctuation")
+    check_dictation(language, **dictation)
     pairs = parse_replacements(arguments.replace or {})
-    results = outputs.Outputs(arguments, inputs, replace=dict(pairs), digits=arguments.digits)
+    results = outputs.Outputs(arguments, inputs, replace=dict(pairs), **dictation)
     if arguments.audio and (len(inputs) > 1 or "html" not in results.formats):
         raise OptionError("--audio is for one transcript written as html. Leave it out.")
     if arguments.audio and not arguments.audio.is_file():
@@ -39,7 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     failed, titled = bool(errors), not {"html", "docx"}.isdisjoint(results.formats)
     for error in errors:
         console.report(error)
-    read = [arguments.audio, arguments.replace, *(each.path or "/dev/stdin" for each in inputs)]
+    read = [arguments.audio, *shared.files_read(arguments)]
+    read += (each.path or "/dev/stdin" for each in inputs)
     ready = results.prepare(inputs, read) if inputs else []
     failed |= ready != inputs
     for each in ready:

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_range("port", arguments.port, 0, 65535)
     for name in ("max_upload_mb", "max_duration", "max_queue", "max_idle", "unload_after"):
         check_range(name, getattr(arguments, name), 0.001, 1e9)
-    decoding = shared.given(arguments, "vad", "digits")
+    decoding = shared.given(arguments, "vad", "digits", "spoken_punctuation")
     decoding["replace"] = dict(parse_replacements(arguments.replace or {}))
     decoding["hotwords"] = parse_hotwords(arguments.hotwords or ())
     speakers = shared.given(arguments, "speaker_model", "known_speakers")

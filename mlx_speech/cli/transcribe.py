@@ -59,8 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         shared.refuse_if_typed(arguments, "skip_existing", why)
     for error in errors:
         console.report(error)
-    read = [*shared.given(arguments, *checked.from_files).values()]
-    read += (each.path or "/dev/stdin" for each in inputs)
+    read = [*shared.files_read(arguments), *(each.path or "/dev/stdin" for each in inputs)]
     if arguments.skip_existing:
         inputs = _unfinished(inputs, results)
     wanted, inputs = inputs, results.prepare(inputs, read) if inputs else []

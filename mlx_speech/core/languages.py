@@ -1,5 +1,7 @@
 """Language codes and names."""
 
+import functools
+
 from mlx_speech.core.errors import OptionError
 
 # In the order of Whisper's language tokens.
@@ -27,11 +29,31 @@ _CODES = {name: code for code, name in NAMES.items()} | {
 }  # fmt: skip
 
 
+# ICU knows neither ISO 639-2's bibliographic codes, which Matroska writes, nor those of a
+# macrolanguage's standard form, which corpora use.
+_CODES |= {
+    "alb": "sq", "arm": "hy", "baq": "eu", "bur": "my", "chi": "zh", "cze": "cs", "dut": "nl",
+    "fre": "fr", "geo": "ka", "ger": "de", "gre": "el", "ice": "is", "mac": "mk", "mao": "mi",
+    "may": "ms", "per": "fa", "rum": "ro", "slo": "sk", "tib": "bo", "wel": "cy",
+    "als": "sq", "arb": "ar", "azj": "az", "cmn": "zh", "ekk": "et", "khk": "mn", "lvs": "lv",
+    "npi": "ne", "pes": "fa", "swh": "sw", "uzn": "uz", "zsm": "ms",
+}  # fmt: skip
+
+
+@functools.lru_cache(256)
+def code_of(language: str | None) -> str | None:
+    """Ours for `en`, `eng`, `en-GB` or `English`. One that we lack keeps its own."""
+    name = (language or "").strip().lower().replace("_", "-").partition("-")[0]
+    if len(name) == 3 and name.isascii() and name.isalpha() and name not in _CODES:
+        from icu4py.locale import Locale
+
+        name = Locale(name).language or name
+    return _CODES.get(name, name) or None
+
+
 def language_code(language: str) -> str:
-    """The code for a language given as `en`, `en-GB` or `English`."""
-    name = language.strip().lower().replace("_", "-").partition("-")[0]
-    code = _CODES.get(name, name)
-    if code not in NAMES:
+    code = code_of(language)
+    if not code or code not in NAMES:
         raise OptionError(
             f"Unknown language {language!r}. Give a code or English name, such as en, de or "
             "Japanese, or leave it out to detect it."
@@ -45,23 +67,3 @@ def chinese_script(language: str) -> str | None:
     if language_code(language) != "zh" or not tags:
         return None
     return "Hant" if tags[0] in ("hant", "tw", "hk", "mo") else "Hans"
-
-
-# Matroska writes these, ISO 639-2's bibliographic codes. ICU knows only the other kind.
-_BIBLIOGRAPHIC = {
-    "alb": "sq", "arm": "hy", "baq": "eu", "bur": "my", "chi": "zh", "cze": "cs", "dut": "nl",
-    "fre": "fr", "geo": "ka", "ger": "de", "gre": "el", "ice": "is", "mac": "mk", "mao": "mi",
-    "may": "ms", "per": "fa", "rum": "ro", "slo": "sk", "tib": "bo", "wel": "cy",
-}  # fmt: skip
-
-
-def same_language(first: str, second: str) -> bool:
-    """Each is a code of two or three letters, or an English name."""
-    from icu4py.locale import Locale
-
-    def code(language: str) -> str:
-        name = language.lower().replace("_", "-").partition("-")[0]
-        name = Locale(name).language or name if len(name) == 3 and name.isascii() else name
-        return _BIBLIOGRAPHIC.get(name) or _CODES.get(name, name)
-
-    return code(first) == code(second)

@@ -13,7 +13,7 @@ from mlx_speech.core.files import StrPath
 from mlx_speech.core.grammars import Choices, parse_grammar
 from mlx_speech.core.hotwords import Boosts, Hotlist, Hotwords, parse_hotwords
 from mlx_speech.core.languages import chinese_script, language_code
-from mlx_speech.core.replacements import Pairs, Replacements, check_digits, parse_replacements
+from mlx_speech.core.replacements import Pairs, Replacements, check_dictation, parse_replacements
 from mlx_speech.core.speakers import DiarizeOptions, SpeakerPlan
 
 _DEFAULT_BEAM = 4
@@ -55,6 +55,7 @@ class TranscribeOptions(DiarizeOptions, total=False):
     audio_track: int | str | None
     replace: Replacements | None
     digits: bool
+    spoken_punctuation: bool
     max_seconds: float | None
 
 
@@ -94,6 +95,7 @@ class Options:
     audio_track: int | str | None = None
     replace: Pairs = ()
     digits: bool = False
+    spoken_punctuation: bool = False
     max_seconds: float | None = None
     again: bool = False
     """For the guard's second reading, in which a model may try harder."""
@@ -144,8 +146,8 @@ class Options:
         self._check_combinations()
 
     def _check_combinations(self) -> None:
-        if self.digits and self.task == "transcribe":
-            check_digits(self.language)
+        if self.task == "transcribe":
+            check_dictation(self.language, self.digits, self.spoken_punctuation)
         if self.beams(for_hotwords=True) == 1:
             self.refuse_search_options()
         if "lm_weight" in self.changed() and not self.lm:

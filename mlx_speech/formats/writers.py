@@ -21,8 +21,8 @@ from mlx_speech.formats.page import write_page
 from mlx_speech.formats.prose import markdown
 from mlx_speech.formats.shown import shown
 from mlx_speech.formats.subtitles import write_srt, write_vtt
+from mlx_speech.text.dictation.rewriter import Rewriter
 from mlx_speech.text.fillers import without_fillers
-from mlx_speech.text.rewriting import Rewriter
 from mlx_speech.text.words import separated, with_edits
 
 _FORMULA = re.compile(r'^(?=[-=+@"])')  # A spreadsheet would evaluate or unquote such a cell.
@@ -38,6 +38,7 @@ class _Options(TypedDict, total=False):
     remove_fillers: bool
     replace: Replacements | None
     digits: bool
+    spoken_punctuation: bool
     audio: StrPath | None
     waveform: Sequence[float]
 
@@ -61,6 +62,7 @@ def format_transcript(
     remove_fillers: bool = False,
     replace: Replacements | None = None,
     digits: bool = False,
+    spoken_punctuation: bool = False,
     audio: StrPath | None = None,
     waveform: Sequence[float] = (),
 ) -> str | bytes:
@@ -80,8 +82,8 @@ def format_transcript(
         ]
     if remove_fillers:
         segments = without_fillers(segments, transcript.language)
-    if remove_fillers or replace or digits:
-        rewriter = Rewriter(parse_replacements(replace or {}), digits)
+    if remove_fillers or replace or digits or spoken_punctuation:
+        rewriter = Rewriter(parse_replacements(replace or {}), digits, spoken_punctuation)
         segments = rewriter.segments(segments, transcript.language, last=True)
         segments = [dataclasses.replace(each, id=index) for index, each in enumerate(segments)]
     transcript = dataclasses.replace(transcript, segments=tuple(segments))

@@ -20,8 +20,8 @@ from mlx_speech.pipeline.speakers import attribution
 from mlx_speech.pipeline.speakers.turns import Diarizer
 from mlx_speech.pipeline.stages import stages_for
 from mlx_speech.pipeline.work import Progress, Reading, Recording, Window
+from mlx_speech.text.dictation.rewriter import Rewriter
 from mlx_speech.text.fillers import without_fillers
-from mlx_speech.text.rewriting import Rewriter
 
 _WORTH_A_HEAD_START_SECONDS = 90
 
@@ -50,7 +50,8 @@ class Job:
         self.seconds_done = 0.0
         self.finished = False
         self._tally = Tally()
-        self._rewriter = Rewriter(recording.options.replace, recording.options.digits)
+        options = recording.options
+        self._rewriter = Rewriter(options.replace, options.digits, options.spoken_punctuation)
         self._cancelled = self._opened = False
         earlier = journal.entries if journal else []
         self._windows = self._read(skipped=sum(entry.chunks for entry in earlier))

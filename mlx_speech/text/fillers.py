@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mlx_speech.core.languages import NAMES
+from mlx_speech.core.languages import code_of
 from mlx_speech.core.results import Segment, Word
 from mlx_speech.text.identify import language_odds
 from mlx_speech.text.sentences import ends_sentence
@@ -23,7 +23,6 @@ _SOUNDS = {
 _FILLER = r"(\s*)([\u200e\u200f\u202a\u202b\"“‘(]*)({})([,.…!?—–-]*)([\"”’)]*)"
 _FILLERS = {code: re.compile(_FILLER.format(s), re.IGNORECASE) for code, s in _SOUNDS.items()}
 _ANY_FILLER = re.compile(rf"\b({'|'.join(_SOUNDS.values())})\b", re.IGNORECASE)
-_CODES = {name: code for code, name in NAMES.items()}  # OpenAI's API gives names.
 _DASHES = ("-", "–", "—")
 _SURE_OF_A_LANGUAGE = 0.3  # Among over a hundred. A short English sentence gets about 0.4.
 _TELLING_CHARACTERS = 5000
@@ -38,15 +37,16 @@ def is_only_grunts(text: str) -> bool:
 def without_fillers(segments: Iterable[Segment], language: str | None) -> list[Segment]:
     """A segment that has nothing else goes too."""
     segments, kept = list(segments), []
+    capital = False
     unlabelled = "".join(each.text for each in segments if not (each.language or language))
     usual = _language_of(unlabelled) if _ANY_FILLER.search(unlabelled) else None
     for segment in segments:
         spoken = segment.language or language
         if usual and not spoken and _ANY_FILLER.search(segment.text):
             spoken = usual if _language_of(segment.text) in (None, usual) else None
-        words, filler = timed_words([segment]), _FILLERS.get(_CODES.get(spoken or "", spoken or ""))
-        fluent = _fluent(words, filler) if filler else words
-        if len(fluent) == len(words):
+        words, filler = timed_words([segment]), _FILLERS.get(code_of(spoken) or "")
+        fluent, capital = _fluent(words, filler, capital) if filler else (words, False)
+        if fluent == words:
             kept.append(segment)
         elif fluent:
             text = "".join(word.word for word in fluent)
@@ -60,10 +60,13 @@ def _language_of(text: str) -> str | None:
     return code if odds > _SURE_OF_A_LANGUAGE else None
 
 
-def _fluent(words: list[Word], filler: re.Pattern[str]) -> list[Word]:
-    """A filler hands its capital and opening quote on, and its full stop and closing quote back."""
+def _fluent(words: list[Word], filler: re.Pattern[str], capital: bool) -> tuple[list[Word], bool]:
+    """A filler hands its capital and opening quote on, and its full stop and closing quote back.
+
+    So a capital may come from the last segment, and be left for the next.
+    """
     kept: list[Word] = []
-    opening, capital = "", False
+    opening = ""
     for word, following in itertools.zip_longest(words, words[1:]):
         match = filler.fullmatch(word.word)
         if match and not match[3].isupper():
@@ -82,7 +85,7 @@ def _fluent(words: list[Word], filler: re.Pattern[str]) -> list[Word]:
         if opening or capital:
             bare = word.word.lstrip()
             bare = bare[0].upper() + bare[1:] if capital and bare.islower() else bare
-            word = replace(word, word=opening + bare)
+            word = replace(word, word=(opening or word.word[: -len(bare)]) + bare)
         kept.append(word)
         opening, capital = "", False
-    return kept
+    return kept, capital

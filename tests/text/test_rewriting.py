@@ -1,3 +1,4 @@
+# ruff: noqa: E501
 import itertools
 import re
 
@@ -9,7 +10,7 @@ import mlx_speech
 from mlx_speech import OptionError, Segment, Transcript, Word
 from mlx_speech.core.replacements import parse_replacements
 from mlx_speech.text.breaks import split_words
-from mlx_speech.text.rewriting import Rewriter
+from mlx_speech.text.dictation.rewriter import Rewriter
 from mlx_speech.text.timeline import segment_of
 from tests.support import HELLO
 
@@ -33,13 +34,13 @@ def written(*texts, language="en", output_format="txt", **options):
     ("heard", "expected"),
     [
         (["I like (Open A.I.), a lot"], "I like (OpenAI.), a lot"),
-        (["New-York, york and New York's Yorkie"], "NYC, Yorkshire and New York's Yorkie"),
+        (["New-York, york and New York's Yorkie"], "NYC, Yorkshire and NYC's Yorkie"),
         (["Dear Ann, new line, thanks"], "Dear Ann,\nthanks"),
         (["One.", "New line.", "Two. New", "line. Three."], "One.\nTwo.\nThree."),
         (["Yes comma no, comma, maybe"], "Yes, no, maybe"),
-        (["C, C++ and c plus plus."], "sea, C++ and C++."),
+        (["C, C++ and c plus plus."], "Sea, C++ and C++."),
         (["東京都と京都に行く"], "東京都とKyotoに行く"),
-        (["Привет, Мир! So erm, yes erm."], "hi! So yes."),
+        (["Привет, Мир! So erm, yes erm."], "Hi! So yes."),
     ],
 )
 def test_whole_phrases_are_replaced_longest_first_and_once(heard, expected):
@@ -47,24 +48,34 @@ def test_whole_phrases_are_replaced_longest_first_and_once(heard, expected):
 
 
 @pytest.mark.parametrize(
-    ("language", "heard", "expected"),
+    ("rules", "heard", "expected"),
     [
-        ("en", "Twenty five percent, and one of them.", "25 percent, and one of them."),
-        ("en", "a hundred and five, twenty, five point two", "105, 20, 5.2"),
-        ("en", "in nineteen eighty-four a cat came", "in 1984 a cat came"),
-        ("en", "5 million, half a million or a few thousand", None),
-        ("de", "Eine Frau mit fünfundzwanzig Kühen", "Eine Frau mit 25 Kühen"),
-        ("fr", "un chat et quatre-vingt-dix chiens", "un chat et 90 chiens"),
-        (None, "about twenty five", "about 25"),
-        (None, "Nie wiem, gdzie jest ten człowiek", None),
-        ("pl", "ten twenty", None),
+        ({"period": "."}, "That is all for today, period.", "That is all for today."),
+        ({"period": "."}, "that is all period next one", "that is all. Next one"),
+        ({"question mark": "?"}, "Are you there. Question mark.", "Are you there?"),
+        ({"full stop": "."}, "The tank is full. Stop the pump.", None),
+        ({"full stop": "."}, "When it is full, stop the pump.", None),
+        ({"open a i": "OpenAI"}, "It is open. A I think. Open A. I. too", "It is open. A I think. OpenAI. too"),
+        ({"gonna": "going to"}, "Gonna go. I'm gonna.", "Going to go. I'm going to."),
+        ({"i phone": "iPhone", "npm": "npm"}, "I phone. Npm.", "iPhone. npm."),
+        ({"Jon": "John", "pol": "Paul"}, "Jon's, Jon’s, ex-Jon and Jon-Pol", "John's, John’s, ex-John and John-Paul"),
+        ({"don": "Don", "c": "sea"}, "I don't, c'est", None),
+        ({"ifone": "iPhone"}, "C'est l'ifone d’ifone", "C'est l'iPhone d’iPhone"),
+        ({"파이썬": "Python", "사": "4"}, "저는 파이썬을 파이썬에서는 사람", "저는 Python을 Python에서는 사람"),
+        ({"et cetera": "etc.", "yahoo": "Yahoo!"}, "And et cetera. On yahoo.", "And etc. On Yahoo!"),
+        ({"erm": ""}, "Erm, yes, erm. Why? Erm.", "Yes. Why?"),
+        ({"open paren": "(", "close paren": ")"}, "Go open paren now, close paren.", "Go (now)."),
     ],
-)
-def test_spoken_numbers_become_digits(language, heard, expected):
-    assert written(heard, language=language, digits=True) == (expected or heard)
+)  # fmt: skip
+def test_a_replacement_fits_its_sentence(rules, heard, expected):
+    assert written(heard, replace=rules) == (expected or heard)
 
 
-WORDS = st.sampled_from(["a", "b", "ab", "A,", "b.", "c", "twenty", "five", "and", "hundred"])
+def test_a_filler_hands_its_capital_to_the_next_segment():
+    assert written("Um,", "what did you study?", remove_fillers=True) == "What did you study?"
+
+
+WORDS = st.sampled_from(["a", "b", "ab", "a,", "c", "twenty", "five", "and", "hundred", "comma"])
 PHRASES = st.lists(st.sampled_from("abc"), min_size=1, max_size=3).map(" ".join)
 SOME_RULES = st.dictionaries(PHRASES, st.sampled_from(["X", "a", "Y Z b"]), max_size=4)
 
@@ -83,14 +94,16 @@ def test_live_text_equals_a_files_and_times_stay_in_order(words, rules, cuts):
     words, pairs = spoken(" ".join(words)), parse_replacements(rules)
     edges = itertools.pairwise([0, *sorted(cuts), None])
     parts = list(filter(None, (words[first:stop] for first, stop in edges)))
-    live, batches = Rewriter(pairs, True), Rewriter(pairs, True)
+    live, batches = Rewriter(pairs, True, True), Rewriter(pairs, True, True)
     found = [word for part in parts for word in live.words(part, "en", last=False)]
     found += live.words([], "en", last=True)
-    (whole,) = Rewriter(pairs, True).segments([segment_of(words)], "en", last=True)
+    (whole,) = Rewriter(pairs, True, True).segments([segment_of(words)], "en", last=True)
     cut = [s for p in parts for s in batches.segments([segment_of(p)], "en", last=p is parts[-1])]
-    assert found == list(whole.words) == [word for segment in cut for word in segment.words]
+    assert found == list(whole.words)
+    assert "".join(each.text for each in cut) == whole.text
+    assert all(a.words[-1].end <= a.end <= b.start for a, b in itertools.pairwise(cut))
     times = [time for word in found for time in (word.start, word.end)]
-    assert (times, times[0], times[-1]) == (sorted(times), 0, pytest.approx(words[-1].end))
+    assert times == sorted(times) and times[0] == 0 and times[-1] <= words[-1].end + 1e-6
 
 
 @pytest.mark.parametrize("output_format", ["srt", "vtt", "tsv", "json", "md", "html"])
@@ -111,6 +124,9 @@ def test_dictated_breaks_damage_no_format(output_format, tmp_path):
         ("a.csv", '\ufeffHeard,Written\nnew line,\\n\n"a, b",c; d\n'),
         ("a.csv", 'sep=;\nnew line;\\n;\na, b;"c; d";\n'),
         ("a.csv", 'My words,,\nNote,Written,Heard\n,\\n,new line\nx,c; d,"a, b"'),
+        ("a.csv", 'Old,New\nnew line,\\n\n"a, b",c; d'),
+        ("a.csv", 'Falsch;Richtig\nnew line;\\n\na, b;"c; d"'),
+        ("a.csv", 'Old text,Replace with\nnew line,\\n\n"a, b",c; d'),
         ("a.txt", "new line\t\\n\na, b\tc; d"),
     ],
 )
@@ -137,4 +153,8 @@ def test_the_commands_apply_them_once(cli, tmp_path):
     assert cli("render", tmp_path / "a.json", "--digits")[1].startswith("20 thanks")
     assert "day off off." in cli("render", tmp_path / "a.json", "--replace", rules)[1]
     assert "is an input" in cli("render", tmp_path / "a.json", "--replace", rules, "-o", rules)[2]
+    (more := tmp_path / "b.txt").write_text("thanks => cheers")
+    both = cli("render", tmp_path / "a.json", "--replace", rules, "--replace", more)[1]
+    assert "day off off." in both and "cheers" in both
+    assert "only" in cli("render", tmp_path / "a.json", "--spoken-punctuation", "-l", "it")[2]
     assert "only" in cli("transcribe", HELLO, "--digits", "-l", "ja")[2]

@@ -16,7 +16,6 @@ from mlx_speech.pipeline.live.cutting import LONGEST_STRETCH_SECONDS, OpenAudio
 from mlx_speech.pipeline.live.reading import Reader
 from mlx_speech.pipeline.live.turning import LOOK_SECONDS, TurnFinder
 from mlx_speech.pipeline.live.turns import Turns
-from mlx_speech.pipeline.speakers.ongoing import Ongoing
 from mlx_speech.pipeline.work import Recording
 
 
@@ -31,7 +30,7 @@ class LiveSession:
         keep_up: bool,
         drafts: bool,
         finder: TurnFinder,
-        speakers: Ongoing | None,
+        turns: Turns,
         check_cancelled: Callable[[], None],
     ) -> None:
         options = recording.options
@@ -51,7 +50,7 @@ class LiveSession:
             OpenAudio(recording.detector, finder.silence if options.grammar else 0),
             Reader(recording),
         )
-        self._finder, self._turns = finder, Turns(options, speakers)
+        self._finder, self._turns = finder, turns
         self._update_seconds, self._keep_up, self._drafts = update_seconds, keep_up, drafts
         self._check_cancelled = check_cancelled
         self._next_update, self._next_draft = update_seconds - 1e-6, 0.0
@@ -125,6 +124,8 @@ class LiveSession:
         if draft and wanted and (self._finder.speaking or audio.seconds >= reader.rests_until):
             self._commit(reader.steady_words(self._to_read(audio.chunk, last=False), audio.seconds))
         self._follow_turns(audio.chunk, [], closing=closing)
+        if closing:
+            self._turns.close(reader.language)
         if early := reader.forget_early_words():  # So an update's cost is bounded.
             audio.drop_before(early)
         update = self._turns.update(reader.guess, audio.seconds)

@@ -6,12 +6,13 @@ from mlx_speech.core.options import Options
 from mlx_speech.core.results import LiveUpdate, Turn, TurnEdge, Word
 from mlx_speech.pipeline.live.cutting import LEAD_SECONDS
 from mlx_speech.pipeline.speakers.ongoing import LONGEST_WAIT_SECONDS, Ongoing
-from mlx_speech.text.rewriting import Rewriter
+from mlx_speech.text.dictation.rewriter import Rewriter
 
 
 class Turns:
-    def __init__(self, options: Options, speakers: Ongoing | None) -> None:
-        self._rewriter, self.speakers = Rewriter(options.replace, options.digits), speakers
+    def __init__(self, options: Options, speakers: Ongoing | None, one_text: bool) -> None:
+        self._rewriter = Rewriter(options.replace, options.digits, options.spoken_punctuation)
+        self.speakers, self._resumes = speakers, one_text and options.spoken_punctuation
         self._events: list[Word | TurnEdge] = []
         self._unlabelled, self._labelled = list[Word](), list[Turn]()
 
@@ -26,7 +27,11 @@ class Turns:
     def add(self, words: Sequence[Word], language: str | None, *, last: bool = False) -> None:
         """With speakers, words wait for their label."""
         waiting = self._unlabelled if self.speakers else self._events
-        waiting.extend(self._rewriter.words(words, language, last=last))
+        waiting.extend(self._rewriter.words(words, language, last=last, resumes=self._resumes))
+
+    def close(self, language: str | None) -> None:
+        """The session is over, so no dictated mark can follow."""
+        self._events += self._rewriter.words((), language, last=True)
 
     def end(self, seconds: float, heard_until: float, language: str | None) -> None:
         self.add((), language, last=True)
