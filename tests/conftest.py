@@ -16,6 +16,7 @@ os.environ.setdefault("MLX_ENABLE_TF32", "0")
 os.environ["HF_ASSETS_CACHE"] = f"{tempfile.gettempdir()}/mlx-speech-{os.getuid()}-assets"
 # Nor do they read the user's options.
 os.environ["XDG_CONFIG_HOME"] = os.environ["XDG_CONFIG_DIRS"] = os.environ["HF_ASSETS_CACHE"]
+os.environ["XDG_STATE_HOME"] = os.environ["HF_ASSETS_CACHE"]
 
 import mlx.core as mx
 import numpy as np

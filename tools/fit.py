@@ -27,7 +27,9 @@ from tools import corpus
 
 KINDS = {"base": "decoder", "parakeet": "transducer"}
 RARE = 3.8  # On the Zipf scale. The LibriSpeech biasing lists leave out the commonest 5,000 words.
-SIZE, LOOSE_ODDS = 1000, -5.0
+LOOSE_ODDS = -6.0
+# The odds are for a list of 1,000. A longer one shows more of the rare false matches.
+SIZE, MORE = 1000, 5
 
 
 def clips(speech: Path, model: str, half: str) -> list[corpus.Row]:
@@ -66,7 +68,9 @@ def names(model: str, speech: Path) -> Iterator[tuple[dict, bool]]:
         others = [
             each for each in list(frequencies(language, "best"))[8000:150_000] if each.isalpha()
         ]
-        listed = rare + [each for each in draw.sample(others, SIZE) if len(each) > 3]
+        listed = rare + [
+            each for each in draw.sample(others, min(len(others), MORE * SIZE)) if len(each) > 3
+        ]
         with mock.patch.object(naming.Naming, "take_hotwords", record):
             loaded.transcribe(speech / row["file"], language=language, hotwords=listed)
         for (index, match, features, _, text), texts in seen:
@@ -116,10 +120,11 @@ def words(model: str, speech: Path) -> Iterator[tuple[dict, bool]]:
             yield seen[int(word.probability)], right
 
 
-def fitted(examples: list[tuple[dict, bool]]) -> dict[str, float]:
+def fitted(examples: list[tuple[dict, bool]], false_weight: float) -> dict[str, float]:
     table = np.array([list(features.values()) for features, _ in examples])
     mean, spread = table.mean(axis=0), table.std(axis=0) + 1e-9
-    model = LogisticRegression().fit((table - mean) / spread, [label for _, label in examples])
+    model = LogisticRegression(class_weight={False: false_weight, True: 1})
+    model.fit((table - mean) / spread, [label for _, label in examples])
     found = model.coef_[0] / spread
     named = {
         "bias": model.intercept_[0] - found @ mean,
@@ -132,7 +137,7 @@ def check(model: str, speech: Path, half: str = "check") -> None:
     found = [(word.probability, right) for _, word, right in heard(model, speech, half)]
     sure, right = map(np.array, zip(*found, strict=True))
     print(f"{len(sure)} words, of which {np.mean(~right):.1%} are wrong")
-    for limit in (0.4, 0.5, 0.6, 0.7):
+    for limit in (0.5, 0.6, 0.7, 0.75, 0.8):
         shaded = sure < limit
         print(
             f"Under {limit}: {shaded.mean():.1%} of all, {shaded[~right].mean():.1%} of the wrong"
@@ -147,7 +152,8 @@ def check(model: str, speech: Path, half: str = "check") -> None:
 def main(what: str, model: str, speech: str, *half: str) -> None:
     if what == "check":
         return check(model, Path(speech), *half)
-    found = fitted(list({"names": names, "words": words}[what](model, Path(speech))))
+    examples = list({"names": names, "words": words}[what](model, Path(speech)))
+    found = fitted(examples, 1 / MORE if what == "names" else 1)
     models = json.loads(weights.PATH.read_text()) | {f"{what} by {KINDS[model]}": found}
     weights.PATH.write_text(json.dumps(models, indent=1) + "\n")
     print(found)

@@ -4,7 +4,7 @@ import io
 import itertools
 import logging
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from mlx_speech.audio.chunks import Chunk
 from mlx_speech.audio.reader import AudioReader, AudioSource
 from mlx_speech.core import people
 from mlx_speech.core.errors import TranscriptError
-from mlx_speech.core.files import StrPath, atomic, expanded, writing
+from mlx_speech.core.files import StrPath, as_compared, atomic, expanded, writing
 from mlx_speech.core.options import Options
 from mlx_speech.core.results import Segment, Transcript
 from mlx_speech.formats.reader import read_transcript
@@ -51,6 +51,11 @@ def enroll(
     if not cuts:
         raise TranscriptError("The transcript names nobody. Replace SPEAKER_00 and so on by names.")
     places = {n: expanded(folder) / people.folder_name(people.checked_name(n)) for n in cuts}
+    users = Counter(map(as_compared, places.values()))
+    for twin in (name for name, place in places.items() if users[as_compared(place)] > 1):
+        raise TranscriptError(
+            f"{twin!r} and another speaker would share a folder. Tell their names apart."
+        )
     options = Options.parse({"audio_track": audio_track})
     reader = AudioReader(audio, sample_rate, track=options.audio_track)
     segmenter = Companions().segmenter(options)

@@ -43,6 +43,10 @@ class Checkpoint:
             self.folder = Path()
         elif self.name and self.folder.is_dir():
             return
+        if ggml := re.fullmatch(r"ggml-([a-z]+)((?:\.en|-v\d|-turbo)*).*\.bin", self.folder.name):
+            whole = ggml[1] + ggml[2]
+            own = whole if whole in ALIASES else f"openai/whisper-{whole}"
+            raise ModelError(f"{self.name} is in whisper.cpp's own format. Use --model {own}.")
         if self.folder.is_file():
             if assumed_type:
                 self.file = self.used[self.folder.name] = self.folder

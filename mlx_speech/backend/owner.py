@@ -6,11 +6,13 @@ cannot finish a graph that another thread began.
 """
 
 import atexit
+import contextlib
 import contextvars
 import functools
 import gc
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sized
 from concurrent.futures import Future
@@ -78,7 +80,13 @@ class _Owner:
         with self._hiring:
             if self._worker and self._process == os.getpid():
                 self._inbox.put(None)
-                self._worker.join()
+                try:
+                    self._worker.join()
+                except KeyboardInterrupt:  # A batch cannot be broken off.
+                    for stream in (sys.stdout, sys.stderr):
+                        with contextlib.suppress(OSError, ValueError):
+                            stream.flush()
+                    os._exit(130)
                 self._worker = None
 
     def _alone(self, calls: list[_Call]) -> Any:

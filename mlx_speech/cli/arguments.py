@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
+from mlx_speech.cli import whisper_cpp
 from mlx_speech.core.errors import OptionError
 from mlx_speech.core.options import TranscribeOptions
 
@@ -32,12 +33,33 @@ MODEL_FILES = (
 """The options that may be paths, and that a model reads."""
 
 
+class _Once(argparse.Action):
+    """A second value would silently take the place of the first."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if flag and parser.values.setdefault(self.dest, value) != value:
+            how = "Join its values with commas" if "LIST" in str(self.metavar) else "Give it once"
+            raise OptionError(f"{flag} is given twice. {how}.")
+        setattr(namespace, self.dest, value)
+
+
+class _Several(argparse._AppendAction):  # noqa: SLF001
+    """The first value takes the place of the default."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, [*earlier, value] if isinstance(earlier, list) else [value])
+
+
 class Parser(argparse.ArgumentParser):
     """Reports misuse in one line, and takes options as OpenAI's `whisper` command spells them."""
 
     def __init__(self, prog: str, description: str, usage: str | None = None) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(prog, usage, description, formatter_class=formatter, allow_abbrev=False)
+        self.values: dict[str, object] = {}
+        self.register("action", None, _Once)
+        self.register("action", "several", _Several)
 
     def error(self, message: str) -> NoReturn:
         raise OptionError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
@@ -68,12 +90,13 @@ class Parser(argparse.ArgumentParser):
             ]
         except (ValueError, argparse.ArgumentTypeError):
             raise ValueError(f"cannot be {value!r}") from None
-        if option.choices and values[0] not in option.choices:
+        if option.choices and any(each not in option.choices for each in values):
             raise ValueError(f"must be one of {', '.join(map(str, option.choices))}")
         return values if repeats else values[0]
 
     def parse(self, argv: Sequence[str], usual: Mapping[str, object]) -> argparse.Namespace:
         """usual: the configuration's options. `configured` names those that were taken."""
+        whisper_cpp.refuse(argv, self._option_string_actions)
         spelled, cleared = self._respelled(argv)
         defaults = {each.dest: each.default for each in self._actions if each.dest in usual}
         for each in (each for each in self._actions if each.dest in usual):

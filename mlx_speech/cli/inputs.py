@@ -123,9 +123,14 @@ def _longer(each: Input, level: int) -> Path:
     )
 
 
-def recording_beside(transcript: Path) -> Path | None:
-    """That of the same name. `film.en.srt` also goes with `film.mkv`."""
+def recording_of(transcript: Path, remembered: str | None) -> Path | None:
+    """The one that it remembers, or that of its name. `film.en.srt` also goes with `film.mkv`."""
+    if remembered and os.path.isfile(path := transcript.resolve().parent / remembered):  # noqa: PTH113
+        return path.resolve()
     suffixes = sorted(MEDIA_SUFFIXES | {suffix.upper() for suffix in MEDIA_SUFFIXES}, reverse=True)
-    stems = [transcript.stem, re.sub(r"\.([a-z]{2,3}(-\w+)?|edited-\d+)$", "", transcript.stem)]
+    stems = [
+        transcript.stem,
+        re.sub(r"\.([a-z]{2,3}(-\w+)?|edited-\d+|new(-\d+)?)$", "", transcript.stem),
+    ]
     paths = (transcript.parent / (stem + suffix) for stem in stems for suffix in suffixes)
     return next(filter(os.path.isfile, paths), None)

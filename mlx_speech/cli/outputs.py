@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -19,7 +19,6 @@ from mlx_speech.core.files import (
     check_apart,
     check_writable,
     expanded,
-    write_file,
     writing,
 )
 from mlx_speech.core.formats import (
@@ -29,6 +28,7 @@ from mlx_speech.core.formats import (
     OutputFormat,
     TextFormat,
 )
+from mlx_speech.core.state import write_output
 from mlx_speech.core.subtitles import CueLimits
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _LIMITS = ("max_line_width", "max_line_count", "max_words_per_line")
 
 
-class _Implied(str):
+class Implied(str):
     """A default format, which the suffix of an output file overrides."""
 
 
@@ -46,13 +46,19 @@ def describe(parser: shared.Parser, folder_help: str = "write files here") -> No
     add(
         "-f",
         "--output-format",
+        action="several",
         choices=(*WRITTEN_FORMATS, "all"),
-        default=_Implied("txt"),
-        help="default: txt",
+        default=Implied("txt"),
+        help="any number of times (default: txt)",
     )
     add("-o", "--output-dir", metavar="DIR|FILE", help=f"{folder_help}; or one file, as talk.srt")
     add("--output-name", metavar="NAME", help="for the files, in place of the input's")
+    add_overwrite(add)
     describe_shaping(parser)
+
+
+def add_overwrite(add: Callable[..., object]) -> None:
+    add("--overwrite", action="store_true", help="replace an output even if it was changed since")
 
 
 def describe_shaping(parser: shared.Parser) -> None:
@@ -66,7 +72,7 @@ def describe_shaping(parser: shared.Parser) -> None:
 
 def shaping(arguments: argparse.Namespace, formats: Iterable[str]) -> dict[str, object]:
     """The keywords for `format_transcript`, checked."""
-    CueLimits(*(getattr(arguments, name) for name in _LIMITS))
+    CueLimits(*(getattr(arguments, name, None) for name in _LIMITS))
     wishes = shared.given(arguments, *_LIMITS, "highlight_words", "remove_fillers")
     idle = [name for name in wishes if shared.typed(arguments, name) and name != "remove_fillers"]
     if idle and SUBTITLE_FORMATS.isdisjoint(formats):
@@ -93,24 +99,27 @@ class Outputs:
     ) -> None:
         """more: further keywords for `format_transcript`."""
         given, wanted = arguments.output_dir, arguments.output_format
-        self._name, self._headed = arguments.output_name, len(inputs) > 1
+        self._name, self._headed = getattr(arguments, "output_name", None), len(inputs) > 1
         self.folder = None if given is None and not self._name else expanded(given or ".")
         self._file: Path | None = None
-        one_file = not (
-            self._headed or self._name or wanted == "all" or str(given).endswith(os.sep)
-        )
-        if one_file and self.folder and format_of(self.folder) and not self.folder.is_dir():
+        implied = isinstance(wanted, Implied) or "output_format" in arguments.configured
+        listed = wanted if isinstance(wanted, list) else [str(wanted)]
+        kinds = (k for each in listed for k in (TRANSCRIPT_FORMATS if each == "all" else [each]))
+        self.formats: tuple[str, ...] = tuple(dict.fromkeys(kinds))
+        several = self._headed or self._name or (self.formats[1:] and not implied)
+        is_a_file = self.folder and not (str(given).endswith(os.sep) or self.folder.is_dir())
+        if self.folder and is_a_file and not several and (own := format_of(self.folder)):
             self._file, self.folder = self.folder, self.folder.parent
-            implied = isinstance(wanted, _Implied) or "output_format" in arguments.configured
-            wanted = format_of(self._file) if implied else wanted
-        self.formats: tuple[str, ...] = TRANSCRIPT_FORMATS if wanted == "all" else (str(wanted),)
+            self.formats = (own,) if implied else self.formats
+        wanted = self.formats[0]
         if self._name and self._headed:
             raise OptionError("--output-name would give every input one name. Leave it out.")
         whole_files = {*SUBTITLE_FORMATS, "html"}
-        if not self.folder and (wanted == "all" or (self._headed and wanted in whole_files)):
+        if not self.folder and (self.formats[1:] or (self._headed and wanted in whole_files)):
             raise OptionError("This would write several files. Give --output-dir.")
         if not self.folder and wanted == "docx":
             raise OptionError("A Word document needs a file. Give one with -o.")
+        self._overwrite = arguments.overwrite
         self._track = getattr(arguments, "audio_track", None)
         self._shaping = shaping(arguments, self.formats) | more
         self._metered: dict[Path, Metered] = {}
@@ -158,7 +167,10 @@ class Outputs:
             shown = (
                 replace(transcript, segments=bare) if kind == "json" and not words else transcript
             )
-            options: dict = self._shaping | {"audio": path_from(path, audio)}
+            # JSON on standard output has no place that a path could start from.
+            linked = audio if (path or kind != "json") and audio and audio.is_file() else None
+            options: dict = self._shaping | {"audio": path_from(path, linked)}
+            options["title"] = None if linked or not each.path else each.path.stem
             if kind == "html" and audio:
                 from mlx_speech.editor.recording import Metered, waveform
 
@@ -167,9 +179,17 @@ class Outputs:
                 )
             content = mlx_speech.format_transcript(shown, cast(TextFormat, kind), **options)
             if path:
-                write_file(path, content)
+                save(path, content, overwrite=self._overwrite)
             else:
                 console.write(content)
+
+
+def save(path: Path, content: str | bytes, *, overwrite: bool) -> None:
+    if (place := write_output(path, content, overwrite=overwrite)) != path:
+        console.say(
+            f"warning: {path} is not as mlx-speech wrote it, so it is kept. The new version is "
+            f"{place}. --overwrite would replace it."
+        )
 
 
 def writable(paths: Iterable[Path]) -> bool:

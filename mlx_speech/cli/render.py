@@ -6,7 +6,7 @@ from dataclasses import replace
 import mlx_speech
 from mlx_speech.cli import arguments as shared
 from mlx_speech.cli import console, outputs
-from mlx_speech.cli.inputs import find_inputs, recording_beside
+from mlx_speech.cli.inputs import find_inputs, recording_of
 from mlx_speech.core.errors import MlxSpeechError, OptionError
 from mlx_speech.core.files import expanded
 from mlx_speech.core.formats import TRANSCRIPT_SUFFIXES
@@ -19,7 +19,7 @@ def describe(parser: shared.Parser) -> None:
     add(
         "inputs", nargs="+", metavar="TRANSCRIPT", help="JSON, SRT, VTT or ASS files, folders, or -"
     )
-    add("--audio", type=expanded, help="for html (default: the recording of the same name)")
+    add("--audio", type=expanded, help="for html (default: the transcript's own recording)")
     add("-l", "--language", help="of fillers, numbers and commands (default: the text's own)")
     outputs.describe(parser)
     shared.add_rewriting(parser)
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise OptionError("--audio is for one transcript written as html. Leave it out.")
     if arguments.audio and not arguments.audio.is_file():
         raise OptionError(f"There is no recording {arguments.audio}. Check the path.")
-    failed, titled = bool(errors), not {"html", "docx"}.isdisjoint(results.formats)
+    failed = bool(errors)
     for error in errors:
         console.report(error)
     read = [arguments.audio, *shared.files_read(arguments)]
@@ -49,8 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
             if language:
                 segments = tuple(replace(s, language=language) for s in transcript.segments)
                 transcript = replace(transcript, segments=segments, language=language)
-            beside = recording_beside(each.path) if each.path and titled else None
-            results.write(each, transcript, arguments.audio or beside)
+            audio = arguments.audio or (each.path and recording_of(each.path, transcript.recording))
+            if not audio and "html" in results.formats:
+                console.say(f"note: No recording was found for {each.path or 'it'}. Give --audio.")
+            results.write(each, transcript, audio)
         except MlxSpeechError as error:
             console.report(error)
             failed = True

@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"The server needs FastAPI, uvicorn and websockets. {how_to_install('server')}"
         ) from error
     from mlx_speech.server.guard import Limits
-    from mlx_speech.server.models import load_models
+    from mlx_speech.server.models import Models
     from mlx_speech.server.service import Service
 
     with _listener(arguments.host, arguments.port) as listener:
@@ -80,10 +80,11 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.max_idle,
         )
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-        load = functools.partial(load_models, names, options, decoding, speakers)
+        load = functools.partial(Models, names, options, decoding, speakers)
         status, service = 0, None
         try:
-            service = Service(load, arguments.unload_after and 60 * arguments.unload_after)
+            idle_seconds = arguments.unload_after and 60 * arguments.unload_after
+            service = Service(load, idle_seconds, arguments.max_queue)
             app = create_app(service, limits, arguments.api_key, origins)
             listener.listen(1024)
             host = f"[{address}]" if ":" in address else address

@@ -106,6 +106,8 @@ class Transcript:
     style: FileStyle | None = field(default=None, compare=False)
     in_grammar: bool | None = None
     """Whether there is text, and all of it is in the grammar. None without one."""
+    recording: str | None = field(default=None, compare=False)
+    """Its path from the folder of the file that this was read from."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "text", "".join(each.text for each in self.segments).strip())
@@ -126,6 +128,7 @@ class Transcript:
             "segments": [_segment_as_json(segment) for segment in self.segments],
             **({"speaker_scores": dict(self.speaker_scores)} if self.speaker_scores else {}),
             **({} if self.in_grammar is None else {"in_grammar": self.in_grammar}),
+            **({"recording": self.recording} if self.recording else {}),
             **({"style": rounded(asdict(self.style))} if self.style else {}),
         }
 
@@ -156,6 +159,8 @@ class LiveUpdate:
     """With speakers: who spoke when, in the stretch that was just labelled."""
     in_grammar: bool | None = None
     """With a grammar, and committed words: whether all of those are in it."""
+    language: str | None = None
+    """That which was given or last detected."""
 
     @property
     def text(self) -> str:

@@ -1,12 +1,12 @@
 """A loopback server that answers only its own page. No request names a file."""
 
 import contextlib
-import hmac
 import json
 import os
 import re
-import secrets
 import socketserver
+import threading
+from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -17,11 +17,13 @@ from mlx_speech.core.files import as_bytes
 from mlx_speech.core.formats import TextFormat
 from mlx_speech.editor.document import Document
 from mlx_speech.editor.recording import PlayableCopy
-from mlx_speech.formats.page import levels, write_page
+from mlx_speech.editor.sitting import Sitting, hold
+from mlx_speech.formats.page import embedded, levels, write_page
 from mlx_speech.formats.reader import read_transcript
 from mlx_speech.formats.writers import format_transcript
 
 _FORMATS = ("docx", "srt", "vtt", "ass")
+_USUAL_PORT = 8470
 _LARGEST_BODY, _BLOCK = 2**28, 2**18
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -32,43 +34,67 @@ _HEADERS = {
 }
 
 
-class EditServer(socketserver.ThreadingTCPServer):
+def serve(
+    document: Document, audio: Path | None, port: int | None, announce: Callable[[str], object]
+) -> None:
+    """announce: is given the address.
+
+    A browser files unsaved work under a port, so the file's earlier ports are answered too: by this
+    process where they are free, and otherwise by whichever `edit` holds them.
+    """
+    sitting = Sitting.begin(document, audio)
+    sittings, earlier = {sitting.identity: sitting}, list(sitting.ports)
+    wishes = [*earlier[:1], _USUAL_PORT, 0] if port is None else [port]
+    if not (server := next(filter(None, (_listener(each, sittings) for each in wishes)), None)):
+        raise MlxSpeechError(f"Cannot listen on port {port}. Choose another --port.")
+    for each in (each for each in earlier if each != server.port):
+        if other := _listener(each, sittings):
+            threading.Thread(target=other.serve_forever, daemon=True).start()
+    sitting.note_port(server.port)
+    with server:
+        announce(sitting.address(server.port))
+        server.serve_forever()
+
+
+class _Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, document: Document, audio: Path | None, port: int) -> None:
+    def __init__(self, port: int, sittings: dict[str, Sitting]) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
-        self.document, self.audio = document, audio
-        self.recording = PlayableCopy(audio) if audio else None
-        # Other users of this machine can reach the port, and do not know this.
-        self.secret = secrets.token_urlsafe(16)
-        self.port = self.server_address[1]
+        self.port, self.sittings = self.server_address[1], sittings
+        hold(self.port)
 
-    @property
-    def address(self) -> str:
-        return f"http://127.0.0.1:{self.port}/{self.secret}/"
 
-    def page(self) -> str:
-        path, (transcript, version) = self.document.path, self.document.read()
-        file = {
-            "id": self.document.identity,
-            "name": path.name,
-            "version": version,
-            "formats": _FORMATS,
-            "hasRecording": bool(self.audio),
-        }
-        audio = self.audio and os.path.relpath(self.audio, path.parent)
-        return write_page(transcript, path.stem, audio=audio, file=file)
+def _listener(port: int, sittings: dict[str, Sitting]) -> _Server | None:
+    try:
+        return _Server(port, sittings)
+    except OSError:
+        return None
+
+
+def _page(sitting: Sitting, detour: str | None) -> str:
+    path, (transcript, version) = sitting.document.path, sitting.document.read()
+    file = {
+        "id": sitting.identity,
+        "name": path.name,
+        "version": version,
+        "formats": _FORMATS,
+        "hasRecording": bool(sitting.audio),
+        "detour": detour,
+    }
+    audio = sitting.audio and os.path.relpath(sitting.audio, path.parent)
+    return write_page(transcript, path.stem, audio=audio, file=file)
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: EditServer
+    server: _Server
     timeout = 300
 
     def do_GET(self) -> None:
         with contextlib.suppress(ConnectionError, TimeoutError):  # A player drops what it has left.
             try:
-                self._answer(self._route())
+                self._answer(*self._route())
             except MlxSpeechError as error:
                 self._send(HTTPStatus.UNPROCESSABLE_ENTITY, str(error))
 
@@ -77,37 +103,64 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *arguments: Any) -> None:
         pass
 
-    def _route(self) -> str | None:
+    def _route(self) -> tuple[Sitting | None, str]:
         """None unless it comes from the page. Any site can point a name of its own at this port."""
         hosts = [f"{name}:{self.server.port}" for name in ("127.0.0.1", "localhost")]
         host, origin = self.headers["Host"], self.headers["Origin"]
         secret, slash, route = self.path.removeprefix("/").partition("/")
         own = host in hosts and origin in (None, f"http://{host}")
-        own &= self.headers["Sec-Fetch-Site"] in (None, "none", "same-origin")
-        known = hmac.compare_digest(secret.encode(), self.server.secret.encode())
-        return route if own and known and slash else None
+        # The page itself comes from another port on a detour.
+        visits = self.headers["Sec-Fetch-Dest"] == "document" and self.command == "GET"
+        own &= self.headers["Sec-Fetch-Site"] in (
+            None,
+            "none",
+            "same-origin",
+            *["same-site"] * visits,
+        )
+        return Sitting.find(secret, self.server.sittings) if own and slash else None, route
 
-    def _answer(self, route: str | None) -> None:
-        server, recording = self.server, self.server.recording
+    def _answer(self, sitting: Sitting | None, route: str) -> None:
+        if not sitting:
+            return self._send(
+                HTTPStatus.FORBIDDEN, "Open the address that mlx-speech edit printed."
+            )
+        document, (route, _, query) = sitting.document, route.partition("?")
         match self.command, route:
-            case _, None:
-                self._send(HTTPStatus.FORBIDDEN, "Open the address that mlx-speech edit printed.")
             case "GET", "":
-                self._send(HTTPStatus.OK, server.page(), "text/html; charset=utf-8")
-            case "GET", "recording" if recording:
-                self._send_recording(recording)
-            case "GET", "levels" if recording:
-                self._send_json(levels(recording.waveform()))
+                page = _page(sitting, sitting.detour(self.server.port, query))
+                self._send(HTTPStatus.OK, page, "text/html; charset=utf-8")
+            case "GET", "recording" if sitting.recording:
+                self._send_recording(sitting.recording)
+            case "GET", "levels" if sitting.recording:
+                self._send_json(levels(sitting.recording.waveform(), for_cues=document.has_cues))
+            case "GET", "version":
+                sitting.note_port(self.server.port, first=False)
+                self._send_json({"version": document.version()})
+            case "PUT", "unused":
+                sitting.forget_port(self.server.port)
+                self._send_json({})
+            case "GET", "transcript":
+                transcript, version = document.read()
+                self._send(HTTPStatus.OK, embedded({"transcript": transcript, "version": version}))
             case "PUT", "transcript":
-                writer, version = self.headers.get("Writer", ""), self.headers.get("Version", "")
-                place = server.document.save(self._body(), writer, version)
-                self._send_json({"name": place.path.name, "version": place.version})
-            case "POST", str() if (name := route.removeprefix("render/")) in _FORMATS:
-                transcript, kind = read_transcript(self._body()), cast(TextFormat, name)
-                content = format_transcript(transcript, kind, audio=server.audio)
+                self._save(document, self._body())
+            case "POST", _ if (name := route.removeprefix("render/")) in _FORMATS:
+                written, kind = read_transcript(self._body()), cast(TextFormat, name)
+                title = (sitting.audio or document.path).stem
+                content = format_transcript(written, kind, title=title)
                 self._send(HTTPStatus.OK, content, "application/octet-stream")
             case _:
                 self._send(HTTPStatus.NOT_FOUND, "There is nothing here.")
+        return None
+
+    def _save(self, document: Document, body: dict[str, Any]) -> None:
+        """The page sends what it changed from only where the file is no longer that."""
+        ours, base = body.get("transcript"), body.get("base", body.get("version"))
+        if not (isinstance(ours, dict) and isinstance(base, dict | str)):
+            raise TranscriptError("Send a transcript, with its base or its version.")
+        if (version := document.save(ours, base)) is None:
+            return self._send(HTTPStatus.CONFLICT, "Send the base.")
+        return self._send_json({"version": version})
 
     def _body(self) -> dict[str, Any]:
         with contextlib.suppress(ValueError, RecursionError):

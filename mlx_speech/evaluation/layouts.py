@@ -233,7 +233,7 @@ def _transcript(path: Path) -> tuple[str | None, list[Turn] | None]:
 
 
 def _untimed_json(path: Path) -> str | None:
-    """The text of whisper.cpp's JSON, or of a service's that has no segments."""
+    """The text of JSON that has no segments, as whisper.cpp's or a service's."""
     try:
         data = json.loads(read_file(path))
         if "segments" in data:

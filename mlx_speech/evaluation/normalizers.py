@@ -4,39 +4,66 @@ import contextlib
 import functools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 
-from mlx_speech.core.errors import OptionError
-from mlx_speech.core.languages import language_code
+from mlx_speech.core.languages import code_of
 from mlx_speech.evaluation.clips import Clip
+from mlx_speech.text.identify import is_plainly_english, language_by_words
 from mlx_speech.text.scripts import has_unspaced, uses_spaces
 
 CHOICES = ("whisper", "english", "basic", "none")
 
 # The library's own additions, which would move figures away from published ones.
 _NOT_WHISPERS = (r"\bkinda\b", r"\bsorta\b", r"\bdunno\b", r"\bcause\b")
-_ENGLISH_WORD = re.compile(r"\b(?:the|and|of|you|that|with|this|it|have|are)\b", re.IGNORECASE)
-_ACCENTED_WORD = re.compile(r"[À-ÖØ-öø-ɏḀ-ỿ]\w*")
+_APOSTROPHES = re.compile("[’ʼ]|(?<=\\w)[‘´`′＇](?=\\w)")
+# What writers may put in or leave out: Arabic and Hebrew points, the tatweel, marks of Cyrillic
+# stress, and invisible signs. The dot is that which a lower-cased İ is left with.
+_OPTIONAL = re.compile(
+    "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u0652\u0670\u06d6-\u06ed"
+    "\xad\u061c\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]|(?<=[а-яіїє])\u0301|(?<=i)\u0307"
+)
+_SAME_LETTERS = {
+    "tr": str.maketrans("Iİ", "ıi"),
+    "az": str.maketrans("Iİ", "ıi"),
+    "ro": str.maketrans("şţŞŢ", "șțȘȚ"),
+    "ru": str.maketrans("ёЁ", "еЕ"),
+}
+_TELLING_CLIPS, _TELLING_CHARACTERS, _LEAST_SHARE = 300, 2000, 0.03
 _OTHER_SCRIPT = re.compile(r"[^\W\d_\0-ͯḀ-ỿ]")
 
 
-def normalizers_for(clips: Iterable[Clip], choice: str, language: str | None) -> dict[Clip, str]:
-    """The name of each clip's normaliser. `language` is for those that state none."""
-    if choice != "whisper":
-        return dict.fromkeys(clips, choice)
-    languages = {clip: _code(clip.language or language) for clip in clips}
-    unknown = (clip.text or "" for clip, code in languages.items() if not code)
-    latin = unicodedata.normalize("NFC", "\n".join(t for t in unknown if not _is_other_script(t)))
-    seems_english = len(_ENGLISH_WORD.findall(latin)) >= len(_ACCENTED_WORD.findall(latin))
+def languages_of(clips: Iterable[Clip], language: str | None) -> dict[Clip, str | None]:
+    """`language` is for those that state none. Without it, Latin text tells its own."""
+    languages = {clip: code_of(clip.language or language) for clip in clips}
+    unknown = [c for c, code in languages.items() if not (code or _is_other_script(c.text or ""))]
 
-    def is_english(clip: Clip, code: str | None) -> bool:
-        return code == "en" if code else seems_english and not _is_other_script(clip.text or "")
+    def words(text: str | None) -> Counter[str]:
+        folded = normalized((text or "")[:_TELLING_CHARACTERS], "basic")
+        return Counter(folded.split())
 
-    return {c: "english" if is_english(c, code) else "basic" for c, code in languages.items()}
+    # A short text alone says little, so it has only the languages that the whole set shows.
+    shares: Counter[str] = Counter()
+    for clip in unknown[:: len(unknown) // _TELLING_CLIPS + 1]:
+        own = words(clip.text)
+        shares["en" if is_plainly_english(clip.text or "") else language_by_words(own)] += (
+            own.total()
+        )
+    among = [code for code, size in shares.items() if size >= _LEAST_SHARE * shares.total()] or [
+        "en"
+    ]
+    return languages | {
+        clip: language_by_words(words(clip.text), among) if among[1:] else among[0]
+        for clip in unknown
+    }
+
+
+def normalizer_for(choice: str, language: str | None) -> str:
+    return choice if choice != "whisper" else "english" if language == "en" else "basic"
 
 
 def is_unspaced(clip: Clip, language: str | None) -> bool:
-    code, text = _code(clip.language or language), clip.text or ""
+    code, text = code_of(clip.language or language), clip.text or ""
     return not uses_spaces(code) if code else has_unspaced(text) and _is_other_script(text)
 
 
@@ -45,21 +72,16 @@ def _is_other_script(text: str) -> bool:
     return not text.isascii() and 10 * len(_OTHER_SCRIPT.findall(text)) > len(text)
 
 
-@functools.lru_cache(1024)
-def _code(language: str | None) -> str | None:
-    with contextlib.suppress(OptionError):  # A corpus may have a language that no model here has.
-        return language and language_code(language)
-    return language
-
-
-def normalized(text: str, normalizer: str) -> str:
+def normalized(text: str, normalizer: str, language: str | None = None) -> str:
     """Words with one space between them."""
     if normalizer == "none":
         return " ".join(unicodedata.normalize("NFC", text).split())
+    text = text if text.isascii() and "`" not in text else _APOSTROPHES.sub("'", text)
     if normalizer == "english":
         with contextlib.suppress(ValueError, AssertionError):  # On digits that make no number.
-            return _english()(text.replace("’", "'")).strip()
-    return _basic()(text).strip()
+            return _english()(text).strip()
+    text = unicodedata.normalize("NFKC", text).translate(_SAME_LETTERS.get(language or "", {}))
+    return _basic()(_OPTIONAL.sub("", text.lower())).strip()
 
 
 @functools.cache

@@ -110,6 +110,7 @@ def _file(file: FileScore, folder: Path) -> str:
     marked = (" " * (not file.unspaced)).join(
         escape(same)
         + (said and f"<del>{escape(said)}</del>")
+        + " " * bool(said and written)
         + (written and f"<ins>{escape(written)}</ins>")
         for same, said, written in summary.differences(file)
     )

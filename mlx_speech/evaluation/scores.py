@@ -90,7 +90,7 @@ class Score:
     der: float | None
     interval: Interval | None
     over: str
-    """What the bootstrap drew, as "12 speakers"."""
+    """What the interval is over, as "12 speakers"."""
     clips: int
     words: int
     substitutions: int

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlx_speech.evaluation import edits
-from mlx_speech.evaluation.bootstrap import margin
+from mlx_speech.evaluation import edits, intervals
 from mlx_speech.evaluation.clips import Clip
-from mlx_speech.evaluation.normalizers import is_unspaced, normalized, normalizers_for
-from mlx_speech.evaluation.scores import Difference, FileScore, Score, System, percent
+from mlx_speech.evaluation.normalizers import is_unspaced, languages_of, normalized, normalizer_for
+from mlx_speech.evaluation.scores import Difference, FileScore, Interval, Score, System, percent
 from mlx_speech.evaluation.turns import TurnErrors, turn_errors
 
 _MEASURES = ("wer", "cer", "der")
@@ -45,13 +44,19 @@ class Scorer:
         collar: float,
     ) -> None:
         self._clips, self._language, self._collar = clips, language, collar
-        self.normalizers = normalizers_for(
-            (clip for clip in clips if clip.text is not None), normalize, language
-        )
-        self._references = {c: normalized(c.text or "", n) for c, n in self.normalizers.items()}
+        self._languages = languages_of((c for c in clips if c.text is not None), language)
+        self.normalizers = {
+            c: normalizer_for(normalize, code) for c, code in self._languages.items()
+        }
+        self._references = {
+            clip: self._normalized(clip.text or "", clip) for clip in self._languages
+        }
         self._hotwords = functools.cache(
-            lambda normalizer: edits.Phrases(normalized(each, normalizer) for each in hotwords)
+            lambda *how: edits.Phrases(normalized(each, *how) for each in hotwords)
         )
+
+    def _normalized(self, text: str, clip: Clip) -> str:
+        return normalized(text, self.normalizers[clip], self._languages[clip])
 
     def systems(self, entries: Sequence[Entry], by: str | None, *, paired: bool) -> list[System]:
         """`paired`: whether each further system gets its difference from the first."""
@@ -89,11 +94,11 @@ class Scorer:
         return files
 
     def _words(self, clip: Clip, text: str) -> FileScore:
-        normalizer, reference = self.normalizers[clip], self._references[clip]
-        hypothesis = reference if text == clip.text else normalized(text, normalizer)
+        reference = self._references[clip]
+        hypothesis = reference if text == clip.text else self._normalized(text, clip)
         unspaced = is_unspaced(clip, self._language)
         said, written = (t.replace(" ", "") if unspaced else t for t in (reference, hypothesis))
-        hotwords = self._hotwords(normalizer)
+        hotwords = self._hotwords(self.normalizers[clip], self._languages[clip])
         wanted = hotwords.count(reference)
         return FileScore(
             clip,
@@ -117,7 +122,7 @@ def _score(name: str, files: Sequence[FileScore], first: Sequence[FileScore] | N
     over, clusters = _clusters(files, measure)
     turns = TurnErrors(*map(sum, zip(*(file.turns for file in files if file.turns), strict=True)))
     answered = [file for file in files if not file.error]
-    interval = _interval(clusters)
+    interval = _in_per_cent(intervals.of_a_rate(clusters))
 
     def total(key: str) -> int:
         return sum(getattr(file, key) for file in files)
@@ -127,7 +132,7 @@ def _score(name: str, files: Sequence[FileScore], first: Sequence[FileScore] | N
         name=name,
         measure=measure,
         **rates,
-        interval=interval and (max(0.0, interval[0]), interval[1]),
+        interval=interval,
         over=f"{len(clusters):,} {over}",
         clips=len(files),
         words=total("words"),
@@ -194,11 +199,8 @@ def _clusters(files: Sequence[FileScore], measure: str) -> tuple[str, np.ndarray
     return "files", tallies
 
 
-def _interval(clusters: np.ndarray) -> tuple[float, float] | None:
-    if (half := margin(clusters)) is None:
-        return None
-    rate = float(clusters[:, 0].sum() / clusters[:, 1].sum())
-    return 100 * (rate - half), 100 * (rate + half)
+def _in_per_cent(interval: Interval | None) -> Interval | None:
+    return interval and (100 * interval[0], 100 * interval[1])
 
 
 def _difference(
@@ -208,7 +210,10 @@ def _difference(
     measure: str,
 ) -> Difference:
     theirs = _clusters(first, measure)[1]
-    interval = _interval(clusters - theirs * (1, 0)) if len(theirs) == len(clusters) else None
+    paired = len(theirs) == len(clusters)
+    interval = (
+        _in_per_cent(intervals.of_a_difference(clusters - theirs * (1, 0))) if paired else None
+    )
     less = {
         key: None if rate is None or (own := rates[key]) is None else own - rate
         for key, rate in _rates(first).items()

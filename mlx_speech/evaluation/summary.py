@@ -43,6 +43,10 @@ def method(findings: Findings) -> str:
         sentence += f". There are no references, so the rates are distances from {findings.against}"
     if any(system.interval for system in findings.systems):
         sentence += f". Intervals are 95 %, over {first.over}"
+    scores = (score for system in findings.systems for score in (system, *system.groups.values()))
+    if any(score.rate is not None and not score.interval for score in scores):
+        sentence += ". A rate has no interval where one or two speakers, files or passages"
+        sentence += " have most of its words"
     return sentence + "."
 
 

@@ -13,6 +13,7 @@ from mlx_speech.formats.markup import CLOCK_TAG, SRT, VOICE, VTT, Dialect, voice
 from mlx_speech.text.breaks import split_words
 
 _TOUCHING_SECONDS, _FLASH_SECONDS = 0.002, 0.05
+_LABEL = re.compile(r" ([^\W\d_][^\s:]*(?: [^\s:]+){0,3}):\s+(?=\S)")
 
 
 class _Stored(NamedTuple):
@@ -47,6 +48,19 @@ def read_subtitles(text: str, name: str) -> Transcript:
         duration=max((each.end for each in segments), default=0.0),
         style=FileStyle("vtt", header, tuple(notes)) if header else None,
     )
+
+
+def with_labels_as_speakers(transcript: Transcript) -> Transcript:
+    """SubRip as we write it has a name on its first cue, and then wherever the speaker changes."""
+    segments, speaker = list[Segment](), None
+    for each in transcript.segments:
+        found = _LABEL.match(each.text) if each.style and each.style.format == "srt" else None
+        if found and not found[1][0].islower() and found[1] != speaker:
+            speaker, each = found[1], replace(each, text=" " + each.text[found.end() :])
+        if not speaker:
+            return transcript
+        segments.append(replace(each, speaker=speaker))
+    return replace(transcript, segments=tuple(segments))
 
 
 def _voices(block: Block, place: int, dialect: Dialect) -> Iterator[_Stored]:

@@ -15,7 +15,7 @@ from mlx_speech.text.words import spread
 LONGEST_SECONDS = 7.0
 _LONGEST_PAUSE = 2.0
 MOST_WORDS = 60
-_HURRIED_RATE = 20  # Cells a second.
+HURRIED_RATE = 20  # Cells a second.
 
 Line = tuple[Word, ...]
 Breaks = tuple[float, tuple[int, ...]]
@@ -123,6 +123,6 @@ class _Layout:
             cost += 30  # A word stranded from its sentence.
         cost += 2 * self._break_costs[first + 1 : stop].count(0.0)
         if stop < len(words):
-            unread = span - _HURRIED_RATE * max(0, words[stop].start - words[first].start)
+            unread = span - HURRIED_RATE * max(0, words[stop].start - words[first].start)
             cost += max(0, unread) / 2
         return cost

@@ -17,6 +17,7 @@ from mlx_speech.formats.ass import is_ass, read_ass
 from mlx_speech.formats.blocks import are_subtitles
 from mlx_speech.formats.captions import read_subtitles
 from mlx_speech.formats.markup import DIALECTS
+from mlx_speech.formats.restyling import with_italics
 from mlx_speech.text.words import separated, with_edits
 
 _LATEST_SECONDS = 1e8
@@ -107,7 +108,7 @@ class _Record:
     def __init__(self, data: Any, place: str) -> None:
         if not isinstance(data, Mapping):
             raise TranscriptError(f"{place} is {data!r:.40}, not an object. Mend it.")
-        self._data, self._place = data, place
+        self._data, self.place = data, place
 
     def has(self, key: str) -> bool:
         return self._data.get(key) is not None
@@ -116,7 +117,7 @@ class _Record:
         value = self._data.get(key)
         if value is None and default is _REQUIRED:
             raise TranscriptError(
-                f"{self._place} has no {key!r}. Give a transcript as it was written."
+                f"{self.place} has no {key!r}. Give a transcript as it was written."
             )
         if value is None:
             return default
@@ -145,27 +146,36 @@ class _Record:
         value = self.get(key, float, default)
         return default if value is None or not math.isfinite(value) else value
 
+    def record(self, key: str) -> "_Record":
+        return _Record(self.get(key, dict), f"{self.place}, {key}")
+
     def records(self, key: str, default: Any = ()) -> list["_Record"]:
         items = enumerate(self.get(key, list, default))
-        return [_Record(item, f"{self._place}, {key}[{index}]") for index, item in items]
+        return [_Record(item, f"{self.place}, {key}[{index}]") for index, item in items]
 
     def style(self, kind: type[Style]) -> Style | None:
         """Another program's key of this name is passed over."""
         data = self._data.get("style")
         if not isinstance(data, Mapping) or data.get("format") not in list(DIALECTS):
             return None
-        record = _Record(data, f"{self._place}, style")
+        record = _Record(data, f"{self.place}, style")
         values: dict[str, Any] = {}
         for each in (each for each in fields(kind) if record.has(each.name)):
             is_list = each.name == "notes"
             value = record.get(each.name, list if is_list else cast(type, each.type))
             values[each.name] = tuple(map(str, value)) if is_list else value
+        if slanted := kind is CueStyle and record.own_text("slanted"):
+            values["markup"] = with_italics(CueStyle(**values), slanted).markup
         return kind(**values)
 
     def ids(self, key: str) -> tuple[int, ...]:
         if not all(type(each) is int for each in self.get(key, list, ())):
             raise self._fault(key, "a list of whole numbers")
         return tuple(self.get(key, list, ()))
+
+    def own_text(self, key: str) -> str | None:
+        """Another program's key of this name is passed over."""
+        return self.get(key, str) if isinstance(self._data.get(key), str) else None
 
     def pairs(self, key: str) -> tuple[tuple[str, str], ...]:
         """Another program's key of this name is passed over."""
@@ -176,10 +186,24 @@ class _Record:
 
     def _fault(self, key: str, wanted: str) -> TranscriptError:
         value = self._data[key]
-        return TranscriptError(f"{self._place}: {key!r} is {value!r:.40}, not {wanted}. Mend it.")
+        return TranscriptError(f"{self.place}: {key!r} is {value!r:.40}, not {wanted}. Mend it.")
+
+
+def _from_whisper_cpp(record: _Record) -> Transcript:
+    segments = []
+    for index, each in enumerate(record.records("transcription")):
+        offsets = each.record("offsets")
+        start, end = (offsets.get(edge, float) / 1000 for edge in ("from", "to"))
+        times = {"start": start, "end": max(start, end), "text": each.get("text", str)}
+        segments.append(_segment(_Record(times, offsets.place), index))
+    language = record.record("result").get("language", str, None) if record.has("result") else None
+    duration = max((each.end for each in segments), default=0.0)
+    return Transcript(segments=tuple(separated(segments)), duration=duration, language=language)
 
 
 def _transcript(record: _Record) -> Transcript:
+    if record.has("transcription") and not record.has("segments"):
+        return _from_whisper_cpp(record)
     language = record.get("language", str, None)
     records = enumerate(record.records("segments", _REQUIRED))
     segments = tuple(separated(_segment(each, index) for index, each in records))
@@ -193,6 +217,7 @@ def _transcript(record: _Record) -> Transcript:
         language_probabilities={k: v for k, v in likely.items() if type(v) in (int, float)},
         model=record.get("model", str, ""),
         style=record.style(FileStyle),
+        recording=record.own_text("recording"),
         in_grammar=record.get("in_grammar", bool, None),
     )
 

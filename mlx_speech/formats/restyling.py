@@ -5,9 +5,10 @@ import difflib
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from mlx_speech.core.styles import CueStyle
-from mlx_speech.formats.markup import CLOCK_TAG, DIALECTS, Dialect, Tag
+from mlx_speech.formats.markup import CLOCK_TAG, DIALECTS, VTT, Dialect, Tag
 
 _TOKEN = re.compile(r"[^\W\u2e80-\U0003ffff]+|\S")
 _CLOSING = re.compile(r"[<{]/|<r[tp]|\{(\\([bius]0|r|1?c(?![&l])))+\}", re.I)
@@ -15,6 +16,7 @@ _ELEMENT = re.compile(r"[<{](/?)([a-z]+)", re.I)
 _OVERRIDE = re.compile(r"\\(?:([biu])(\d*)(?=\s*[\\}])|r(?!nd))")
 _OF_ONE_WORD = re.compile(rf"<r[tp]|{CLOCK_TAG}|\{{\\k[fo]?\d+\}}", re.I)
 """A reading, or a karaoke time."""
+_ITALIC = re.compile(r"</?i\b[^<>]*>|\{/?i\}|\\i[01]?(?=\s*[\\}])", re.I)
 _LEAST_BOLD_WEIGHT = 600
 
 
@@ -24,6 +26,25 @@ def restyled(style: CueStyle, parts: Sequence[str], dialect: Dialect) -> list[li
     if style.format != dialect.name:
         tags = list(_emphasis(text, tags, style.emphasis, dialect))
     return list(_cut(_moved(tags, text, "\n".join(parts)), parts))
+
+
+def with_italics(style: CueStyle, slanted: str) -> CueStyle:
+    """slanted: the cue's text in WebVTT, whose italics take the place of its own."""
+    dialect, (text, wanted) = DIALECTS[style.format], VTT.parse(slanted)
+    others = (Tag(at, _ITALIC.sub("", tag)) for at, tag in restyled(style, [text], dialect)[0])
+    states, usual = {at: markup == "<i>" for at, markup in wanted}, "i" in style.emphasis
+    if usual:  # Its named style is italic already.
+        states = {
+            at: on for at, on in ({0: False} | states).items() if at < len(text) and (at or not on)
+        }
+    tags = [tag for tag in others if tag.markup not in ("", "{}")]
+    tags += (Tag(at, dialect.switch("i", on)) for at, on in states.items())
+
+    def nesting(numbered: tuple[int, Tag]) -> tuple[int, bool, int]:
+        return numbered[1].offset, numbered[1].markup != "</i>", numbered[0]
+
+    ordered = (tag for _, tag in sorted(enumerate(tags), key=nesting))
+    return replace(style, markup=dialect.write(text, ordered))
 
 
 def _emphasis(text: str, tags: list[Tag], usual: str, dialect: Dialect) -> Iterator[Tag]:

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mlx_speech.core.results import Transcript
+from mlx_speech.core.results import Transcript, Word
 from mlx_speech.core.styles import CueStyle
 from mlx_speech.core.subtitles import CueLimits
 from mlx_speech.formats.cues import Cue, cues, highlighted
-from mlx_speech.formats.layout import line_text
+from mlx_speech.formats.layout import fits, line_text
 from mlx_speech.formats.markup import (
     ASS,
     CLOCK_TAG,
@@ -23,6 +23,7 @@ from mlx_speech.formats.markup import (
     voice_in,
 )
 from mlx_speech.formats.restyling import restyled
+from mlx_speech.text.breaks import split_words
 
 
 class Shown(NamedTuple):
@@ -66,8 +67,10 @@ def shown(
         if native:
             own = [each._replace(settings=style.settings, place=style.place) for each in own]
             own[0] = own[0]._replace(label=style.label)
-        if native and style.joined and found and not own[1:] and _at_once(found[-1], own[0]):
-            found[-1] = found[-1]._replace(markup=found[-1].markup + own[0].markup)
+        joins = native and style.joined and found and not own[1:] and _at_once(found[-1], own[0])
+        both = found[-1].markup + own[0].markup if joins else ""
+        if joins and _fits(dialect.plain(both), limits):
+            found[-1] = found[-1]._replace(markup=both)
         else:
             found += own
     return found
@@ -150,3 +153,9 @@ def _with_new_clocks(markup: str, cue: Cue) -> str:
 
 def _at_once(last: Shown, cue: Shown) -> bool:
     return (last.start_ms, last.end_ms) == (cue.start_ms, cue.end_ms)
+
+
+def _fits(text: str, limits: CueLimits) -> bool:
+    return fits(
+        [tuple(Word(w, 0, 0, 1) for w in split_words(line)) for line in text.split("\n")], limits
+    )

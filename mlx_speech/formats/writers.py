@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -40,6 +41,7 @@ class _Options(TypedDict, total=False):
     digits: bool
     spoken_punctuation: bool
     audio: StrPath | None
+    title: str | None
     waveform: Sequence[float]
 
 
@@ -64,12 +66,14 @@ def format_transcript(
     digits: bool = False,
     spoken_punctuation: bool = False,
     audio: StrPath | None = None,
+    title: str | None = None,
     waveform: Sequence[float] = (),
 ) -> str | bytes:
     """The transcript as txt, srt, vtt, ass, tsv, json, md or html; or as docx, which is bytes.
 
     The first four options shape subtitles; docs/transcripts.md describes them.
-    audio: for `html`, the recording's path from the page's folder. Its name is the title.
+    audio: for `html` and `json`, the recording's path from the file's folder.
+    title: for `html` and `docx`. By default it is the recording's name.
     waveform: for `html`, the recording's loudness at even steps.
     """
     limits = CueLimits(max_line_width, max_line_count, max_words_per_line)
@@ -87,7 +91,8 @@ def format_transcript(
         segments = rewriter.segments(segments, transcript.language, last=True)
         segments = [dataclasses.replace(each, id=index) for index, each in enumerate(segments)]
     transcript = dataclasses.replace(transcript, segments=tuple(segments))
-    title = PurePath(audio).stem.encode(errors="replace").decode() if audio else "Transcript"
+    title = title or (PurePath(audio).stem if audio else "Transcript")
+    title = title.encode(errors="replace").decode()
     match output_format:
         case "txt":
             return _lines(segments)
@@ -104,6 +109,8 @@ def format_transcript(
         case "tsv":
             return _tsv(segments)
         case "json":
+            recording = os.fspath(audio) if audio else transcript.recording
+            transcript = dataclasses.replace(transcript, recording=recording)
             return json.dumps(transcript.to_dict(), ensure_ascii=False) + "\n"
         case "md":
             return markdown(transcript)

@@ -42,6 +42,7 @@ def advance(jobs: Iterable[Job], share: int | None = None) -> None:
 
 def _transcribed(batch: Batch) -> dict[Job, list[Reading]]:
     """If a shared batch fails, each job is tried alone, and the fault stays with its own."""
+    batch = {job: windows for job, windows in batch.items() if not job._cancelled}
     if shared := len(batch) > 1:
         try:
             return _together(batch)

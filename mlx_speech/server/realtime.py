@@ -1,4 +1,4 @@
-"""`/v1/realtime`: live transcription over a WebSocket."""
+"""`/v1/realtime`: live transcription and speech over a WebSocket."""
 
 import asyncio
 import base64
@@ -17,6 +17,7 @@ from mlx_speech.server.errors import ApiError
 from mlx_speech.server.guard import Limits
 from mlx_speech.server.inbox import Backlog, Inbox
 from mlx_speech.server.models import Models
+from mlx_speech.server.responses import Responses
 from mlx_speech.server.service import Service
 from mlx_speech.server.session import Session, Transcription, TurnDetection
 from mlx_speech.server.turns import Event, Turns, new_id
@@ -26,9 +27,6 @@ _STALL_SECONDS = 2  # Beyond the turn's own silence, and longer than a network's
 
 
 async def serve(socket: WebSocket, service: Service, limits: Limits, backlog: Backlog) -> None:
-    if not service.recognizer:
-        message = "No recogniser is served. Start the server with a --model for this route."
-        return await socket.send_denial_response(ApiError(404, message).response())
     await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
     connection = _Connection(socket, service, inbox := Inbox(backlog))
     tasks = [asyncio.ensure_future(each) for each in (connection.read(), connection.work(limits))]
@@ -39,6 +37,7 @@ async def serve(socket: WebSocket, service: Service, limits: Limits, backlog: Ba
                 task.result()
     finally:
         connection.left.set()
+        connection.responses.close()
         inbox.close()
         for task in tasks:
             task.cancel()
@@ -49,7 +48,7 @@ class _Connection:
 
     def __init__(self, socket: WebSocket, service: Service, inbox: Inbox) -> None:
         self._socket, self._service, self._inbox = socket, service, inbox
-        self.left = threading.Event()
+        self.left, self.responses = threading.Event(), Responses(service, self._send)
         self._id, self._settings, self._turns = new_id("sess"), Session(), Turns()
         self._options: dict[str, Any] = {}
         self._live: LiveSession | None = None
@@ -62,12 +61,17 @@ class _Connection:
             await self._inbox.put(message.get("text") or message.get("bytes") or "")
 
     async def work(self, limits: Limits) -> None:
-        await self._configure(self._settings, "session.created")
+        try:
+            await self._configure(self._settings, "session.created")
+        except (ApiError, MlxSpeechError) as error:
+            await self._report(error, {})
         while True:
             # A client may stop sending once its user is silent, and still expect the turn.
             detection = self._settings.turn_detection if self._turns.speaking else None
             patience = detection.seconds + _STALL_SECONDS if detection else limits.patience
             if (data := await self._inbox.get(patience)) is None and not detection:
+                if self.responses.busy:
+                    continue
                 return await self._socket.close(1001, "The session was idle.")
             event: Event = {}
             try:
@@ -76,8 +80,11 @@ class _Connection:
                 if not self._inbox or len(self._pcm) >= _SECONDS_AT_ONCE * self._bytes_a_second:
                     await self._feed()
             except (ApiError, MlxSpeechError) as error:
-                body = ApiError.of(error).body()["error"] | {"event_id": event.get("event_id")}
-                await self._send([{"type": "error", "error": body}])
+                await self._report(error, event)
+
+    async def _report(self, error: Exception, event: Event) -> None:
+        body = ApiError.of(error).body()["error"] | {"event_id": event.get("event_id")}
+        await self._send([{"type": "error", "error": body}])
 
     @property
     def _bytes_a_second(self) -> int:
@@ -86,6 +93,7 @@ class _Connection:
     async def _handle(self, event: Event) -> None:
         match event.get("type"):
             case "input_audio_buffer.append":
+                replies.check_model(None, self._service.recognizer, replies.RECOGNISER)
                 try:
                     self._pcm += self._settings.format.as_pcm(base64.b64decode(event["audio"]))
                 except (KeyError, TypeError, ValueError):
@@ -103,13 +111,18 @@ class _Connection:
             case "session.update" | "transcription_session.update" as kind:
                 try:
                     settings = self._settings.updated(event["session"])
+                    self.responses.configure(event["session"])
                 except (KeyError, TypeError, ValueError, AttributeError):
                     raise ApiError(
                         400, "session must be an object of settings.", "session"
                     ) from None
                 await self._configure(settings, f"{kind}d")
+            case "response.create":
+                await self.responses.create(event.get("response"))
+            case "response.cancel":
+                await self.responses.cancel(event.get("response_id"))
             case other:
-                message = f"{other!r:.60} is no event of a transcription session. Leave it out."
+                message = f"{other!r:.60} is no event that this server takes. Leave it out."
                 raise ApiError(400, message, "type")
 
     async def _configure(self, settings: Session, answer: str) -> None:
@@ -125,7 +138,7 @@ class _Connection:
             models.transcriber.listen(**options)  # It refuses what cannot work.
             return options
 
-        options = await self._service.call(checked)
+        options = await self._service.call(checked) if self._service.recognizer else {}
         await self._feed()
         if options != self._options and self._live:
             await self._commit()
@@ -147,7 +160,8 @@ class _Connection:
 
     def _fed(self, pcm: bytes, models: Models) -> LiveUpdate | None:
         assert models.transcriber
-        self._live = self._live or models.transcriber.listen(**self._options, cancel=self.left)
+        options = self._options or models.with_own({"sample_rate": self._settings.format.hertz})
+        self._live = self._live or models.transcriber.listen(**options, cancel=self.left)
         self._models, detection = models, self._settings.turn_detection or TurnDetection()
         self._live.tune(silence_seconds=detection.seconds, threshold=detection.threshold)
         return self._live.feed(pcm)

@@ -24,11 +24,33 @@ _CHUNKS_PER_ROUND = 8  # Shared out among the waiting requests, so that none sta
 _MOST_THREADS = 8192  # One for each connection, though only those in use are ever started.
 
 
+class Leaving(threading.Event):
+    """Is set when a client has left."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._actions: list[Callable[[], object]] = []
+
+    def then(self, action: Callable[[], object]) -> None:
+        """It may be called twice."""
+        self._actions.append(action)
+        if self.is_set():
+            action()
+
+    def set(self) -> None:
+        super().set()
+        while self._actions:
+            self._actions.pop()()
+
+
+Work = Callable[[Models, Leaving], Iterable[Any]]
+
+
 class Ticket:
     """The way back to a request's handler: the items of its work and then None, or an exception."""
 
     def __init__(self) -> None:
-        self.cancelled = threading.Event()
+        self.cancelled = Leaving()
         self._loop = asyncio.get_running_loop()
         self._events: asyncio.Queue[Any] = asyncio.Queue()
 
@@ -44,14 +66,19 @@ class Ticket:
 
 
 class Service:
-    def __init__(self, load: Callable[[], Models], idle_seconds: float | None = None) -> None:
+    def __init__(
+        self, load: Callable[[], Models], idle_seconds: float | None = None, requests: int = 64
+    ) -> None:
+        """requests: how many run at once, those included whose clients have left."""
         self._load, self._idle_seconds = load, idle_seconds
-        self._threads = ThreadPoolExecutor(_MOST_THREADS, "mlx-speech request")
+        self._requests = ThreadPoolExecutor(requests, "mlx-speech request")
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "mlx-speech session")
         # Not on the main thread, so that one thread both loads the models and runs them.
-        models = self._threads.submit(load).result()
+        models = self._threads.submit(lambda: load().preloaded()).result()
         self.recognizer = models.transcriber.name if models.transcriber else None
         self.voice = models.speaker.name if models.speaker else None
-        self.voices, self.why_no_speakers = models.voices, models.why_no_speakers
+        self.voices = models.speaker.voices if models.speaker else ()
+        self.why_no_speakers = models.why_no_speakers
         self._held: Models | None = models
         self._known = weakref.ref(models)  # A quiet live session may be holding them still.
         self._loading, self._changed = threading.Lock(), threading.Condition()
@@ -59,21 +86,21 @@ class Service:
         if idle_seconds:
             threading.Thread(target=self._unload_when_idle, daemon=True).start()
 
-    def submit(self, work: Callable[[Models, threading.Event], Iterable[Any]]) -> Ticket:
-        """`work` also gets the event that is set when its client has left."""
-        self._count(1)
-        self._threads.submit(self._run, work, ticket := Ticket())
+    def submit(self, work: Work) -> Ticket:
+        waiting = self._requests.submit(self._run, work, ticket := Ticket())
+        ticket.cancelled.then(waiting.cancel)
         return ticket
 
     async def call(self, function: Callable[[Models], Result]) -> Result:
-        (result,) = await self.submit(lambda models, _: [(function(models),)]).receive()
+        """For a live session, which waits for no request."""
+        self._threads.submit(self._run, lambda models, _: [(function(models),)], ticket := Ticket())
+        (result,) = await ticket.receive()
         return result
 
-    def steps(self, model: Transcriber, job: Job, left: threading.Event) -> Iterator[Any]:
+    def steps(self, model: Transcriber, job: Job, left: Leaving) -> Iterator[Any]:
         """Lists of segments, and then the transcript."""
+        left.then(job.cancel)  # Its next step closes it, while the upload is still open.
         while not job.finished:
-            if left.is_set():
-                job.cancel()  # Its next step closes it, while the upload is still open.
             known = len(job.segments)
             model.advance([job], share=max(1, _CHUNKS_PER_ROUND // self.active))
             if job.segments[known:] and not job.error:
@@ -85,10 +112,9 @@ class Service:
         with self._changed:
             return self._changed.wait_for(lambda: not self.active, seconds)
 
-    def _run(
-        self, work: Callable[[Models, threading.Event], Iterable[Any]], ticket: Ticket
-    ) -> None:
+    def _run(self, work: Work, ticket: Ticket) -> None:
         outcome = None
+        self._count(1)
         try:
             for item in work(self._models(), ticket.cancelled):
                 ticket.send(item)

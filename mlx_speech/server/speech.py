@@ -46,11 +46,9 @@ def voices(service: Service) -> dict[str, Any]:
     return {"object": "list", "data": data, "voices": data, "aliases": aliases}
 
 
-async def speak(request: Request, service: Service) -> Response:
-    body = await _body(request)
-    replies.check_model(body.pop("model", None), service.voice, replies.VOICE)
-    fields, names = SpeechFields.parse(body), service.voices
-    voice = _listed(fields.voice, names)
+def spoken(fields: SpeechFields, service: Service) -> Ticket:
+    """Its events are pieces of speech."""
+    voice = _listed(fields.voice, service.voices)
     if fields.instructions:
         replies.ignore("instructions", str(service.voice))
 
@@ -64,11 +62,17 @@ async def speak(request: Request, service: Service) -> Response:
         while not left.is_set() and (piece := next(pieces, None)) is not None:
             yield piece
 
-    ticket = service.submit(work)
+    return service.submit(work)
+
+
+async def speak(request: Request, service: Service) -> Response:
+    body = await _body(request)
+    replies.check_model(body.pop("model", None), service.voice, replies.VOICE)
+    ticket = spoken(fields := SpeechFields.parse(body), service)
     audio_format, as_events = fields.response_format, fields.stream_format == "sse"
     if audio_format == "pcm":
         (first,) = await replies.wait_for(ticket, request, lambda event: True)
-        blocks = _pcm(ticket, first)
+        blocks = pcm(ticket, first)
     else:
         *pieces, _ = await replies.wait_for(ticket, request, lambda event: event is None)
         data = await run_in_threadpool(Speech.join(pieces).to_bytes, audio_format)
@@ -92,11 +96,16 @@ def _listed(voice: str | None, names: Sequence[str]) -> str | None:
     raise ApiError(400, f"There is no such voice. Choose from {', '.join(names)}.", "voice")
 
 
+def encoded(block: bytes) -> Iterator[str]:
+    """In base64, an event's worth at a time."""
+    for first in range(0, len(block), _EVENT_BYTES):
+        yield base64.b64encode(block[first : first + _EVENT_BYTES]).decode()
+
+
 async def _events(blocks: AsyncIterator[bytes]) -> AsyncIterator[str]:
     try:
         async for block in blocks:
-            for first in range(0, len(block), _EVENT_BYTES):
-                audio = base64.b64encode(block[first : first + _EVENT_BYTES]).decode()
+            for audio in encoded(block):
                 yield replies.event({"type": "speech.audio.delta", "audio": audio})
         # Nothing is billed.
         usage = dict.fromkeys(("input_tokens", "output_tokens", "total_tokens"), 0)
@@ -112,7 +121,7 @@ async def _body(request: Request) -> dict[str, Any]:
         raise ApiError(400, "The body must be a JSON object.") from None
 
 
-async def _pcm(ticket: Ticket, piece: Speech | None) -> AsyncIterator[bytes]:
+async def pcm(ticket: Ticket, piece: Speech | None) -> AsyncIterator[bytes]:
     while piece is not None:
         yield np.rint(piece.samples * 32767).astype("<i2").tobytes()
         piece = await ticket.receive()

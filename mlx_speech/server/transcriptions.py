@@ -2,7 +2,6 @@
 
 import base64
 import string
-import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
@@ -19,7 +18,7 @@ from mlx_speech.server import replies
 from mlx_speech.server.errors import ApiError
 from mlx_speech.server.fields import TranscriptionFields
 from mlx_speech.server.models import Models
-from mlx_speech.server.service import Service, Ticket
+from mlx_speech.server.service import Leaving, Service, Ticket
 
 _NAMES, _REFERENCES = "known_speaker_names", "known_speaker_references"
 _LISTS = (
@@ -49,7 +48,7 @@ async def transcribe(request: Request, service: Service, task: str, max_seconds:
         await form.close()
         raise
 
-    def work(models: Models, left: threading.Event) -> Iterator[Any]:
+    def work(models: Models, left: Leaving) -> Iterator[Any]:
         with upload.file as file:
             model = models.transcriber
             assert model

@@ -24,6 +24,7 @@ class Turns:
         self.origin = 0.0
         """Where the times of the updates count from."""
         self._words: list[Word] = []
+        self._language: str | None = None
         self._item = new_id("item")
         self.previous: str | None = None
         self._began = 0.0
@@ -33,6 +34,7 @@ class Turns:
         return bool(self._words)
 
     def follow(self, update: LiveUpdate) -> Iterator[Event]:
+        self._language = update.language or self._language
         for event in update.events:
             if isinstance(event, Word):
                 delta = event.word if self._words else event.word.lstrip(" ")
@@ -58,7 +60,10 @@ class Turns:
         }
         text = "".join(word.word for word in self._words).strip(" ")
         usage = {"type": "duration", "seconds": round(max(0.0, end - self._began), 3)}
-        yield self._transcription("completed", self._words, transcript=text, usage=usage)
+        languages = [{"code": self._language}] if self._language and text else []
+        yield self._transcription(
+            "completed", self._words, transcript=text, usage=usage, languages=languages
+        )
         self.previous = self._item
         self.drop(time)
 

@@ -1,12 +1,15 @@
 """The language of a text."""
 
 import functools
+import math
 import re
 import unicodedata
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mlx_speech.core.languages import NAMES
 from mlx_speech.core.wordlists import word_set
+from mlx_speech.text.frequency import frequencies
 
 _TELLING_CHARACTERS = 3000
 # Words that are rare in the other languages of their script.
@@ -33,7 +36,10 @@ _COMMON = {
 }
 # How much likelier than another language each is to be given to a voice.
 _USUAL = {"en": 20, "da": 4, "es": 3, "fr": 3, "it": 3, "pt": 3, "zh": 3, "hi": 3}
-_A_COMMON_WORD = 30
+_A_COMMON_WORD, _ENGLISH_NATS = 30, 3.0
+_IN_LATIN_LETTERS = sorted(
+    word_set("ca cs da de en es fi fr hr hu id is it lt lv nl no pl pt ro sk sl sv tl tr vi")
+)
 # How many times likelier than English a text in English letters must be.
 _CLEAR, _CLEAR_ENOUGH_TO_REFUSE = {"da": 15, "es": 30, "fr": 30, "it": 30, "pt": 30}, 300
 
@@ -45,6 +51,19 @@ def language_odds(text: str) -> dict[str, float]:
 
 def language_of(text: str) -> str:
     return "en" if is_plainly_english(text) else next(iter(language_odds(text)))
+
+
+def language_by_words(
+    weights: Mapping[str, float], among: Iterable[str] = _IN_LATIN_LETTERS
+) -> str:
+    """Their frequencies tell more of a few words than their letters do. They are in lower case."""
+
+    def likelihood(code: str) -> float:
+        shares = frequencies(code, "small")
+        nats = sum(weight * math.log(shares.get(word, 1e-7)) for word, weight in weights.items())
+        return nats + _ENGLISH_NATS * (code == "en")
+
+    return max(among, key=likelihood)
 
 
 @functools.cache

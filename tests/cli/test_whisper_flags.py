@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import av
+import docx
 import numpy as np
 import pytest
 import soundfile
@@ -112,3 +113,40 @@ def test_listen_saves_its_transcript_and_audio(tmp_path):
     assert plain(done.stdout.decode()) == HELLO_TEXT
     assert np.array_equal(soundfile.read(tmp_path / "a.flac", dtype="int16")[0], pcm)
     assert b"already exists" in command("listen", "-", *TINY, *saving, input=b"").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ((HELLO, "-m", "tiny", "-osrt", "-nt"), "for -osrt give -f srt -o DIR; leave out -nt"),
+        (("-f", HELLO), "the file's name alone"),
+        ((HELLO, "-m", "models/ggml-tiny.bin"), "Use --model tiny"),
+        ((HELLO, "-m", "ggml-large-v3-turbo-q5_0.bin"), "large-v3-turbo."),
+        ((HELLO, "-l", "en", "--language", "de"), "--language is given twice"),
+        ((HELLO, "--hotwords", "a", "--hotwords", "b"), "with commas"),
+    ],
+)
+def test_another_programs_habit_gets_our_spelling(cli, arguments, advice):
+    status, output, message = cli(*arguments)
+    assert (bool(status), output, message.count("\n"), advice in message) == (True, "", 1, True)
+
+
+def test_formats_add_up_and_whisper_cpps_json_is_read(cli, tmp_path):
+    said = {"offsets": {"from": 500, "to": 1500}, "text": " אני עובד עם Kubernetes."}
+    data = {"result": {"language": "he"}, "transcription": [said]}
+    (path := tmp_path / "a.json").write_text(json.dumps(data))
+    cli("render", path, "-f", "srt", "-f", "docx", "-o", out := tmp_path / "out")
+    assert "00:00:00,500 --> 00:00:01,500" in (out / "a.srt").read_text()
+    word = docx.Document(out / "a.docx")
+    assert word.paragraphs[2].runs[0].font.rtl and 'w:bidi="he"' in word.styles.element.xml
+
+
+def test_a_first_boost_that_is_no_number_is_refused(cli, tmp_path):
+    (path := tmp_path / "a.csv").write_text("Kanade,n/a\nPlapre,2\n")
+    assert "Kanade, n/a" in cli(HELLO, "--hotwords", path)[2]
+
+
+def test_two_names_for_one_folder_are_not_enrolled(tmp_path):
+    segments = (mlx_speech.Segment(start=0, end=1, text="a", speaker=s) for s in ("Ann", "ann "))
+    with pytest.raises(mlx_speech.TranscriptError, match="share a folder"):
+        mlx_speech.enroll(mlx_speech.Transcript(segments=(*segments,), duration=1), HELLO, tmp_path)

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rapidfuzz.distance import Levenshtein
 
 from mlx_speech import Turn, evaluate
-from mlx_speech.evaluation.bootstrap import margin
+from mlx_speech.evaluation import edits, intervals
 from mlx_speech.evaluation.normalizers import normalized
 from mlx_speech.evaluation.turns import best_pairs, turn_errors
 from tests.support import DATA, reference
@@ -94,17 +95,62 @@ def test_clips_of_one_speaker_count_as_one(tmp_path):
     assert "Any difference could be chance." in known.to_text()
 
 
-@pytest.mark.parametrize("speakers", [12, 40])
+@pytest.mark.parametrize("speakers", [2, 3, 5, 12, 30])
 def test_intervals_cover_the_truth_and_equal_systems_are_seldom_called_different(speakers):
-    random, covered, different = np.random.default_rng(speakers), 0, 0
-    for _ in range(500):
-        words, rates = random.integers(30, 200, speakers), random.beta(3, 17, speakers)
-        first, second = random.binomial(words, rates * random.uniform(0.7, 1.3, (2, speakers)))
-        covered += abs(first.sum() / words.sum() - 0.15) <= margin(np.c_[first, words])
-        gap = second - first
-        different += abs(gap.sum() / words.sum()) > margin(np.c_[gap, words])
-    assert 0.92 <= covered / 500 <= 0.98
-    assert different / 500 <= 0.08
+    random, covered, different = np.random.default_rng(speakers), [], 0
+    for _ in range(2000):
+        truth, alike = 0.4 * random.random() ** 2, random.choice([1, 3, 20])
+        words = 1 + random.lognormal(4.5, 1.2, speakers).astype(int)
+        rates = random.beta(alike, alike * (1 - truth) / truth, speakers)
+        first, second = random.binomial(words, rates, (2, speakers))
+        if interval := intervals.of_a_rate(np.c_[first, words]):
+            covered.append(interval[0] <= truth <= interval[1])
+            assert interval[1] <= 1 or first.sum() >= words.sum() / 2
+            low, high = intervals.of_a_difference(np.c_[second - first, words])
+            different += not low <= 0 <= high
+    assert sum(covered) >= 0.92 * len(covered) and different <= 0.08 * len(covered)
+    assert bool(covered) == (speakers > 2)
+    assert speakers < 30 or np.mean(covered) < 0.985
+
+
+def test_no_errors_leave_a_doubt_and_too_few_speakers_no_interval(tmp_path):
+    said = ["red green blue pink grey"] * 12
+    assert 5 < scored(tmp_path, said, said).systems[0].interval[1] < 10
+    report = scored(tmp_path, ["red " * 99, "red", "red"], ["red"] * 3)
+    assert report.systems[0].interval is None and "no interval where" in report.to_text()
+
+
+@pytest.mark.parametrize(
+    ("language", "said", "written", "rate"),
+    [
+        ("ar", "كَتَبَ الوَلَدُ", "كتب الولـد", 0),
+        ("he", "שָׁלוֹם", "שלום", 0),
+        ("tr", "İstanbul ILIK güzel", "istanbul ılık güzel", 0),
+        ("tr", "ılık", "ilik", 100),
+        ("ru", "Ещё за́мок", "еще замок", 0),
+        ("en", "I donʼt know", "I don't know", 0),
+        ("fr", "lʼeau d’ici", "l'eau d'ici", 0),
+        ("cmn", "今天天气很好", "今天 天气很好", 0),
+        ("eng", "It's forty two", "It is 42", 0),
+        ("", "Ele tem um carro e um barco", "Ele tem carro e barco", 28.6),
+    ],
+)
+def test_equal_words_are_no_errors_and_errors_are_not_equal(
+    tmp_path, language, said, written, rate
+):
+    report = scored(tmp_path, [f"{said}\t{language}"], [written], header="path\ttext\tlanguage")
+    assert round(report.systems[0].rate, 1) == rate
+    assert "</del><ins>" not in report.to_html(tmp_path)
+
+
+def test_a_long_text_in_pieces_has_the_errors_of_the_whole():
+    random = np.random.default_rng(0)
+    said = [f"w{n}" for n in random.zipf(1.3, 20_000) % 900]
+    written = [w if random.random() > 0.1 else "x" for w in said if random.random() > 0.02]
+    written[9000:9000] = said[3990:4300]
+    texts = " ".join(said), " ".join(written)
+    assert sum(edits.word_errors(*texts)) == Levenshtein.distance(said, written)
+    assert edits.character_errors(*texts) == Levenshtein.distance(*texts)
 
 
 turns = st.lists(

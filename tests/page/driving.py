@@ -1,7 +1,10 @@
 """The page as a user has it: keys, clicks, and what comes down as files."""
 
 import base64
+import contextlib
 import json
+import subprocess
+import sys
 import time
 
 from selenium.webdriver import ActionChains, Keys
@@ -161,6 +164,12 @@ class Page:
         self.find("summary").click()
         self.find(f"#{name}").click()
 
+    def discard(self):
+        self.menu("revert")
+        self.shows("#notice", "Discard all")
+        self.find("#notice button").click()
+        self.until("return !restore.hidden")
+
     def download(self, name):
         """Its file's name and content."""
         self.run("window.came = null")
@@ -185,3 +194,21 @@ class Page:
     def lasts(self, seconds):
         script = "return Math.abs(document.getElementById('audio').duration - arguments[0]) < 0.2"
         return self.until(script, seconds)
+
+
+@contextlib.contextmanager
+def editing(path, port=0):
+    command = [sys.executable, "-m", "mlx_speech", "edit", path, "--no-open", "--port", str(port)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.kill()
+            assert "Traceback" not in server.stderr.read()
+
+
+def correct(page, old, new):
+    page.select(old)
+    page.type(new)

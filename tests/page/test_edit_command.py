@@ -1,10 +1,8 @@
 """`mlx-speech edit`: its server, and the page that it serves."""
 
-import contextlib
 import io
 import json
 import subprocess
-import sys
 from urllib.parse import urljoin
 
 import docx
@@ -15,7 +13,7 @@ import soundfile
 
 import mlx_speech
 from mlx_speech import format_transcript, read_transcript
-from tests.page.driving import INTERVIEW, MARKUP, TEXTS, Page, segment, transcript
+from tests.page.driving import INTERVIEW, MARKUP, TEXTS, Page, correct, editing, segment, transcript
 from tests.support import HELLO
 from tools import browsers
 
@@ -28,24 +26,6 @@ def talk(tmp_path):
     data["segments"][0] |= {"note": "check", "avg_logprob": float("nan")}
     (path := tmp_path / "talk.json").write_text(json.dumps(data))
     return path
-
-
-@contextlib.contextmanager
-def editing(path, port=0):
-    command = [sys.executable, "-m", "mlx_speech", "edit", path, "--no-open", "--port", str(port)]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.kill()
-            assert "Traceback" not in server.stderr.read()
-
-
-def correct(page, old, new):
-    page.select(old)
-    page.type(new)
 
 
 def test_a_correction_is_on_disk_and_downloads_are_those_of_render(talk, browser, cli):
@@ -68,30 +48,13 @@ def test_a_correction_is_on_disk_and_downloads_are_those_of_render(talk, browser
     cli("render", talk, "-o", talk.with_suffix(".docx"))
     rendered = docx.Document(talk.with_suffix(".docx"))
     assert [each.text for each in word.paragraphs] == [each.text for each in rendered.paragraphs]
-    assert sorted(path.suffix for path in talk.parent.iterdir()) == [".au", ".docx", ".json"]
-
-
-def test_a_file_that_changed_meanwhile_is_left_alone(talk, browser):
-    with editing(talk) as address:
-        page = Page(browser).open(address)
-        talk.write_text(theirs := talk.read_text().replace("Sit", "Lie"))
-        correct(page, "four", "for")
-        page.shows("#notice", "talk.json has changed on disk")
-        correct(page.reload(), "Good", "Fine")
-        page.shows("#status", "Saved to talk.edited-1.json")
-    ours = read_transcript(talk.with_name("talk.edited-1.json")).text
-    assert (talk.read_text(), "for coming" in ours, "Fine" in ours) == (theirs, True, True)
-
-
-def test_what_is_typed_while_the_server_is_down_is_saved_by_the_next(talk, browser):
-    with editing(talk) as address:
-        page = Page(browser).open(address)
-    correct(page, "four", "for")
-    page.shows("#status", "Not saved")
-    page.run("onbeforeunload = null")
-    with editing(talk, httpx.URL(address).port) as address:
-        page.open(address).shows("#status", "Saved to talk.json")
-    assert "for coming" in read_transcript(talk).text
+    assert sorted(path.suffix for path in talk.parent.iterdir()) == [
+        ".au",
+        ".docx",
+        ".json",
+        ".orig",
+    ]
+    assert "four" in talk.with_name("talk.json.orig").read_text()
 
 
 def test_work_survives_a_killed_browser(tmp_path):
@@ -107,7 +70,8 @@ def test_work_survives_a_killed_browser(tmp_path):
 
 
 def test_only_its_own_page_is_answered(talk):
-    before, body = talk.read_bytes(), transcript(segment("X", 0, "Gone.")).to_dict()
+    before, gone = talk.read_bytes(), transcript(segment("X", 0, "Gone.")).to_dict()
+    body = {"transcript": gone, "base": INTERVIEW.to_dict()}
     with editing(talk) as address, httpx.Client(base_url=address, trust_env=False) as client:
         strangers = {"Origin": "http://a.example"}, {"Origin": "null"}, {"Host": "a.example"}
         for headers in (*strangers, {"Sec-Fetch-Site": "same-site"}):
@@ -115,7 +79,9 @@ def test_only_its_own_page_is_answered(talk):
             assert client.put("transcript", json=body, headers=headers).status_code == 403
         for path in ("/", "/talk.json", "/recording", "talk.json", "%2e%2e/talk.au", "recording/x"):
             assert client.get(urljoin(address, path)).status_code in (403, 404)
-        for wrong in (b"", b"[]", b'"talk.json"', b"{", b'{"segments": [{"start": -1}]}'):
+        assert client.get(address[:-2] + "01"[address[-2] == "0"] + "/").status_code == 403
+        unsound = b'{"transcript": {"segments": [{"start": -1}]}, "version": ""}'
+        for wrong in (b"", b"[]", b'"talk.json"', b"{", b"{}", unsound):
             assert client.put("transcript", content=wrong).status_code == 422
         whole = client.get("recording").content
         assert client.get("recording", headers={"Range": "bytes=3-9"}).content == whole[3:10]

@@ -36,8 +36,10 @@ def test_work_survives_a_reload_and_stays_in_its_own_page(page, show):
     assert show(name="other").texts == TEXTS
     assert show(transcript(*INTERVIEW.segments[:3])).texts == TEXTS[:2]  # At the first one's path.
     assert show().texts[2] == "Fine day."
-    page.menu("revert")
+    page.discard()
     assert page.reload().texts == TEXTS
+    page.menu("restore")
+    page.shows("#text", "Fine day.")
 
 
 def test_another_speakers_name_takes_one_paragraph_and_a_new_name_takes_all(page):

@@ -113,6 +113,23 @@ def test_the_command_writes_rttm_and_honours_counts(cli, dialogue, tmp_path):
     assert [Turn(**each) for each in turns] == mlx_speech.diarize(file, speaker_model=model[1])
 
 
+def test_a_finished_transcript_gets_speakers_and_keeps_its_corrections(cli, dialogue, tmp_path):
+    soundfile.write(file := tmp_path / "talk.wav", dialogue[0], 16000)
+    model = "--speaker-model", campplus.weights()
+    starts = [turn.start for turn in mlx_speech.diarize(file, speaker_model=model[1])]
+    own = {"text": " NAVSEA", "corrections": (("NavC", "NAVSEA"),)}
+    segments = tuple(Segment(start=at, end=at + 1, **own) for at in (starts[0], starts[-1]))
+    (path := tmp_path / "talk.json").write_text(
+        format_transcript(Transcript(segments=segments, duration=30), "json")
+    )
+    command = "diarize", file, *model, "--transcript", path, "--speaker-names", "Ada,Ben"
+    assert cli(*command, "-f", "txt")[1] == "Ada: NAVSEA\nBen: NAVSEA\n"
+    assert (
+        mlx_speech.read_transcript(cli(*command)[1]).segments[1].corrections == own["corrections"]
+    )
+    assert "is an input" in cli(*command, "-o", path)[2]
+
+
 def leaking(stereo, decibels, delay):
     rng = np.random.default_rng(0)
     room = np.zeros(delay + 2400)

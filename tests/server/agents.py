@@ -57,6 +57,20 @@ async def pipecat():
     return [each.text for each in found if isinstance(each, frames.TranscriptionFrame)]
 
 
-sys.stdout.write(
-    "\n" + json.dumps(asyncio.run(livekit() if CLIENT.startswith("livekit") else pipecat()))
-)
+async def pipecat_speaks():
+    """The seconds of speech that come."""
+    from pipecat.frames import frames
+    from pipecat.services.openai.tts import OpenAIRealtimeTTSService
+    from pipecat.tests.utils import SleepFrame, run_test
+
+    service = OpenAIRealtimeTTSService(
+        api_key="key", base_url=f"ws://127.0.0.1:{PORT}/v1/realtime", stop_frame_timeout_s=PATIENCE
+    )
+    script = [SleepFrame(2), frames.TTSSpeakFrame("Thank you for listening."), SleepFrame(PATIENCE)]
+    found, _ = await run_test(service, frames_to_send=script, start_timeout=20)
+    spoken = (each for each in found if isinstance(each, frames.TTSAudioRawFrame))
+    return sum(len(each.audio) / 2 / each.sample_rate for each in spoken)
+
+
+client = livekit if "livekit" in CLIENT else pipecat_speaks if "speaks" in CLIENT else pipecat
+sys.stdout.write("\n" + json.dumps(asyncio.run(client())))

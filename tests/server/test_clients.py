@@ -6,6 +6,7 @@ import contextlib
 import json
 import socket
 import subprocess
+import threading
 import urllib.request
 import venv
 from pathlib import Path
@@ -35,7 +36,7 @@ from tests.support import (
     needs_speech,
     plain,
 )
-from tools import kokoro, random_models
+from tools import campplus, kokoro, random_models
 
 PAGE = "http://localhost:3000"
 COMPLETED = "conversation.item.input_audio_transcription.completed"
@@ -177,17 +178,96 @@ def test_a_client_that_commits_by_itself_gets_each_turn_once(server):
 @pytest.mark.slow
 @pytest.mark.parametrize("client", ["livekit", "livekit-commits", "pipecat", "pipecat-commits"])
 def test_the_agents_own_clients_get_each_turn_once(server, client, tmp_path):
-    home = Path.home() / ".cache/mlx-speech-agents"  # Their pins would clash with ours.
+    (audio := tmp_path / "pcm").write_bytes(pcm(np.pad(load_audio(HELLO)[:22_000], (8000, 32_000))))
+    assert list(map(plain, agent(client, server, audio))) == ["thank you for listening"] * 2
+
+
+@pytest.mark.slow
+@needs_kokoro
+def test_pipecat_speaks_through_the_socket(tmp_path):
+    (nothing := tmp_path / "pcm").touch()
+    with serving("-m", kokoro.folder()) as server:
+        assert 1 < agent("pipecat speaks", server, nothing) < 5
+
+
+def agent(client, server, audio):
+    home = Path.home() / ".cache/mlx-speech-agents-2"  # Their pins would clash with ours.
     if not (home / "installed").exists():
         venv.create(home, with_pip=True)
-        pins = "livekit-plugins-openai==1.8.9", "pipecat-ai==1.15.0"
+        pins = "livekit-plugins-openai==1.8.9", "pipecat-ai==1.19.0"
         subprocess.run([home / "bin/python", "-m", "pip", "install", "--quiet", *pins], check=True)
         (home / "installed").touch()
-    (audio := tmp_path / "pcm").write_bytes(pcm(np.pad(load_audio(HELLO)[:22_000], (8000, 32_000))))
     script = Path(__file__).with_name("agents.py")
     arguments = home / "bin/python", script, client, str(server.port), audio
-    turns = json.loads(subprocess.check_output(arguments, timeout=200).splitlines()[-1])
-    assert list(map(plain, turns)) == ["thank you for listening"] * 2
+    return json.loads(subprocess.check_output(arguments, timeout=200).splitlines()[-1])
+
+
+@needs_kokoro
+@pytest.mark.full
+def test_a_response_is_read_aloud_and_can_be_cancelled():
+    def asking(text):
+        message = {
+            "type": "message",
+            "role": "user",
+            "content": [{"type": "input_text", "text": text}],
+        }
+        return {
+            "input": [message],
+            "metadata": {"n": text[:2]},
+            "audio": {"output": {"voice": "marin"}},
+        }
+
+    with serving("-m", kokoro.folder()) as server, live(server) as connection:
+        connection.response.create(response=asking("Hi."))
+        connection.response.create(response=asking("Go on. " * 50))
+        events = until(connection, "response.done")
+        connection.response.cancel()
+        cancelled = until(connection, "response.done")[-1].response
+        connection.response.create()
+        assert "only reads text aloud" in until(connection, "error")[-1].error.message
+    audio = b"".join(base64.b64decode(e.delta) for e in events if e.type.endswith("audio.delta"))
+    assert (events[-1].response.metadata, cancelled.status) == ({"n": "Hi"}, "cancelled")
+    assert 0.3 < len(audio) / 48_000 < 2 and np.frombuffer(audio, "<i2").std() > 300
+
+
+def test_clients_that_give_up_keep_to_the_queue_and_start_no_batch():
+    from mlx_speech.server.models import Models
+    from mlx_speech.server.service import Service
+
+    service, release, started = Service(Models, requests=4), threading.Event(), []
+
+    def work(models, left):
+        started.append(left)
+        release.wait(30)
+        yield "done"
+
+    async def scene():
+        for _ in range(200):
+            ticket = service.submit(work)
+            await asyncio.sleep(0.001)
+            ticket.cancelled.set()
+            assert service.active <= 4
+        last = service.submit(work)
+        release.set()
+        return await last.receive()
+
+    assert (asyncio.run(scene()), len(started)) == ("done", 5)
+
+
+@pytest.mark.full
+def test_a_bad_voice_added_while_unloaded_fails_only_who_asks_for_speakers(tmp_path):
+    soundfile.write(tmp_path / "Ann.wav", np.tile(load_audio(HELLO), 2), 16_000)
+    known = "--known-speakers", tmp_path, "--speaker-model", campplus.weights()
+    with serving("-m", "tiny", "--unload-after", 0.01, *known) as server:
+        wait_until(lambda: "Unloaded" in server.log)
+        (tmp_path / "Bo.wav").touch()
+        assert "listening" in server.client.audio.transcriptions.create(**UPLOAD).text
+        with pytest.raises(openai.APIStatusError, match=r"Bo\.wav"):
+            server.client.audio.transcriptions.create(**UPLOAD, response_format="diarized_json")
+        with live(server, turn_detection=None) as connection:
+            append(connection, pcm(load_audio(HELLO)))
+            connection.input_audio_buffer.commit()
+            assert until(connection, COMPLETED)[-1].model_dump()["languages"] == [{"code": "en"}]
 
 
 def test_the_backlog_has_one_cap_and_holds_back_only_who_has_some(monkeypatch):

@@ -97,7 +97,9 @@ He said, open quote, hello, close quote, and left. => He said, "hello", and left
 She said quote no thanks unquote period => She said "no thanks".
 Go open bracket now close bracket. => Go (now).
 Come at 5 p.m. comma please period => Come at 5 p.m., please.
+Well done exclamation, mark I am running late period. => Well done! I am running late.
 The notice period ends today.
+Good question, Mark.
 We are in the trial period.
 It took a period of time, during that period.
 The Oxford comma is a big question mark.

@@ -1,5 +1,6 @@
 // The keys, the toolbar, and what a click in the text does.
-import { element, onPress } from "./dom.js";
+import { element, notify, onPress } from "./dom.js";
+import { caretAt, withItalics } from "./edits.js";
 import { Finder, selectDoubtful } from "./finder.js";
 import { askSpeaker } from "./speakers.js";
 
@@ -7,21 +8,23 @@ const IS_MAC = /Mac|iPad|iPhone/.test(navigator.platform);
 
 /**
  * @param {import("./editor.js").Editor} editor @param {import("./view.js").View} view
- * @param {import("./player.js").Player} player @param {() => unknown} save
+ * @param {import("./player.js").Player} player @param {import("./cuebar.js").CueBar} cueBar
+ * @param {() => unknown} save
  */
-export function offerCommands(editor, view, player, save) {
+export function offerCommands(editor, view, player, cueBar, save) {
   const finder = new Finder(editor, view);
   const help = element("help", HTMLDialogElement);
   const menu = element("menu", HTMLDetailsElement);
 
-  function speaker() {
-    const { from, to } = view.readSelection();
-    askSpeaker(
-      editor,
-      view,
-      from.paragraph,
-      Math.max(from.paragraph, to.paragraph - Number(!to.offset)),
-    );
+  const speaker = () => askSpeaker(editor, view, view.readSelection());
+
+  function italics() {
+    const selection = view.readSelection();
+    if (!editor.hasCues) return notify("Only subtitles have italics.");
+    editor.change({
+      paragraphs: withItalics(editor.source, editor.paragraphs, selection),
+      selection,
+    });
   }
 
   /** @param {number} direction */
@@ -44,6 +47,7 @@ export function offerCommands(editor, view, player, save) {
 
   /** @param {"undo" | "redo"} step */
   function travel(step) {
+    if (document.activeElement?.matches("#start, #end")) view.select();
     editor[step]();
     if (!view.hasFocus) view.reveal(editor.selection.to);
   }
@@ -60,6 +64,10 @@ export function offerCommands(editor, view, player, save) {
     "Ctrl+Period": () => player.skip(1),
     "Ctrl+Shift+Comma": () => player.changeSpeed(-1),
     "Ctrl+Shift+Period": () => player.changeSpeed(1),
+    "Ctrl+BracketLeft": () => cueBar.takePlayhead("start"),
+    "Ctrl+BracketRight": () => cueBar.takePlayhead("end"),
+    "Ctrl+Shift+BracketLeft": () => cueBar.focus("start"),
+    "Ctrl+Shift+BracketRight": () => cueBar.focus("end"),
     "Mod+Enter": playFromCaret,
     "Mod+j": () => doubtful(1),
     "Mod+Shift+j": () => doubtful(-1),
@@ -73,6 +81,7 @@ export function offerCommands(editor, view, player, save) {
   /** A field has its own. @type {Record<string, () => unknown>} */
   const outsideFields = {
     "Mod+a": selectAll,
+    "Mod+i": italics,
     "Mod+z": () => travel("undo"),
     "Mod+Shift+z": () => travel("redo"),
     "Mod+y": () => travel("redo"),
@@ -89,7 +98,8 @@ export function offerCommands(editor, view, player, save) {
       menu.open = false;
       return;
     }
-    const inField = event.target instanceof HTMLInputElement && event.target.type === "text";
+    const isText = event.target instanceof HTMLInputElement && event.target.type === "text";
+    const inField = isText && !(event.key === "z" && event.target.matches("#start, #end"));
     const command = namesOf(event)
       .map((name) => anywhere[name] ?? (inField ? null : outsideFields[name]))
       .find(Boolean);
@@ -115,7 +125,7 @@ export function offerCommands(editor, view, player, save) {
   if (!IS_MAC)
     for (const key of document.querySelectorAll("kbd"))
       key.textContent = key.textContent.replace("⌘", "Ctrl+");
-  takeClicks(editor, view, player);
+  takeClicks(editor, view, player, cueBar);
 }
 
 /** Those that a key may have in the tables above. @param {KeyboardEvent} event */
@@ -133,17 +143,19 @@ function namesOf({ key, code, ctrlKey, metaKey, shiftKey }) {
 /**
  * A click on a word goes there. With Alt, or on a time, it plays from there and leaves the caret.
  * @param {import("./editor.js").Editor} editor @param {import("./view.js").View} view
- * @param {import("./player.js").Player} player
+ * @param {import("./player.js").Player} player @param {import("./cuebar.js").CueBar} cueBar
  */
-function takeClicks(editor, view, player) {
+function takeClicks(editor, view, player, cueBar) {
   view.root.onmousedown = (event) => {
     if (event.altKey || event.target instanceof HTMLButtonElement) event.preventDefault();
   };
   view.root.onclick = (event) => {
     const { target } = event;
-    if (target instanceof HTMLButtonElement && target.matches(".speaker")) {
-      const { paragraph } = view.positionOf(target, 0);
-      return askSpeaker(editor, view, paragraph, paragraph);
+    if (target instanceof HTMLButtonElement && !target.matches(".time")) {
+      const caret = caretAt(view.positionOf(target, 0));
+      if (target.matches(".speaker")) return askSpeaker(editor, view, caret);
+      view.select(caret, false);
+      return cueBar.focus("end");
     }
     const isTime = target instanceof HTMLButtonElement;
     const start = isTime ? Number(target.value) : timeAt(editor, view.positionUnder(event));
@@ -158,5 +170,6 @@ function takeClicks(editor, view, player) {
 function timeAt(editor, position) {
   if (!position) return undefined;
   const words = editor.words(position.paragraph);
-  return (words.findLast((each) => each.from <= position.offset) ?? words.at(0))?.start;
+  const word = words.findLast((each) => each.from <= position.offset) ?? words.at(0);
+  return word && editor.timeIn(position.paragraph, word.start);
 }

@@ -26,6 +26,20 @@ export function clock(time) {
   return (hours ? `${hours}:` : "") + rest.map((part) => String(part).padStart(2, "0")).join(":");
 }
 
+/** @param {number} time */
+export function exactClock(time) {
+  const ms = Math.round(1000 * time);
+  return `${clock(ms / 1000)}.${String(ms % 1000).padStart(3, "0")}`;
+}
+
+/** @param {string} text @param {boolean} unsafe whether closing the page would lose work */
+export function showStatus(text, unsafe = false) {
+  const status = element("status", HTMLElement);
+  if (status.textContent !== text) status.textContent = text;
+  status.classList.toggle("unsafe", unsafe);
+  window.onbeforeunload = unsafe ? (event) => event.preventDefault() : null;
+}
+
 /** @type {Map<string, number>} */
 const hues = new Map();
 

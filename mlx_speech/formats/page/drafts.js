@@ -29,6 +29,13 @@ export class Drafts {
     return store && settled(store.get(key)).catch(() => undefined);
   }
 
+  /** @param {string} prefix */
+  async keys(prefix) {
+    const store = this.#database?.transaction("drafts").objectStore("drafts");
+    const range = IDBKeyRange.bound(prefix, `${prefix}\uffff`);
+    return store ? (await settled(store.getAllKeys(range)).catch(() => [])).map(String) : [];
+  }
+
   /** Gives what was there before. @param {string} key @param {unknown} value undefined removes it */
   async write(key, value) {
     if (!this.#database) throw new Error("This browser keeps nothing for the page.");
@@ -72,9 +79,9 @@ export function packed(source, paragraphs) {
   });
 }
 
-/** @param {Source} source @param {Draft} draft @returns {Paragraph[]} */
-export function unpacked(source, draft) {
-  return draft.paragraphs.map((each) =>
+/** @param {Source} source @param {Draft["paragraphs"]} paragraphs @returns {Paragraph[]} */
+export function unpacked(source, paragraphs) {
+  return paragraphs.map((each) =>
     typeof each === "number" ? source.paragraphs[each] : JSON.parse(each),
   );
 }

@@ -1,6 +1,8 @@
 // The document that is being edited, with its history.
 import { caretAt, comparePositions, replaced } from "./edits.js";
+import { carried } from "./timing.js";
 import { wordsOf } from "./words.js";
+import { naturalSpan, spansOf } from "./written.js";
 
 const MOST_STEPS = 2000;
 
@@ -11,6 +13,8 @@ export class Editor {
   #undone = [];
   /** @type {((edited: boolean) => void)[]} */
   #listeners = [];
+  /** @type {(Span | undefined)[] | undefined} */
+  #spans;
   selection = caretAt({ paragraph: 0, offset: 0 });
 
   /** @param {Source} source @param {readonly Paragraph[]} paragraphs */
@@ -35,6 +39,50 @@ export class Editor {
   /** @param {number} index */
   words(index) {
     return wordsOf(this.source, this.paragraphs[index]);
+  }
+
+  get hasCues() {
+    return Boolean(this.source.transcript.segments[0]?.cue);
+  }
+
+  /** Each paragraph's times as a cue. */
+  get spans() {
+    this.#spans ??= spansOf(this.source, this.paragraphs);
+    return this.#spans;
+  }
+
+  /** When a word's time has come to be, with its cue's. @param {number} index @param {number} time */
+  timeIn(index, time) {
+    const paragraph = this.paragraphs[index];
+    const from = paragraph.times && naturalSpan(this.source, paragraph);
+    return from ? carried(time, from, this.spans[index] ?? from) : time;
+  }
+
+  /** A new cue's times are fixed from now on. @param {(span: Span, index: number) => Span} timed */
+  retime(timed, kind = "") {
+    const paragraphs = this.paragraphs.map((each, n) => {
+      const [span, old] = [this.spans[n], { ...naturalSpan(this.source, each), ...each.times }];
+      const times = span && timed(span, n);
+      const stays = times?.start === old.start && times?.end === old.end && each.first < each.stop;
+      return times && !stays ? { ...each, times } : each;
+    });
+    this.change({ paragraphs, selection: caretAt(this.selection.from) }, kind);
+  }
+
+  /** The document as others have changed it. The caret stays by its text. @param {Source} source */
+  follow(source) {
+    const [before, after] = [this.paragraphs, source.paragraphs].map((all) =>
+      all.map((p) => p.text),
+    );
+    /** @param {Position} position */
+    const moved = ({ paragraph, offset }) => {
+      const index = Math.min(placeIn(before, after, paragraph), after.length - 1);
+      return { paragraph: index, offset: placeIn(before[paragraph], after[index], offset) };
+    };
+    const selection = { from: moved(this.selection.from), to: moved(this.selection.to) };
+    this.source = source;
+    [this.#done, this.#undone] = [[], []];
+    this.#show({ paragraphs: source.paragraphs, selection }, false);
   }
 
   /** @param {Source} source @param {readonly Paragraph[]} paragraphs */
@@ -96,6 +144,14 @@ export class Editor {
   #show({ paragraphs, selection }, edited = true) {
     this.paragraphs = paragraphs;
     this.selection = selection;
+    this.#spans = undefined;
     for (const listener of this.#listeners) listener(edited);
   }
+}
+
+/** Where an index into one sequence lies in the other. @param {ArrayLike<string>} before @param {ArrayLike<string>} after @param {number} index */
+function placeIn(before, after, index) {
+  let head = 0;
+  while (head < index && before[head] === after[head]) head++;
+  return head === index ? index : Math.max(head, index + after.length - before.length);
 }

@@ -1,4 +1,5 @@
 // The changes that can be made to a document. Each gives a new version and leaves the old alone.
+import { isItalic, runsOf } from "./italics.js";
 import { pastedOver } from "./pasting.js";
 import { rules } from "./tokens.js";
 import { wordsOf } from "./words.js";
@@ -58,6 +59,19 @@ export function replaced(source, paragraphs, { from, to }, lines) {
   const owners = paragraphs
     .slice(from.paragraph, to.paragraph + 1)
     .flatMap(({ first, speaker, swallowed }) => [{ first, speaker }, ...(swallowed ?? [])]);
+  const [early, late] = [opening, closing].map((each) => each.times ?? {});
+  const [opens, closes] = [head.trim() || !tail.trim() ? 0 : last, tail.trim() ? last : 0];
+  const end = (tail.trim() || closing.text.trim() ? late : early).end;
+  const isSet = opening.italics || closing.italics;
+  const [before, after] = [opening, closing].map((each) => (isSet ? italicsOf(source, each) : []));
+  // What is typed within italics, or at their end, is in italics.
+  const typedTo = last ? texts[0].length : offset;
+  const slantedLeft = before
+    .filter((each) => each.from < from.offset + Number(comparePositions(from, to) < 0))
+    .map((each) => ({ from: each.from, to: each.to < from.offset ? each.to : typedTo }));
+  const slantedRight = after
+    .filter((each) => each.to > to.offset)
+    .map((each) => ({ from: Math.max(each.from, to.offset) + shift, to: each.to + shift }));
   const made = texts.map((text, n) => {
     const [first, stop] = [n ? own[n].first : opening.first, own[n + 1]?.first ?? closing.stop];
     const owner =
@@ -67,7 +81,11 @@ export function replaced(source, paragraphs, { from, to }, lines) {
     // What is left of the last paragraph stays its speaker's, unless it joins words of the first.
     const { speaker } = owner || (n === last && tail && (last || !offset) ? closing : opening);
     const marks = [...(n ? [] : left), ...own[n].marks, ...(n === last ? right : [])];
+    const times = Object.entries({ start: n === opens && early.start, end: n === closes && end });
+    const set = times.filter(([, time]) => typeof time === "number");
     return {
+      times: set.length ? Object.fromEntries(set) : undefined,
+      italics: isSet && [...(n ? [] : slantedLeft), ...(n === last ? slantedRight : [])],
       speaker,
       text,
       marks,
@@ -109,4 +127,51 @@ export function givenTo(paragraphs, speaker, chosen) {
   return paragraphs.map((each, index) =>
     chosen(each, index) && each.speaker !== speaker ? { ...each, speaker } : each,
   );
+}
+
+/** @param {Source} source @param {Paragraph} paragraph */
+export function italicsOf(source, paragraph) {
+  return runsOf(wordsOf(source, paragraph), (word) => isItalic(source, paragraph, word));
+}
+
+/**
+ * The selected words go into italics, or out if all are in. A caret stands for its whole cue.
+ * @param {Source} source @param {readonly Paragraph[]} paragraphs @param {Extent} extent
+ */
+export function withItalics(source, paragraphs, { from, to }) {
+  const chosen = paragraphs.map((each, paragraph) =>
+    wordsOf(source, each).filter((word) =>
+      comparePositions(from, to)
+        ? comparePositions(from, { paragraph, offset: word.to }) < 0 &&
+          comparePositions({ paragraph, offset: word.from }, to) < 0
+        : paragraph === from.paragraph,
+    ),
+  );
+  const on = chosen.some((words, n) => words.some((w) => !isItalic(source, paragraphs[n], w)));
+  return paragraphs.map((each, n) => {
+    /** @param {Word} word */
+    const test = (word) => (chosen[n].includes(word) ? on : isItalic(source, each, word));
+    return chosen[n].length ? { ...each, italics: runsOf(wordsOf(source, each), test) } : each;
+  });
+}
+
+/**
+ * The selected words as paragraphs of their own, from `first` to `last`.
+ * @param {Source} source @param {readonly Paragraph[]} paragraphs @param {Extent} extent
+ */
+export function setApart(source, paragraphs, { from, to }) {
+  let [all, first, last] = [paragraphs, from.paragraph, to.paragraph];
+  /** @param {number} paragraph @param {Word} word */
+  const splitBefore = (paragraph, word) => {
+    all = replaced(source, all, caretAt({ paragraph, offset: word.from }), ["", ""]).paragraphs;
+  };
+  const next = wordsOf(source, all[last]).findIndex((word) => word.from >= to.offset);
+  if (next > 0) splitBefore(last, wordsOf(source, all[last])[next]);
+  else if (!next && last > first) last--;
+  const own = wordsOf(source, all[first]).findIndex((word) => word.to > from.offset);
+  if (own > 0) {
+    splitBefore(first, wordsOf(source, all[first])[own]);
+    [first, last] = [first + 1, last + 1];
+  } else if (own < 0 && first < last) first++;
+  return { paragraphs: all, first, last };
 }

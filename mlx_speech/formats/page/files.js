@@ -1,7 +1,9 @@
 // The File menu: what is saved, opened and played.
 import { create, element, notify, onPress } from "./dom.js";
 import { download, downloadRendered, pageWith } from "./downloads.js";
-import { BrowserKeeper, FileKeeper, resumed } from "./keeping.js";
+import { packed } from "./drafts.js";
+import { BrowserKeeper, resumed, workOf } from "./keeping.js";
+import { FileKeeper } from "./syncing.js";
 import { plainText, transcriptOf } from "./written.js";
 
 const LARGEST_JSON = 2 ** 28;
@@ -50,6 +52,7 @@ export function offerFiles({ data, blank, own, pageKey, work, drafts, editor, pl
   }
 
   function showOpened() {
+    offerDiscarded();
     const isOwn = keeper.work.opened.json === own.json;
     document.title = element("title", HTMLElement).textContent = title();
     element("own", HTMLElement).hidden = isOwn || Boolean(file);
@@ -77,7 +80,27 @@ export function offerFiles({ data, blank, own, pageKey, work, drafts, editor, pl
   }
 
   function revert() {
-    editor.become(editor.source.paragraphs);
+    notify("Discard all changes to this transcript?", { Discard: discard });
+  }
+
+  const discardedKey = () => `discarded ${file?.id ?? keeper.work.key}`;
+
+  async function offerDiscarded() {
+    element("restore", HTMLElement).hidden = !(await drafts.keys(discardedKey())).length;
+  }
+
+  async function discard() {
+    const { opened, source } = keeper.work;
+    if (editor.paragraphs === source.paragraphs) return;
+    const draft = { format: 1, paragraphs: packed(source, editor.paragraphs) };
+    await drafts.write(discardedKey(), { opened, draft }).catch(() => {});
+    editor.become(source.paragraphs);
+    await offerDiscarded();
+  }
+
+  async function restore() {
+    const { opened, draft } = await drafts.read(discardedKey());
+    await keeper.restore(workOf(opened, draft)).catch(() => notify("Start mlx-speech edit again."));
   }
 
   whenChosen("json", async (chosen) => {
@@ -105,6 +128,7 @@ export function offerFiles({ data, blank, own, pageKey, work, drafts, editor, pl
   onPress("own", () => open(own));
   onPress("choose", () => element("recording", HTMLInputElement).click());
   onPress("revert", revert);
+  onPress("restore", restore);
   for (const format of file?.formats ?? []) {
     const onclick = () => downloadRendered(title(), format, transcript());
     const textContent = `Download ${format === "docx" ? "Word" : format.toUpperCase()}`;

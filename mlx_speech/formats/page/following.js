@@ -20,13 +20,17 @@ export function followSpeech(editor, view, player) {
   /** The last word to have begun. Speakers overlap, so any paragraph may have it. */
   function spoken() {
     const time = player.time + SEEK_SLACK_SECONDS;
-    /** @type {{word: Word, extent: Extent} | undefined} */
+    /** @type {Span & {word: Word, extent: Extent} | undefined} */
     let found;
     for (let paragraph = 0; paragraph < editor.paragraphs.length; paragraph++) {
       const words = editor.words(paragraph);
-      const word = words[0]?.start <= time && words.findLast((each) => each.start <= time);
-      if (word && word.start >= (found?.word.start ?? 0))
-        found = { word, extent: extentIn(paragraph, word) };
+      /** @param {Word} each */
+      const hasBegun = (each) => editor.timeIn(paragraph, each.start) <= time;
+      const word = words[0] && hasBegun(words[0]) && words.findLast(hasBegun);
+      if (!word) continue;
+      const [start, end] = [word.start, word.end].map((each) => editor.timeIn(paragraph, each));
+      if (start >= (found?.start ?? 0))
+        found = { word, start, end, extent: extentIn(paragraph, word) };
     }
     return found;
   }
@@ -39,8 +43,7 @@ export function followSpeech(editor, view, player) {
       state = isInView(view.boxOf(found.extent)) ? "following" : "away";
     }
     const begun = current || player.time || sought;
-    const marked =
-      found && begun && player.time < found.word.end + LINGER_SECONDS ? found : undefined;
+    const marked = found && begun && player.time < found.end + LINGER_SECONDS ? found : undefined;
     if (marked?.word !== current || sought) {
       current = marked?.word;
       view.highlight("current", marked ? [marked.extent] : []);
@@ -54,7 +57,8 @@ export function followSpeech(editor, view, player) {
 
   player.listen(update);
   editor.listen((edited) => {
-    state = edited ? "editing" : "following";
+    if (edited) state = "editing";
+    current = undefined;
     update(false);
   });
   // Someone who has typed nothing yet, but is moving the caret, is editing too.

@@ -1,4 +1,5 @@
 // A transcript's JSON as paragraphs of text, and the timed words that they began with.
+import { italicWords } from "./italics.js";
 import { rules, shares, spread, tokensOf } from "./tokens.js";
 
 /** Throws on what is no transcript. @param {string} json @returns {Source} */
@@ -82,7 +83,9 @@ function originalsOf(segment, index) {
     end: old[at - 1]?.end ?? old[0].start,
   });
   const spans = exact ? old : old.length ? shares(texts, old, room) : spread(texts, segment);
+  const italic = italicWords(segment, texts);
   return texts.map((text, n) => ({
+    italic: italic.has(n),
     text,
     lead: segment.text.slice(places[n - 1]?.to ?? 0, places[n].from),
     start: spans[n].start,

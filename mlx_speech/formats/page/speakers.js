@@ -1,16 +1,26 @@
 // Asks who speaks in some paragraphs: another speaker, a new one, or this one by another name.
 import { create, element, hueOf } from "./dom.js";
-import { givenTo } from "./edits.js";
+import { caretAt, comparePositions, givenTo, setApart } from "./edits.js";
 
 /**
  * @param {import("./editor.js").Editor} editor @param {import("./view.js").View} view
- * @param {number} first @param {number} last
+ * @param {Extent} extent a caret stands for its paragraph
  */
-export function askSpeaker(editor, view, first, last) {
+export function askSpeaker(editor, view, extent) {
+  const whole = {
+    paragraphs: editor.paragraphs,
+    first: extent.from.paragraph,
+    last: extent.to.paragraph,
+  };
+  const isCaret = !comparePositions(extent.from, extent.to);
+  const { paragraphs, first, last } = isCaret
+    ? whole
+    : setApart(editor.source, editor.paragraphs, extent);
+  const isPart = paragraphs !== editor.paragraphs;
   const dialog = element("speaker-dialog", HTMLDialogElement);
   const field = element("name", HTMLInputElement);
   const [here, everywhere] = ["here", "everywhere"].map((id) => element(id, HTMLButtonElement));
-  const old = editor.paragraphs[first].speaker;
+  const old = paragraphs[first].speaker;
   const names = [...new Set(editor.paragraphs.map((each) => each.speaker))].filter(Boolean);
   const typed = () => {
     const name = field.value.trim().replace(/\s+/g, " ");
@@ -18,15 +28,19 @@ export function askSpeaker(editor, view, first, last) {
     return known ?? name;
   };
   /** Enter never merges two speakers: a name that is in use takes these paragraphs alone. */
-  const usual = () => (old && typed() && !names.includes(typed()) ? everywhere : here);
+  const usual = () => (old && !isPart && typed() && !names.includes(typed()) ? everywhere : here);
 
   /** @param {string} name @param {boolean} all */
   function give(name, all) {
     hueOf(name, all ? old : "");
-    const given = givenTo(editor.paragraphs, name, (each, n) =>
+    const given = givenTo(all ? editor.paragraphs : paragraphs, name, (each, n) =>
       all ? each.speaker === old : n >= first && n <= last,
     );
-    if (given.some((each, n) => each !== editor.paragraphs[n])) editor.become(given);
+    if (isPart && !all && name !== old) {
+      editor.change({ paragraphs: given, selection: caretAt({ paragraph: first, offset: 0 }) });
+    } else if (name !== old || (!all && given.some((each, n) => each !== paragraphs[n]))) {
+      editor.become(given);
+    }
     close();
   }
 
@@ -37,7 +51,8 @@ export function askSpeaker(editor, view, first, last) {
 
   field.value = old;
   field.oninput = () => {
-    here.textContent = first === last ? "This paragraph" : "These paragraphs";
+    const which = first === last ? "This paragraph" : "These paragraphs";
+    here.textContent = isPart ? "The selection" : which;
     const merges = typed() !== old && names.includes(typed());
     everywhere.textContent = old
       ? `${merges ? "Merge" : "Rename"} everywhere`

@@ -2,6 +2,7 @@
 import { clock, element, hueOf } from "./dom.js";
 
 const BAR_PIXELS = 3;
+const LEVELS_A_SECOND = 25;
 const REDRAW_MS = 400;
 // Decoding holds the whole recording in memory, at its own rate.
 const LONGEST_DECODED_SECONDS = 1800;
@@ -11,6 +12,7 @@ export class Strip {
   #canvas = element("wave", HTMLCanvasElement);
   /** From 0 to 99. Without them, speech is drawn at one height. @type {number[]} */
   levels = [];
+  onshow = () => {};
   #editor;
   #player;
 
@@ -72,7 +74,10 @@ export class Strip {
     const context = new OfflineAudioContext(1, 1, 8000);
     const decoded = await context.decodeAudioData(await file.arrayBuffer()).catch(() => null);
     if (!decoded || audio.src !== address) return;
-    const [samples, peaks] = [decoded.getChannelData(0), new Array(1000).fill(0)];
+    const [samples, peaks] = [
+      decoded.getChannelData(0),
+      new Array(Math.ceil(decoded.duration * LEVELS_A_SECOND)).fill(0),
+    ];
     for (let n = 0; n < samples.length; n++) {
       const bin = Math.floor((n * peaks.length) / samples.length);
       peaks[bin] = Math.max(peaks[bin], Math.abs(samples[n]));
@@ -112,6 +117,22 @@ export class Strip {
       );
     }
     this.#placeHead();
+    this.onshow();
+  }
+
+  /** @param {HTMLCanvasElement} canvas @param {Span} range @param {Span} cue is in colour */
+  drawPart(canvas, range, cue) {
+    [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight];
+    const [context, rate] = [canvas.getContext("2d"), this.levels.length / this.#seconds];
+    for (let x = 0; context && x < canvas.width; x++) {
+      const time = range.start + ((range.end - range.start) * x) / canvas.width;
+      const height = Math.max(
+        1,
+        (canvas.height * (this.levels[Math.floor(time * rate)] ?? 0)) / 99,
+      );
+      context.fillStyle = cue.start <= time && time < cue.end ? "hsl(215 65% 55%)" : "#8a929c";
+      context.fillRect(x, (canvas.height - height) / 2, 1, height);
+    }
   }
 
   /** Who says most in each bar. @param {number} count */

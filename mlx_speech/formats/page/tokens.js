@@ -5,7 +5,14 @@ const MOST_COMPARISONS = 250_000;
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
 
 /** The Python side's rules of text, which the page is given. */
-export const rules = { sentenceEnd: /$^/, unspaced: /$^/, pauses: [0, 0], lengths: [0, 0] };
+export const rules = {
+  sentenceEnd: /$^/,
+  unspaced: /$^/,
+  pauses: [0, 0],
+  lengths: [0, 0],
+  lineWidth: 0,
+  hurriedRate: 0,
+};
 
 /** @param {Rules} given */
 export function setRules(given) {

@@ -3,6 +3,11 @@ interface Span {
   end: number;
 }
 
+/** A cue, which may give a new neighbour the time after its last word has begun. */
+interface Room extends Span {
+  lastWord?: number;
+}
+
 /** These three are the JSON. Keys that are not named here are carried along. */
 interface WordRecord extends Span {
   word: string;
@@ -17,7 +22,16 @@ interface SegmentRecord extends Span {
   language?: string | null;
   cue?: boolean;
   paragraph?: boolean;
-  style?: { markup?: string; label?: string; joined?: boolean };
+  style?: {
+    format?: string;
+    markup?: string;
+    label?: string;
+    joined?: boolean;
+    place?: number;
+    emphasis?: string;
+    /** Its text in WebVTT, with the italics that were set in the page. */
+    slanted?: string;
+  };
   corrections?: [string, string][];
   tokens?: number[];
   token_logprobs?: unknown;
@@ -44,6 +58,7 @@ interface Original extends Span {
   lead: string;
   segment: number;
   record?: WordRecord;
+  italic?: boolean;
 }
 
 interface Source {
@@ -69,6 +84,9 @@ interface Paragraph {
   readonly stop: number;
   /** Paragraphs that were joined to it. Split there, it is theirs again. */
   readonly swallowed?: readonly { first: number; speaker: string }[];
+  /** A cue's, once someone has set them. */
+  readonly times?: Partial<Span>;
+  readonly italics?: readonly Stretch[];
 }
 
 /** A time, and the originals from `first` up to `stop` that it was taken from. */
@@ -101,6 +119,8 @@ interface Rules {
   unspaced: string;
   pauses: [number, number];
   lengths: [number, number];
+  lineWidth: number;
+  hurriedRate: number;
 }
 
 /** The file on disk that `mlx-speech edit` saves to. */
@@ -110,6 +130,8 @@ interface ServedFile {
   version: string;
   formats: string[];
   hasRecording: boolean;
+  /** This page on an earlier port, where the browser may have kept unsaved work. */
+  detour: string | null;
 }
 interface PageData {
   title: string;
@@ -126,10 +148,11 @@ interface Opened {
 interface Draft {
   format: 1;
   /** The tab that wrote it. */
-  writer: string;
+  writer?: string;
   /** The index of an unchanged paragraph, or the JSON of another. */
   paragraphs: (number | string)[];
   downloaded?: boolean;
-  /** Of the served file, when it was last read or saved. */
-  version?: string;
+  /** What the served file has taken, and what it may have. */
+  base?: (number | string)[];
+  sent?: (number | string)[];
 }

@@ -1,12 +1,14 @@
 // Draws the document, and translates between its positions and the browser's.
-import { clock, create, element, hueOf, reveal } from "./dom.js";
-import { caretAt, comparePositions } from "./edits.js";
+import { clock, create, element, exactClock, hueOf, reveal } from "./dom.js";
+import { caretAt, comparePositions, italicsOf } from "./edits.js";
+import { warningsOf } from "./timing.js";
 
-const DOUBTFUL = 0.5;
+const DOUBTFUL = 0.6;
 
 /** @param {Word} word */
 export function isDoubtful(word) {
-  return (word.original?.record?.probability ?? 1) < DOUBTFUL;
+  const marksConflict = /^[⟦¦⟧]$/.test(word.original?.text ?? "");
+  return marksConflict || (word.original?.record?.probability ?? 1) < DOUBTFUL;
 }
 
 /** By most of its letters. A browser would go by the first, which may be a foreign name's. @param {string} text */
@@ -29,7 +31,7 @@ export class View {
     this.#draw();
     editor.listen((edited) => {
       this.#draw();
-      if (edited && this.hasFocus) this.select(editor.selection);
+      if (this.hasFocus) this.select(editor.selection, edited);
     });
     document.addEventListener("selectionchange", () => this.readSelection());
   }
@@ -144,6 +146,22 @@ export class View {
       if (section === next) next = next.nextSibling;
       else this.root.insertBefore(section, next);
     }
+    if (this.#editor.hasCues) this.#drawTimes();
+  }
+
+  /** These depend on a cue's neighbours too. */
+  #drawTimes() {
+    const { paragraphs, spans } = this.#editor;
+    for (const [n, section] of this.#sections.entries()) {
+      const [span, next] = [spans[n], spans[n + 1] ?? spans[n + 2]];
+      const facts = `${span?.start} ${span?.end} ${next?.start} ${next?.end}`;
+      if (section.dataset.times === facts) continue;
+      section.dataset.times = facts;
+      const [, start, end, warning] = /** @type {Element} */ (section.firstChild).children;
+      Object.assign(start, { textContent: span ? exactClock(span.start) : "", value: span?.start });
+      end.textContent = span ? exactClock(span.end) : "";
+      warning.textContent = span ? warningsOf(paragraphs[n].text, span, next).join("\n") : "";
+    }
   }
 
   /** @param {number} index */
@@ -167,17 +185,26 @@ export class View {
       tabIndex: -1,
     });
     margin.append(name, time);
+    if (this.#editor.hasCues) {
+      const end = create("button", { className: "end", title: "Set its end", tabIndex: -1 });
+      margin.append(end, create("div", { className: "warning" }));
+    }
 
     const lang = transcript.segments[words[0]?.segment]?.language ?? transcript.language ?? "";
     const body = create("p", { dir: directionOf(text), lang });
-    let done = 0;
     // Browsers go through all of an editor's elements at each key, so most words have none.
-    for (const { from, to } of words.filter(isDoubtful)) {
-      if (from > done) body.append(text.slice(done, from));
-      body.append(create("span", { className: "doubtful", textContent: text.slice(from, to) }));
-      done = to;
+    const italic = italicsOf(this.#editor.source, this.#editor.paragraphs[index]);
+    const kinds = Object.entries({ doubtful: words.filter(isDoubtful), italic });
+    const ends = kinds.flatMap(([, all]) => all.flatMap(({ from, to }) => [from, to]));
+    const edges = [...new Set([0, text.length, ...ends])].sort((a, b) => a - b);
+    for (const [n, at] of edges.slice(0, -1).entries()) {
+      const own = kinds.filter(([, all]) => all.some(({ from, to }) => from <= at && at < to));
+      const [className, textContent] = [
+        own.map(([kind]) => kind).join(" "),
+        text.slice(at, edges[n + 1]),
+      ];
+      body.append(className ? create("span", { className, textContent }) : textContent);
     }
-    if (done < text.length) body.append(text.slice(done));
     if (!text || text.endsWith("\n")) body.append(create("br")); // A line for the caret.
     const section = create("section");
     section.append(margin, body);

@@ -1,9 +1,11 @@
 // The document as a transcript again. A segment that nobody touched comes back as it was.
+import { isItalic, runsOf, slantedText } from "./italics.js";
 import { paragraphRule } from "./source.js";
+import { carried, fitted } from "./timing.js";
 import { commonWords, rounded, spelling } from "./tokens.js";
 import { wordsOf } from "./words.js";
 
-const NEW_CUE_SECONDS = 1;
+const TIMELESS_CUE_SECONDS = 1;
 const LONGEST_CORRECTION = 4;
 
 /** @typedef {{record: SegmentRecord, origins: number[], changed: boolean}} Written */
@@ -26,12 +28,14 @@ export function transcriptOf(source, paragraphs) {
   };
   /** @type {Written | undefined} */
   let last;
-  for (const paragraph of paragraphs) {
-    const own = writtenSegments.get(paragraph) ?? segmentsOf(source, paragraph);
-    writtenSegments.set(paragraph, own);
-    for (const [index, written] of own.entries()) {
+  const spans = spansOf(source, paragraphs);
+  for (const [n, paragraph] of paragraphs.entries()) {
+    for (const [index, written] of writtenOf(source, paragraph).entries()) {
       let { record } = written;
       if (last?.changed && written.changed) record = following(record, last, written);
+      const moves = Boolean(paragraph.times) || paragraph.first === paragraph.stop;
+      if (record.cue || !source.originals.length)
+        record = within(record, spans[n] ?? record, moves);
       keepWordless(written.origins[0]);
       if (opens(record, record.paragraph, !index) === Boolean(index))
         record = { ...record, paragraph: !index };
@@ -49,6 +53,37 @@ export function transcriptOf(source, paragraphs) {
     text: segments.reduce((all, each) => all + each.text, "").trim(),
     segments,
   };
+}
+
+/** Each one's times as a cue. @param {Source} source @param {readonly Paragraph[]} paragraphs */
+export function spansOf(source, paragraphs) {
+  const natural = paragraphs.map((each) => naturalSpan(source, each));
+  return fitted(paragraphs, natural, source.transcript.duration ?? 0);
+}
+
+/** @param {Source} source @param {Paragraph} paragraph @returns {Room | undefined} */
+export function naturalSpan(source, paragraph) {
+  const record = writtenOf(source, paragraph)[0]?.record;
+  return record && { start: record.start, end: record.end, lastWord: record.words?.at(-1)?.start };
+}
+
+/** @param {Source} source @param {Paragraph} paragraph */
+function writtenOf(source, paragraph) {
+  const own = writtenSegments.get(paragraph) ?? segmentsOf(source, paragraph);
+  writtenSegments.set(paragraph, own);
+  return own;
+}
+
+/** @param {SegmentRecord} record @param {Span} span @param {boolean} moves whether its words go along */
+function within(record, { start, end }, moves) {
+  if (record.start === start && record.end === end) return record;
+  if (!moves) return { ...record, start, end };
+  const words = record.words?.map((word) => ({
+    ...word,
+    start: carried(word.start, record, { start, end }),
+    end: carried(word.end, record, { start, end }),
+  }));
+  return { ...record, start, end, words, timed_tokens: undefined };
 }
 
 /** @param {readonly Paragraph[]} paragraphs */
@@ -106,6 +141,7 @@ function segmentOf(source, paragraph, words, leads) {
   const [old, oldLast] = [first, last].map((word) => transcript.segments[word.segment] ?? {});
   const speaker = paragraph.speaker || undefined;
   const untouched =
+    !paragraph.italics &&
     origins.length === 1 &&
     words.length === firsts[first.segment + 1] - firsts[first.segment] &&
     words.every((word, n) => word.original?.lead === leads[n]);
@@ -137,10 +173,13 @@ function segmentOf(source, paragraph, words, leads) {
     // ASS lists its lines in any order, and a cue without length never shows.
     start = Math.min(start, ...olds.slice(1).map((each) => each.start));
     end = Math.max(end, ...olds.slice(0, -1).map((each) => each.end));
-    if (isNew || end <= start) end = Math.max(end, rounded(start + NEW_CUE_SECONDS));
+    if (end <= start) end = rounded(start + TIMELESS_CUE_SECONDS);
   }
   const markup = isNew ? "" : olds.map((each) => each.style?.markup ?? "").join(" ");
   const text = records.map((each) => each.word).join("");
+  const isSet = paragraph.italics || olds.some((each) => each.style?.slanted);
+  const runs = isSet && runsOf(words, (word) => isItalic(source, paragraph, word));
+  const slanted = runs ? slantedText(paragraph.text, runs) : undefined;
   const earlier = olds.flatMap((each) => each.corrections ?? []);
   const corrections = [...earlier, ...correctionsIn(source, paragraph, words)].filter((each) =>
     text.includes(each[1]),
@@ -153,7 +192,7 @@ function segmentOf(source, paragraph, words, leads) {
     corrections: corrections.length ? corrections : undefined,
     words: old.words?.length ? records : undefined,
     speaker,
-    style: old.style && { ...old.style, markup },
+    style: old.style || slanted ? { format: "srt", ...old.style, markup, slanted } : undefined,
     tokens: [],
     token_logprobs: undefined,
     timed_tokens: undefined,
@@ -172,7 +211,10 @@ function correctionsIn({ originals }, { text }, words) {
   const starts = words.filter((word, n) => !word.original && (!n || words[n - 1].original));
   return starts.flatMap((first) => {
     const rest = words.slice(words.indexOf(first));
-    const run = rest.slice(0, [...rest, { original: 1 }].findIndex((word) => word.original));
+    const run = rest.slice(
+      0,
+      [...rest, { original: 1 }].findIndex((word) => word.original),
+    );
     const last = run[run.length - 1];
     const old = originals.slice(first.first, last.stop).map((each) => each.lead + each.text);
     const [heard, typed] = [old.join("").trim(), text.slice(first.from, last.to)];

@@ -9,11 +9,13 @@ from mlx_speech.core.errors import OptionError
 from mlx_speech.core.replacements import Pairs
 from mlx_speech.core.speaking import WORD_MARKUP, is_link
 from mlx_speech.models.kokoro.symbols import PRIMARY, stressed
-from mlx_speech.text.scripts import has_unspaced
+from mlx_speech.text.scripts import UNSPACED_LETTER, has_unspaced
 
 _FIRST = 0xF0000
 GIVEN = re.compile("[\U000f0000-\U0010ffff]")
 """While the text is read, one character of private use stands for each such word."""
+_LETTER = r"[^\W\u3000-\u9fff]"
+_PART = re.compile(rf"(?:(?!{UNSPACED_LETTER.pattern}){_LETTER})+|\S")
 _AS_TYPED = str.maketrans({"g": "ɡ", "'": PRIMARY, "ɝ": "ɜɹ", "ɫ": "l", ".": "", "\u0361": ""})
 
 
@@ -35,12 +37,17 @@ class Given:
         self._entries: dict[str, list[_Word]] = {}
         for word, said in pronounce:
             self._entries.setdefault(_key(word), []).append(self._entry(word, said.strip()))
-        patterns = map(_pattern, sorted(self._entries, key=len, reverse=True))
-        self._pronounced = re.compile("|".join(patterns) or "(?!)", re.I)
+        self._by_opening: dict[str, list[str]] = {}
+        for key in self._entries:
+            self._by_opening.setdefault("".join(_PART.findall(key)[:1]), []).append(key)
 
     def marked(self, text: str) -> str:
         text = unicodedata.normalize("NFC", GIVEN.sub("", text))
-        return self._pronounced.sub(self._from_entry, WORD_MARKUP.sub(self._from_markup, text))
+        text = WORD_MARKUP.sub(self._from_markup, text)
+        # A pattern of all the entries would take longer to compile than the text takes to say.
+        parts = set(_PART.findall(_key(text))) if self._entries else ()
+        keys = [key for part in parts for key in self._by_opening.get(part, ())]
+        return re.sub(_pattern(keys), self._from_entry, text, flags=re.I) if keys else text
 
     def written(self, text: str) -> str:
         return GIVEN.sub(lambda found: self._word(found[0]).written, text)
@@ -102,10 +109,13 @@ def _key(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).replace("’", "'").lower().split())
 
 
-def _pattern(key: str) -> str:
-    body = r"\s+".join(map(re.escape, key.split())).replace("'", "['’]")
-    letter = r"[^\W\u3000-\u9fff]"
-    return body if has_unspaced(key) else f"(?<!{letter})(?<![$€£]){body}(?!{letter})"
+def _pattern(keys: list[str]) -> str:
+    bodies: dict[bool, list[str]] = {False: ["(?!)"], True: []}
+    for key in sorted(keys, key=len, reverse=True):
+        body = r"\s+".join(map(re.escape, key.split())).replace("'", "['’]")
+        bodies[has_unspaced(key)].append(body)
+    spaced = f"(?<!{_LETTER})(?<![$€£])(?:{'|'.join(bodies[False])})(?!{_LETTER})"
+    return "|".join([*bodies[True], spaced])
 
 
 def _with_stress_mark(word: str) -> str:

@@ -24,6 +24,9 @@ _JOINING = word_set(
     "and but or because which who that when while where although if as so until before after "
     "y pero que porque cuando et mais qui quand parce e ma che perché quando mas और कि लेकिन"
 )
+_RAISED = re.compile(r"[⁰¹²³⁴-⁹⁺⁻ⁿ]+(?=(\d?))")
+# Lines, boxes, bullets and stars.
+_ORNAMENTS = re.compile("[|\u2500-\u25ff\u2726-\u274b\u2756-\u2763\u2800\U0001fb00-\U0001fbef]")
 _TYPOGRAPHY = {
     r"(?<=[^\W\d])[’‘ʼ](?=[^\W\d])": "'",
     r"\.\s?\.\s?\.+": "…",
@@ -41,6 +44,8 @@ class Item(NamedTuple):
     written: str
     spoken: str
     """Both begin with the space before them, if there is one."""
+    unread: str = ""
+    """Its letters and signs that mean something, and are not said."""
 
 
 class Sentence(NamedTuple):
@@ -57,15 +62,16 @@ class Sentence(NamedTuple):
 def sentences(text: str, language: Language, given: Given, *, opening: bool) -> list[Sentence]:
     """opening: someone is waiting for the first of them."""
     marked = re.sub(rf"\S{{{_LONGEST_PART}}}", r"\g<0> ", given.marked(text))
-    found = [own for own in _sentences(items(marked, language, given)) if any(map(_is_said, own))]
-    letters = (
-        c for c in sorted(set(_folded(marked))) if unicodedata.category(c) in ("Lu", "Ll", "Lo")
-    )
-    if found and (foreign := "".join(c for c in letters if not language.letter.match(c))):
+    every = list(_sentences(items(marked, language, given)))
+    found = [own for own in every if any(map(_is_said, own))]
+    lost = dict.fromkeys(c for own in every for item in own for c in item.unread)
+    if found and (foreign := "".join(filter(str.isalpha, lost))):
         name = NAMES[language.code].title()
         logger.warning(
             "Kokoro cannot read these letters as %s, and leaves them out: %s", name, foreign[:20]
         )
+    if signs := "".join(c for c in lost if not c.isalpha()):
+        logger.warning("Kokoro cannot read these signs, and leaves them out: %s", signs)
     return [
         Sentence(own, list(_parts(own, early=opening and not index)), given)
         for index, own in enumerate(found)
@@ -88,17 +94,51 @@ def items(text: str, language: Language, given: Given) -> list[Item]:
             pieces += [before, gap * (not elided), pending[2], gap]
             position, pending = pending[1], next(replacements, None)
         if not (pending and pending[0] < end):
-            spoken = _tidied("".join([*pieces, joined[position:end]]).strip(), language)
+            read = "".join([*pieces, joined[position:end]]).strip()
+            spoken, own = _tidied(read, language), "".join(written[first : index + 1])
             lead = " " * (bool(spoken) and (written[first][0] == " " or bool(gap)))
-            found.append(Item(given.written("".join(written[first : index + 1])), lead + spoken))
+            found.append(Item(given.written(own), lead + spoken, _unread(own, read, language)))
             position, first, pieces = end, index + 1, []
     return found
 
 
 def _folded(word: str) -> str:
-    word = re.sub("(?=[¼-¾⅐-⅞])(?<=\\d)", " ", word).replace("º", "°")
-    word = "ª".join(unicodedata.normalize("NFKC", part) for part in word.split("ª"))
+    """Compatibility folding alone would run 10⁶ together into 106."""
+    if word.isascii():
+        return word
+    word = _RAISED.sub(lambda found: f"^{found[0]}{' ' * bool(found[1])}", word).replace("º", "°")
+    apart = "".join(map(_apart, word))
+    word = "ª".join(unicodedata.normalize("NFKC", part) for part in apart.split("ª"))
     return "".join(c for c in word.replace("⁄", "/") if unicodedata.category(c) != "Cf")
+
+
+def _apart(character: str) -> str:
+    """A sign that is a number of its own must not join the digits beside it."""
+    kind, value = unicodedata.category(character), unicodedata.numeric(character, None)
+    if kind == "Nd":
+        return str(unicodedata.decimal(character))
+    if kind[0] not in "NS" or character == "〇" or _RAISED.match(character):
+        return character
+    if value is not None and value >= 0 and value.is_integer():
+        return f" {value:.0f} "
+    plain = unicodedata.normalize("NFKC", character)
+    return " " * plain[0].isalnum() + character + " " * plain[-1].isdigit()
+
+
+def _unread(written: str, read: str, language: Language) -> str:
+    lost = {c for c in read if not (language.letter.match(c) or GIVEN.match(c) or _is_ornament(c))}
+    return "".join(c for c in written if lost.intersection(_folded(c).strip())) if lost else ""
+
+
+def _is_ornament(character: str) -> bool:
+    kind = unicodedata.category(character)
+    is_punctuation = kind[0] == "P" and character not in "%‰‱#&@§¶′٪؉؊"
+    return (
+        is_punctuation
+        or kind[0] in "ZMC"
+        or kind in ("Sk", "Lm")
+        or bool(_ORNAMENTS.match(character))
+    )
 
 
 def _tidied(spoken: str, language: Language) -> str:

@@ -128,7 +128,7 @@ class LiveSession:
             self._turns.close(reader.language)
         if early := reader.forget_early_words():  # So an update's cost is bounded.
             audio.drop_before(early)
-        update = self._turns.update(reader.guess, audio.seconds)
+        update = replace(self._turns.update(reader.guess, audio.seconds), language=reader.language)
         if update.committed and reader.verdicts:
             update, reader.verdicts = replace(update, in_grammar=all(reader.verdicts)), []
         return update

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -89,11 +90,21 @@ def _words(segment: Segment) -> list[Word]:
 
 def _parts(segment: Segment, words: list[Word], keys: list[tuple[int, str]]) -> Iterator[Segment]:
     """A part for each run of words with equal (phrase, speaker)."""
+    if segment.cue:  # Someone has laid it out, so it stays whole.
+        speakers: list[str | None] = [speaker for _, speaker in keys]
+        yield replace(segment, speaker=statistics.mode(speakers or [None]))
+        return
     first = 0
     for (_, speaker), run in itertools.groupby(keys):
         stop = first + len(list(run))
         part = sliced(replace(segment, words=tuple(words)), first, stop)
-        yield replace(part, speaker=speaker, words=part.words if segment.words else ())
+        yield replace(
+            part,
+            speaker=speaker,
+            words=part.words if segment.words else (),
+            paragraph=None if first else segment.paragraph,
+            corrections=tuple(pair for pair in segment.corrections if pair[1] in part.text),
+        )
         first = stop
 
 

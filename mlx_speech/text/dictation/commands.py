@@ -28,7 +28,8 @@ def _command(window: Window, skipped: int) -> tuple[list[Item], tuple[str, ...]]
     """The longest that starts so many words on."""
     heard, words, found = list[Item](), tuple[str, ...](), None
     for item in window.ahead(skipped):
-        if heard and not touch(heard[-1], item):
+        parted = heard and heard[-1].closing == "," and window.table.has("parted", words[-1])
+        if heard and not (touch(heard[-1], item) or (parted and item.core.islower())):
             break
         heard, words = [*heard, item], (*words, *item.letters.split("-"))
         if words in window.table.commands:

@@ -1,13 +1,12 @@
 """The passes in turn, on words that may come a few at a time."""
 
 import itertools
-import math
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mlx_speech.core.languages import code_of
-from mlx_speech.core.replacements import DIGIT_LANGUAGES, Pairs
+from mlx_speech.core.replacements import Pairs
 from mlx_speech.core.results import Segment, Word
 from mlx_speech.text.dictation.addresses import addresses
 from mlx_speech.text.dictation.commands import commands
@@ -16,15 +15,12 @@ from mlx_speech.text.dictation.items import STOPS, Item, is_mark
 from mlx_speech.text.dictation.marks import Marks
 from mlx_speech.text.dictation.phrases import Phrases, writes_marks
 from mlx_speech.text.dictation.window import Pass
-from mlx_speech.text.frequency import frequencies
-from mlx_speech.text.identify import is_plainly_english
+from mlx_speech.text.identify import is_plainly_english, language_by_words
 from mlx_speech.text.scripts import has_unspaced, starts_unspaced
 from mlx_speech.text.timeline import segment_of
 from mlx_speech.text.words import WORD, timed_words
 
-# Those that could be taken for one of ours. Polish "ten" is no number.
-_RIVALS = ("ca", "cs", "fi", "hr", "hu", "id", "lt", "lv", "no", "pl", "ro", "sk", "sl", "sv", "tr")
-_TELLING_WORDS, _EARLIER_WORDS, _EARLIER_WEIGHT, _ENGLISH_NATS = 4, 20, 0.3, 3.0
+_TELLING_WORDS, _EARLIER_WORDS, _EARLIER_WEIGHT = 4, 20, 0.3
 
 
 class Rewriter:
@@ -92,17 +88,10 @@ class Rewriter:
         return [Item(word, code_of(language), place) for word in words]
 
     def _likely_language(self, text: str) -> str:
-        """By the frequencies of its words, which tell more of a few than their letters do."""
         own = WORD.findall(text.lower())
-        weighted = [(word, _EARLIER_WEIGHT) for word in self._earlier] + [(w, 1.0) for w in own]
+        weights = dict.fromkeys(self._earlier, _EARLIER_WEIGHT) | dict.fromkeys(own, 1.0)
         self._earlier += own
-
-        def likelihood(code: str) -> float:
-            shares = frequencies(code, "small")
-            nats = sum(weight * math.log(shares.get(word, 1e-7)) for word, weight in weighted)
-            return nats + _ENGLISH_NATS * (code == "en")
-
-        return "en" if is_plainly_english(text) else max(*DIGIT_LANGUAGES, *_RIVALS, key=likelihood)
+        return "en" if is_plainly_english(text) else language_by_words(weights)
 
     def _fed(self, items: list[Item], last: bool, resumes: bool = False) -> list[Item]:
         for each in self._passes:

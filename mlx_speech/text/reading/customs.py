@@ -4,13 +4,6 @@ from dataclasses import dataclass, field
 
 CURRENCY_SIGNS = ("R$", "US$", "$", "€", "£", "¥", "₹")
 FRACTIONS = ("1/2", "1/3", "2/3", "1/4", "3/4")
-UNITS = {
-    "%": "percent", "km/h": "kilometer-per-hour", "km": "kilometer", "m": "meter",
-    "cm": "centimeter", "mm": "millimeter", "m2": "square-meter", "km2": "square-kilometer",
-    "kg": "kilogram", "g": "gram", "mg": "milligram", "l": "liter", "L": "liter",
-    "ml": "milliliter", "°C": "celsius", "°F": "fahrenheit", "°": "degree", "min": "minute",
-    "h": "hour", "kW": "kilowatt", "kWh": "kilowatt-hour", "MB": "megabyte", "GB": "gigabyte",
-}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +35,7 @@ class Customs:
     feminine: str = "(?!)"
     """A pattern for the nouns that most likely are."""
     words: dict[str, str] = field(default_factory=dict)
-    """By pattern: abbreviations and symbols."""
-
-
-def _symbols(listing: str) -> dict[str, str]:
-    return dict(zip(("&", r"\+", "=", "@", "×", "%"), listing.split(","), strict=True))
+    """By pattern: abbreviations."""
 
 
 CUSTOMS = {
@@ -65,7 +54,7 @@ CUSTOMS = {
             r"Dra\.": "doctora", r"[UV]d\.": "usted", r"[UV]ds\.": "ustedes", r"etc\b": "etcétera",
             r"EE\. ?UU\b\.?(?= [a-z])|EE\. ?UU\b": "Estados Unidos", r"p\. ?ej\.": "por ejemplo",
             r"[Nn]\.?°|núm\.": "número", r"pág\.": "página", r"Av(da)?\.": "avenida",
-        } | _symbols("y,más,igual a,arroba,por,por ciento"),
+        },
     ),
     "fr": Customs(
         decimal_mark=",", point="virgule", minus="moins", until="à",
@@ -83,7 +72,7 @@ CUSTOMS = {
             r"[Nn]°": "numéro", r"St\b\.?": "saint", r"Ste\b\.?": "sainte",
             r"p\. ?ex\.": "par exemple", r"av\. J\.-C\b": "avant Jésus-Christ",
             r"apr?\. J\.-C\b": "après Jésus-Christ",
-        } | _symbols("et,plus,égale,arobase,fois,pour cent"),
+        },
     ),
     "it": Customs(
         decimal_mark=",", point="virgola", minus="meno", until="a",
@@ -100,7 +89,7 @@ CUSTOMS = {
             r"[Dd]ott\.": "dottor", r"[Pp]rof\.ssa\b": "professoressa", r"[Pp]rof\.": "professor",
             r"[Aa]vv\.": "avvocato", r"[Ii]ng\.": "ingegner", r"ecc\b": "eccetera",
             r"[Nn][.°](?= ?\d)": "numero", r"pag\.": "pagina",
-        } | _symbols("e,più,uguale a,chiocciola,per,per cento"),
+        },
     ),
     "pt": Customs(
         decimal_mark=",", point="vírgula", minus="menos", until="a",
@@ -117,26 +106,23 @@ CUSTOMS = {
             r"Sr\.": "senhor", r"Sra\.": "senhora", r"Dr\.": "doutor", r"Dra\.": "doutora",
             r"Prof\.": "professor", r"Av\.": "avenida", r"etc\b": "etcétera", r"[Nn]\.?°": "número",
             r"pág\.": "página",
-        } | _symbols("e,mais,igual a,arroba,vezes,por cento"),
+        },
     ),
     "hi": Customs(
         decimal_mark=".", point="दशमलव", minus="माइनस", until="से",
         currencies="रियाल,डॉलर,डॉलर,यूरो,पाउंड,येन,रुपया/रुपये", cent="पैसा/पैसे",
         fraction="{0} बटा {1}", fractions="आधा,एक तिहाई,दो तिहाई,एक चौथाई,तीन चौथाई",
         date="{day} {month} {year}", hour="", time="{0} बजकर {1} मिनट", whole_hour="{0} बजे",
-        words={r"डॉ\.": "डॉक्टर", r"कि\. ?मी\.": "किलोमीटर"}
-        | _symbols("और,प्लस,बराबर,ऐट,गुणा,प्रतिशत"),
+        words={r"डॉ\.": "डॉक्टर", r"कि\. ?मी\.": "किलोमीटर"},
     ),
     "zh": Customs(
         decimal_mark=".", point="点", minus="负", until="到",
         currencies="雷亚尔,美元,美元,欧元,英镑,元,卢比", fraction="{1}分之{0}",
         date="{year}年{month}{day}日", hour="点", time="{0}{1}分",
-        words=_symbols("和,加,等于,at,乘,百分比"),
     ),
     "ja": Customs(
         decimal_mark=".", point="点", minus="マイナス", until="から",
         currencies="レアル,ドル,ドル,ユーロ,ポンド,円,ルピー", fraction="{1}ブンノ{0}",
         date="{year}年{month}{day}日", hour="時", time="{0}{1}分",
-        words=_symbols("アンド,プラス,イコール,アット,かける,パーセント"),
     ),
 }  # fmt: skip

@@ -6,14 +6,16 @@ import re
 from collections.abc import Iterator
 
 from mlx_speech.text.reading import counters
-from mlx_speech.text.reading.customs import CURRENCY_SIGNS, CUSTOMS, FRACTIONS, UNITS
+from mlx_speech.text.reading.customs import CURRENCY_SIGNS, CUSTOMS, FRACTIONS
 from mlx_speech.text.reading.english.roman import NUMERAL, value_of
 from mlx_speech.text.reading.rules import Rules, formatted
+from mlx_speech.text.reading.signs import with_signs
+from mlx_speech.text.reading.units import UNITS, any_of
 from mlx_speech.text.scripts import uses_spaces
 
 _NUMBER = r"(?:[1-9]\d{0,2}(?:(?:,\d\d)*[., ]\d{3}){1,5}(?!\d)|\d+)(?:[.,]\d+)?"
 _SIGN = "|".join(map(re.escape, CURRENCY_SIGNS))
-_UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
+_UNIT = any_of(UNITS)
 _SCALE = r"[mb]il(?:[lih]\w+|a)?\b|(?:k|Md?|ml[nd]|[mb]i)(?![a-zà-ÿ])|लाख|करोड़|हज़ार|[万亿億]"
 _NO_LETTER = r"(?![A-Za-zÀ-ÿ'’])"
 _LONGEST_NUMBER = 15  # Digits. More are a code, read one by one.
@@ -111,7 +113,7 @@ class Figures:
         return re.compile(rf" (?:de )?(?:{'|'.join(map(self.month, range(1, 13)))})(?!\w)", re.I)
 
 
-_rule: Rules[Figures] = Rules()
+_rule: Rules[Figures] = with_signs(Rules())
 
 
 @_rule(r"(?P<year>[12]\d{3})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?!\d)")
@@ -159,7 +161,18 @@ def _telephone(match: re.Match[str], reader: Figures) -> str:
 
 @_rule(rf"(?P<amount>{_NUMBER})(?: ?(?P<scale>{_SCALE})(?: d[ei])?)? ?(?P<sign>{_SIGN})(?! ?\d)")
 @_rule(rf"(?P<sign>{_SIGN}|Rs\.?|रु\.?) ?(?P<amount>{_NUMBER})(?: ?(?P<scale>{_SCALE}))?")
+@_rule(
+    rf"(?P<sign>{_SIGN}) ?(?P<low>{_NUMBER})[-–](?P=sign)?(?P<amount>{_NUMBER})"
+    rf"(?: ?(?P<scale>{_SCALE}))?"
+)
 def _money(match: re.Match[str], reader: Figures) -> str:
+    low = match.groupdict().get("low")
+    return reader.space.join(
+        [*([reader.number(low), reader.customs.until] if low else []), _sum(match, reader)]
+    )
+
+
+def _sum(match: re.Match[str], reader: Figures) -> str:
     customs, sign = reader.customs, match["sign"] if match["sign"] in CURRENCY_SIGNS else "₹"
     name = customs.currencies.split(",")[CURRENCY_SIGNS.index(sign)]
     # No price has three decimals, so either mark groups its thousands.

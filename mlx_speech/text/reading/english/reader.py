@@ -7,20 +7,24 @@ from mlx_speech.text.reading.english import roman, terms
 from mlx_speech.text.reading.english.grammar import NAMED_BY_A_LETTER, OPENERS
 from mlx_speech.text.reading.english.terms import CURRENCIES, MONTHS, SCALES, UNITS
 from mlx_speech.text.reading.rules import LETTER_STOP, Rules, formatted
+from mlx_speech.text.reading.signs import with_signs
+from mlx_speech.text.reading.units import any_of
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+"
 _MONTH = rf"(?P<month>{'|'.join(MONTHS)})\b\.?"
 _DAY = r"(?P<day>3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?\b(?![:.,]\d|\s?%)"
 _YEAR = r"(?:,?\s(?P<year>[12]\d{3})\b)?"
 _CURRENCY = f"(?P<currency>{'|'.join(map(re.escape, CURRENCIES))})"
-_UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
+_UNIT = any_of(UNITS)
 _LONGEST_NUMBER = 15  # Digits. More are a code, read one by one.
 
 _ZONES = r"[A-Z]{2,4}\b|\w+day\b|Eastern|Central|Mountain|Pacific"
-_rule: "Rules[EnglishReader]" = Rules()
+_rule: "Rules[EnglishReader]" = with_signs(Rules())
 
 
 class EnglishReader:
+    language = "en"
+
     def __init__(self, is_common: Callable[[str], bool], *, british: bool) -> None:
         """is_common: whether a word is an ordinary one in lower case, and so need be no name."""
         self.british, self.is_common = british, is_common
@@ -124,6 +128,21 @@ def _time(match: re.Match[str], reader: EnglishReader) -> str:
 @_rule(r"(?:\+?1[ -])?(?:\(\d{3}\)\s?|\d{3}[-.])\d{3}[-.]\d{4}\b|\d{3}-(?!\d000)\d{4}\b")
 def _telephone(match: re.Match[str], reader: EnglishReader) -> str:
     return ", ".join(map(reader.digits, re.findall(r"\d+", match[0])))
+
+
+@_rule(
+    rf"(?:US)?{_CURRENCY}\s?(?P<low>{_NUMBER})(?:[-–]|\s(?:to|–)\s)(?P=currency)?"
+    rf"(?P<amount>{_NUMBER})(?!\s?%|\d)(?:\s?(?P<scale>{'|'.join(SCALES)})\b)?"
+)
+def _money_range(match: re.Match[str], reader: EnglishReader) -> str | None:
+    """The currency and the scale are said once, for both."""
+    has_cents = "." in match["low"] and not match["scale"]
+    is_a_range = match["scale"] or " to " not in match[0]  # Unlike "$5 to 10 people".
+    return (
+        f"{reader.number(match['low'])} to {_money(match, reader)}"
+        if is_a_range and not has_cents
+        else None
+    )
 
 
 @_rule(rf"(?P<amount>{_NUMBER})(?P<scale>)\s?(?P<currency>[€¢])(?!\d)")

@@ -1,5 +1,7 @@
 """The English words for units, abbreviations and symbols. A slash sets off an irregular plural."""
 
+from mlx_speech.text.reading import units
+
 MONTH_NAMES = (
     *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
     *("October", "November", "December"),
@@ -21,24 +23,22 @@ SCALES = {
     "k": "thousand", "K": "thousand", "m": "million", "M": "million", "bn": "billion",
     "B": "billion",
 }  # fmt: skip
+_PLURALS = {"hertz": "hertz", "foot": "feet", "percent": "percent"}
 UNITS = {
-    "%": "percent/percent", "°": "degree", "°C": "degree Celsius/degrees Celsius",
-    "°F": "degree Fahrenheit/degrees Fahrenheit", "x": "time",
-    "km": "kilometer", "m": "meter", "cm": "centimeter", "mm": "millimeter", "nm": "nanometer",
-    "mi": "mile", "yd": "yard", "ft": "foot/feet", "sq ft": "square foot/square feet",
-    "m2": "square meter", "km2": "square kilometer", "m3": "cubic meter",
-    "kg": "kilogram", "g": "gram", "mg": "milligram", "lb": "pound", "lbs": "pound", "oz": "ounce",
-    "L": "liter", "ml": "milliliter", "mL": "milliliter", "gal": "gallon", "tsp": "teaspoon",
-    "tbsp": "tablespoon", "kcal": "kilocalorie",
-    "h": "hour", "hr": "hour", "hrs": "hour", "min": "minute", "mins": "minute", "sec": "second",
-    "s": "second", "ms": "millisecond",
-    "mph": "mile per hour/miles per hour", "km/h": "kilometer per hour/kilometers per hour",
-    "kph": "kilometer per hour/kilometers per hour", "m/s": "meter per second/meters per second",
-    "KB": "kilobyte", "kB": "kilobyte", "MB": "megabyte", "GB": "gigabyte", "TB": "terabyte",
+    symbol: name
+    + "".join(f"/{name[: -len(a)]}{b}" for a, b in _PLURALS.items() if name.endswith(a))
+    for symbol, hyphenated in units.UNITS.items()
+    for name in [hyphenated.replace("-", " ")]
+} | {
+    "°C": "degree Celsius/degrees Celsius", "°F": "degree Fahrenheit/degrees Fahrenheit",
+    "x": "time", "mi": "mile", "yd": "yard", "ft": "foot/feet", "sq ft": "square foot/square feet",
+    "lb": "pound", "lbs": "pound", "oz": "ounce", "gal": "gallon", "tsp": "teaspoon",
+    "tbsp": "tablespoon", "hr": "hour", "hrs": "hour", "mins": "minute", "sec": "second",
+    "s": "second", "mph": "mile per hour/miles per hour",
+    **dict.fromkeys(("km/h", "kph"), "kilometer per hour/kilometers per hour"),
+    "KB": "kilobyte", "kB": "kilobyte", "dB": "decibel",
     "Mbps": "megabit per second/megabits per second", "fps": "frame per second/frames per second",
-    "Hz": "hertz/hertz", "kHz": "kilohertz/kilohertz", "MHz": "megahertz/megahertz",
-    "GHz": "gigahertz/gigahertz", "dB": "decibel",
-    "V": "volt", "W": "watt", "kW": "kilowatt", "MW": "megawatt", "kWh": "kilowatt hour",
+    "mmHg": "millimeter of mercury/millimeters of mercury",
 }  # fmt: skip
 TITLES = {
     "Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Prof": "Professor", "Rev": "Reverend",
@@ -62,9 +62,6 @@ ABBREVIATIONS = {
 SYMBOLS = {
     r"(?:(?<=[\d%])[-–]|(?<=[ap]m)[-–])(?=[$£€]?\d)": "to",
     r"(?<![\w)])[-−](?=[$£€]?\.?\d)": "minus",
-    r"#(?=\d)": "number", r"~(?=[$£€]?\d)": "about",
-    r"<(?=\s?\d)": "less than", r"(?<!^)(?<!\n)>(?=\s?\d)": "more than",
-    "&": "and", r"\+": "plus", "=(?<!==)(?!=)": "equals", "@": "at", "%": "percent", "×": "times",
-    "÷": "divided by", "±": "plus or minus", "°": "degrees", "§": "section",
+    r"#(?=\d)": "number", "°": "degrees", "§": "section",
     r"/(?=(?:hour|day|week|month|year|night)\b)": "per",
 }  # fmt: skip
