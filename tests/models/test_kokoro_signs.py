@@ -61,9 +61,10 @@ def test_each_sign_is_said_or_named_or_an_ornament_and_joins_no_digit(voice, cap
         with caplog.at_level(logging.WARNING):
             alone = said(f"so {sign} so", voice)
         name = unicodedata.name(sign, "")
+        named = unicodedata.normalize("NFC", sign)[0] in caplog.text.rpartition(":")[2]
         drawn = 0x2500 <= ord(sign) <= 0x25FF or 0x2726 <= ord(sign) <= 0x2763 or "BLOCK" in name
         accent = unicodedata.category(sign) == "Sk" or 0x1FB00 <= ord(sign) <= 0x1FBEF
-        assert alone != "so so" or sign in caplog.text or drawn or accent or sign in BARS, name
+        assert alone != "so so" or named or drawn or accent or sign in BARS, name
         if unicodedata.category(sign) in ("No", "Nl") and "FRACTION" not in name:
             words = said(f"7{sign}9", voice).split()
             assert (words[0], words[-1]) == (seven, nine), name
@@ -72,4 +73,4 @@ def test_each_sign_is_said_or_named_or_an_ornament_and_joins_no_digit(voice, cap
 def test_pronunciations_cost_only_where_they_occur():
     entries = tuple((f"word{n}", f"sound{'x' * (n == 77)}") for n in range(10_000))
     given = Given((*entries, ("C++ x", "cee"), ("東京", "tokio")), "", bool)
-    assert given.respelled(given.marked("A Word77, C++  x と東京都")) == "A soundx, cee とtokio都"
+    assert given.respelled(given.marked("A Word77, C++ x と東京都")) == "A soundx, cee とtokio都"

@@ -145,6 +145,15 @@ def test_a_retyped_word_seeks_and_a_corrected_one_is_not_shaded(page):
     assert [span for word, *span in times(page.json()) if word != " great"] == old
 
 
+def test_a_corrected_word_remembers_what_was_heard(page):
+    page.select("four")
+    page.type("Fohr")
+    page.select("Good")
+    page.type("Fine")
+    found = [each.corrections for each in read_transcript(page.json()).segments]
+    assert found == [(("four", "Fohr"),), (), (), (("", "Fine"),)]
+
+
 def test_an_emptied_segment_leaves_no_name(page):
     page.select("It", "pleasure.")
     page.type(BACK)

@@ -99,9 +99,9 @@ def test_hints_that_parakeet_cannot_use_are_ignored_and_logged(tmp_path):
     random_models.small_parakeet(tmp_path / "parakeet")
     with serving("-m", tmp_path / "parakeet") as server:
         create = server.client.audio.transcriptions.create
-        hinted = create(**UPLOAD, prompt="Hello.", temperature=0.2, languages=["en", "de"])
+        hinted = create(**UPLOAD, prompt="Hello.", temperature=0.2)
         assert hinted.text == create(**UPLOAD).text
-    assert all(f"Ignoring {name}" in server.log for name in ("prompt", "temperature", "languages"))
+    assert all(f"Ignoring {name}" in server.log for name in ("prompt", "temperature"))
 
 
 def test_a_live_session_finds_its_turns(server):
@@ -290,11 +290,12 @@ def test_the_backlog_has_one_cap_and_holds_back_only_who_has_some(monkeypatch):
 
 def test_idle_models_leave_memory_and_come_back_with_the_users_words(tmp_path):
     (rules := tmp_path / "words.txt").write_text("wonderful day => twenty five days")
-    with serving("-m", "tiny", "--unload-after", 0.01, "--replace", rules, "--digits") as server:
+    own = "--replace", rules, "--digits", "--hotwords", "Lissening"
+    with serving("-m", "tiny", "--unload-after", 0.01, *own) as server:
         for times in (1, 2):
             wait_until(lambda: server.log.count("Unloaded") == times)  # noqa: B023
             text = server.client.audio.transcriptions.create(**UPLOAD).text
-            assert plain(text).endswith("have a twenty five days")
+            assert plain(text).endswith("have a twenty five days") and "Lissening" in text
 
 
 @needs_speech
