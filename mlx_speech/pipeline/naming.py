@@ -16,7 +16,7 @@ from mlx_speech.text.identify import language_of
 from mlx_speech.text.words import WORD, spelling
 
 _FITTED_SIZE, _SMALLEST_SIZE = 1000, 10  # Of a list. In a shorter one each phrase is likelier.
-_LEAST_ODDS = {"decoder": -1.0, "transducer": -1.5}
+_LEAST_ODDS = -0.5  # A little under even, since a false match often replaces a wrong word.
 _PLAIN_NATS = 9.0  # A model so sure of its words is not asked again, whatever the phrase.
 _MOST_A_WORD = 0.25  # Near misses that are scored, for each word of a reading.
 _LISTED = 0.97  # How often a listed phrase is right where the model wrote it unasked.
@@ -53,7 +53,7 @@ class Naming:
         lexicon = _lexicon(hotwords)
         listed = list(self._listed(lexicon))
         share = max(len(lexicon.phrases), _SMALLEST_SIZE) / _FITTED_SIZE
-        needed = _LEAST_ODDS[self._scorer.kind] + math.log(share) / (1 if share > 1 else 2)
+        needed = _LEAST_ODDS + math.log(share) / (1 if share > 1 else 2)
         near = self.scored(self.near_misses(lexicon, needed))
         asked = self.scored([each for each in listed if not each.text])
         self._write(

@@ -36,7 +36,7 @@ _COMMON = {
 }
 # How much likelier than another language each is to be given to a voice.
 _USUAL = {"en": 20, "da": 4, "es": 3, "fr": 3, "it": 3, "pt": 3, "zh": 3, "hi": 3}
-_A_COMMON_WORD, _ENGLISH_NATS = 30, 3.0
+_A_COMMON_WORD, _ENGLISH_NATS, _COMMON_SHARE = 30, 3.0, 2e-5
 _IN_LATIN_LETTERS = sorted(
     word_set("ca cs da de en es fi fr hr hu id is it lt lv nl no pl pt ro sk sl sv tl tr vi")
 )
@@ -50,7 +50,15 @@ def language_odds(text: str) -> dict[str, float]:
 
 
 def language_of(text: str) -> str:
-    return "en" if is_plainly_english(text) else next(iter(language_odds(text)))
+    """The identifier is the last resort, since it takes a second to load."""
+    words = dict.fromkeys(_words_of(text), 1.0)
+    if not all(max(word) < "\u0250" for word in words):
+        return next(iter(language_odds(text)))
+    if is_plainly_english(text):
+        return "en"
+    shares = frequencies("en", "best")
+    common = sum(shares.get(word, 0) > _COMMON_SHARE for word in words)
+    return "en" if 3 * common > 2 * len(words) else language_by_words(words)
 
 
 def language_by_words(

@@ -3,7 +3,7 @@ import { clock, create, element, exactClock, hueOf, reveal } from "./dom.js";
 import { caretAt, comparePositions, italicsOf } from "./edits.js";
 import { warningsOf } from "./timing.js";
 
-const DOUBTFUL = 0.6;
+const DOUBTFUL = 0.75;
 
 /** @param {Word} word */
 export function isDoubtful(word) {
