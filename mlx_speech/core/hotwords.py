@@ -20,9 +20,8 @@ _BOOST = r"(?:[-+]?\d+(?:[.,]\d+)?(?:E[-+]\d\d)?|-inf)"
 _BOOST_SUFFIX = re.compile(rf"(.*?)(?:\t\s*|(?<!\d):)({_BOOST})")
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff]")
 _HEADINGS = {"name", "word", "hotword", "keyword", "phrase", "term"}
-_BOOST_HEADING = re.compile(
-    r"(?i)boost|weight|score|bias|strength|priorit|value|gewicht|poids|peso"
-)
+# In a first row, these are a boost that went wrong, and no heading.
+_NO_HEADING = re.compile(r"(?i)#?n/?a|nan|none|null|nil|tbd|default|high|medium|low|\W*|[-+]?\d.*")
 
 Hotwords = str | os.PathLike[str] | Iterable[str] | Mapping[str, float]
 Entries = Iterable[tuple[str, float | None]]
@@ -119,7 +118,9 @@ def _from_table(text: str, name: str) -> Entries:
     rows = rows[next(headed, 0) :]  # A spreadsheet can put a title above the heading.
     if len(rows) == 1 and not is_entry(rows[0]):
         return map(_split_boost, rows[0])
-    if rows[1:] and (_is_heading(rows[0][0]) or any(_BOOST_HEADING.search(c) for c in rows[0][1:])):
+    has_boosts = any(row[1:] for row in rows[1:])
+    is_odd = has_boosts and not is_entry(rows[0]) and not _NO_HEADING.fullmatch(rows[0][1])
+    if rows[1:] and (_is_heading(rows[0][0]) or is_odd):
         del rows[0]
     if odd := next((row for row in rows if not is_entry(row)), None):
         raise OptionError(

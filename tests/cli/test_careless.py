@@ -59,7 +59,6 @@ def test_a_rerun_replaces_its_output_and_keeps_its_mode(cli):
         assert cli("transcribe", "a.wav", *TINY, "-o", "tiny")[0] == 0
         assert plain(Path("tiny/a.txt").read_text()) == HELLO_TEXT
         mode = Path("tiny/a.txt").stat().st_mode & 0o777
-        Path("tiny/a.txt").write_text("old")
         Path("tiny/a.txt").chmod(0o600)
     assert mode == 0o600
     assert "may be another recording's" in cli("a.wav", "-o", "tiny", "--skip-existing")[2]

@@ -12,7 +12,7 @@ from mlx_speech.models.kokoro.markup import Given
 from mlx_speech.text.reading.units import DIVISORS
 
 SIGNS = [c for c in map(chr, range(sys.maxunicode)) if unicodedata.category(c)[0] in "NS"]
-BARS = "⁄|｜￨￭￮\u2800"
+BARS = "♩♪♫♬⁄|｜￨￭￮\u2800"
 
 
 def said(written, voice="a", pronounce=()):

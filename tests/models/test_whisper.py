@@ -193,11 +193,11 @@ def test_token_times_equal_openais(tiny):
         model, tokenizer, text, openai_mel("tiny", HELLO), 2 * frames
     )
     memory, start = recognizer.encode([samples]).memory, tokenizer.sot_sequence
-    entered, probabilities = alignment.align(
+    entered, doubts = alignment.align(
         recognizer.network, recognizer.vocabulary, memory, start, text, frames
     )
     assert entered[:-1] / 50 == pytest.approx([word.start for word in words])
-    assert probabilities == pytest.approx([word.probability for word in words], abs=1e-3)
+    assert np.exp(doubts[:, 0]) == pytest.approx([word.probability for word in words], abs=1e-3)
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=12), st.integers(0, 99))

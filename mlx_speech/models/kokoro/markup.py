@@ -32,6 +32,8 @@ class Given:
     ) -> None:
         """is_common: whether a word in lower case is an ordinary one, as "nice" is."""
         self._alphabet, self._is_common = alphabet, is_common
+        self.unread: dict[str, bool] = {}
+        """What the text has that cannot be said, and whether the user has been told."""
         self._words: list[_Word] = []
         self._numbers: dict[_Word, int] = {}
         self._entries: dict[str, list[_Word]] = {}

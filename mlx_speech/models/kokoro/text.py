@@ -25,8 +25,8 @@ _JOINING = word_set(
     "y pero que porque cuando et mais qui quand parce e ma che perché quando mas और कि लेकिन"
 )
 _RAISED = re.compile(r"[⁰¹²³⁴-⁹⁺⁻ⁿ]+(?=(\d?))")
-# Lines, boxes, bullets and stars.
-_ORNAMENTS = re.compile("[|\u2500-\u25ff\u2726-\u274b\u2756-\u2763\u2800\U0001fb00-\U0001fbef]")
+# Lines, boxes, bullets, stars and notes.
+_ORNAMENTS = re.compile("[|♩-♬\u2500-\u25ff\u2726-\u274b\u2756-\u2763\u2800\U0001fb00-\U0001fbef]")
 _TYPOGRAPHY = {
     r"(?<=[^\W\d])[’‘ʼ](?=[^\W\d])": "'",
     r"\.\s?\.\s?\.+": "…",
@@ -64,18 +64,26 @@ def sentences(text: str, language: Language, given: Given, *, opening: bool) -> 
     marked = re.sub(rf"\S{{{_LONGEST_PART}}}", r"\g<0> ", given.marked(text))
     every = list(_sentences(items(marked, language, given)))
     found = [own for own in every if any(map(_is_said, own))]
-    lost = dict.fromkeys(c for own in every for item in own for c in item.unread)
-    if found and (foreign := "".join(filter(str.isalpha, lost))):
-        name = NAMES[language.code].title()
-        logger.warning(
-            "Kokoro cannot read these letters as %s, and leaves them out: %s", name, foreign[:20]
-        )
-    if signs := "".join(c for c in lost if not c.isalpha()):
-        logger.warning("Kokoro cannot read these signs, and leaves them out: %s", signs)
+    for character in (c for own in every for item in own for c in item.unread):
+        given.unread.setdefault(character, False)
+    if found or not opening:  # A text with nothing to say is refused, which says it all.
+        _warn_of_unread(given, language)
     return [
         Sentence(own, list(_parts(own, early=opening and not index)), given)
         for index, own in enumerate(found)
     ]
+
+
+def _warn_of_unread(given: Given, language: Language) -> None:
+    new = [character for character, told in given.unread.items() if not told]
+    given.unread |= dict.fromkeys(new, True)
+    if letters := "".join(filter(str.isalpha, new)):
+        name = NAMES[language.code].title()
+        logger.warning(
+            "Kokoro cannot read these letters as %s, and leaves them out: %s", name, letters[:20]
+        )
+    if signs := "".join(c for c in new if not c.isalpha()):
+        logger.warning("Kokoro cannot read these signs, and leaves them out: %s", signs)
 
 
 def items(text: str, language: Language, given: Given) -> list[Item]:
