@@ -24,6 +24,9 @@ between two hundred and three hundred people => between 200 and 300 people
 between one hundred and five and one hundred and ten => between 105 and 110
 between two and three hundred people
 two to three thousand
+ten or maybe twenty thousand
+fr: vingt voire trente mille
+de: von fünfzig auf zweihunderttausend
 between one hundred and twenty thousand
 five to ten million => 5 to 10 million
 from one to five or six => from 1 to 5 or 6
@@ -99,6 +102,11 @@ Go open bracket now close bracket. => Go (now).
 Come at 5 p.m. comma please period => Come at 5 p.m., please.
 Well done exclamation, mark I am running late period. => Well done! I am running late.
 The notice period ends today.
+The 30-day period starts in third period today.
+Cancers of the breast, colon and lung.
+Nike's new line sold out.
+es: Hasta cierto punto es normal que el niño coma algo.
+de: Er redet ohne Punkt und Komma.
 Good question, Mark.
 We are in the trial period.
 It took a period of time, during that period.

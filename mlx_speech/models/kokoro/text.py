@@ -135,6 +135,7 @@ def _apart(character: str) -> str:
 
 def _unread(written: str, read: str, language: Language) -> str:
     lost = {c for c in read if not (language.letter.match(c) or GIVEN.match(c) or _is_ornament(c))}
+    lost.update(re.findall(r"(?<=\d)\*", read))  # As in a 4* hotel.
     return "".join(c for c in written if lost.intersection(_folded(c).strip())) if lost else ""
 
 

@@ -40,6 +40,8 @@ def _address(window: Window, heard: list[Item], text: str) -> str | None:
     context, is_domain = window.around(len(heard)), table.has("domain", ending.lower())
     if table.shows("no_address", context):
         return None
+    if table.has("word_too", ending.lower()) and not (mailbox or path or "." in name):
+        return None
     if not is_domain:
         is_file = table.has("extension", ending.lower()) and not (mailbox or path)
         return f"{name.lower() if name.istitle() else name}.{ending.lower()}" if is_file else None

@@ -79,7 +79,7 @@ class Window:
         table = self.table
         spelled = table.has("scale", word) or cardinal(word, table) is not None
         spelled &= not table.has("article", word)
-        return "0" if spelled or word[:1].isdigit() else word
+        return "0" if spelled or re.fullmatch(r"\d[^-]*", word) else word
 
     def _behind(self) -> Iterator[Item]:
         for index in range(self._first, 0, -1):

@@ -21,10 +21,10 @@ _OPERATORS = {
     r"→|⇒|[-=]>": "to|a|vers|a|para|से|到|から",
     r"<(?= ?[-−]?\d)|(?<=[\w)] )<(?= )": "less than|menor que|inférieur à|minore di|menor que|"
     "छोटा है|小于|しょうなり",
-    r"(?<!^)>(?= ?[-−]?\d)|(?<=[\w)] )>(?= )": "more than|mayor que|supérieur à|maggiore di|"
+    r"(?<!^)>(?= ?[-−]?\d)|(?<=[\w)] )>(?= (?![A-Z][a-z]))": "more than|mayor que|supérieur à|maggiore di|"
     "maior que|बड़ा है|大于|だいなり",
     "(?<!=)={1,2}(?!=)": "equals|igual a|égale|uguale a|igual a|बराबर|等于|イコール",
-    f"[×⋅∗]|{_BETWEEN.format('[*·]')}": "times|por|fois|per|vezes|गुणा|乘|かける",
+    rf"[×⋅∗]|(?<=\d)(?<!\b0)x(?=\d)|(?<=\d )x(?= \d)|{_BETWEEN.format('[*·]')}": "times|por|fois|per|vezes|गुणा|乘|かける",
     r"[÷∕]|(?<=[\d)] )/(?= [\d(])": "divided by|entre|divisé par|diviso|dividido por|भाग|除以|わる",
     r"(?<=[\w)])−|−(?= )|(?<=[\w)] )-(?= [\w(]{1,9} ?[=+*<>])": "minus|menos|moins|meno|menos|घटा|减|ひく",
     r"±|\+/-": "plus or minus|más menos|plus ou moins|più o meno|mais ou menos|प्लस माइनस|正负|プラスマイナス",
@@ -41,6 +41,7 @@ _DOT = "dot|punto|point|punto|ponto|डॉट|点|ドット"
 _SLASH = "slash|barra|slash|barra|barra|स्लैश|斜杠|スラッシュ"
 _UNDERSCORE = "underscore|guion bajo|tiret bas|trattino basso|underline|अंडरस्कोर|下划线|アンダーバー"
 _PER = "per|por|par|per|por|प्रति|每|毎"
+_OVER = "over|sobre|sur|su|sobre|बटा|比|スラッシュ"
 _POWER = "to the {}|elevado a {}|puissance {}|elevato a {}|elevado a {}|की घात {}|的{}次方|の{}乗"
 _NEGATIVE = "minus|menos|moins|meno|menos|माइनस|负|マイナス"
 _TIMES = next(words for words in _OPERATORS.values() if words.startswith("times"))
@@ -70,13 +71,17 @@ def with_signs(rules: Rules[Owner]) -> Rules[Owner]:
     rules(
         r"(?<=[\w)])(?P<sign>\^|(?<=\d)\*\*)\(?(?P<minus>[-−]?)\+?(?P<power>\d+(?:\.\d+)?|[a-z]\b)\)?"
     )(_power)
-    rules(r"(?<=\d)(?P<sign>[eE])(?P<minus>[-−]?)\+?(?P<power>\d{1,3})\b")(_power)
+    rules(
+        r"(?:(?<=\b\d)(?=e|E[-+])|(?<=\.\d)|(?<=\.\d\d)|(?<=\d)(?=.[-+]))(?P<sign>[eE])(?P<minus>[-−]?)\+?(?P<power>\d{1,3})\b"
+    )(_power)
     rules(rf"/(\d+ ?)?({any_of(DIVISORS)})(?![A-Za-zÀ-ÿ'’\d]|\.\w)")(_per)
     rules(rf"({any_of(UNITS)})(?=/(?:{any_of(DIVISORS)})\b)|(μ[a-zA-Z]+)")(_bare_unit)
     rules(
         r"(?<=[A-Za-z\d]{2})\.(?=[a-z])|(?<![^\s(])\.(?=[a-z]{2}|[A-Z]{3})|(?<=www)\.|(?<=\w)\.(?=[a-z]{2})"
     )(lambda _, reader: _in(_DOT, reader))
     rules(r"(?<![:/])/(?=\w)|_(?=\w)")(_in_an_address)
+    rules(r"(?<=[\d€$£])/(?=[^\W\d]{3})")(lambda _, reader: _in(_PER, reader))
+    rules(r"(?<=\d)/(?=(\d+))")(_over)
     return rules
 
 
@@ -93,12 +98,14 @@ def _dialled(match: re.Match[str], reader: Reading) -> str | None:
     size, rest = sum(map(len, groups)), match.string[match.end() : match.end() + 20]
     # "Call 300 people" is an amount, and the French say their numbers in pairs.
     counts = size < 7 and match[0].endswith("0") and re.match(r" [a-zà-ÿ]{4}", rest)
+    counts = counts or re.match(r"(19|20)\d\d (an?|the|was)\b", match[0] + rest)
     asked = (
         size >= 3
         and not counts
         and (_DIALLING.search(_before(match)) or re.match("番|पर| पर कॉल", rest))
     )
     plain = size >= 9 and groups[1:] and (match[0][0] == "0" or _before(match).endswith("+"))
+    plain = plain or re.fullmatch(r"\d{5}-(?!\d000)\d{3,4}", match[0])
     is_a_time = "." in match[0] and size < 9
     if is_a_time or (reader.language == "fr" and max(map(len, groups)) <= 3):
         return None
@@ -126,9 +133,20 @@ def _unit_name(unit: str, reader: Reading, count: int) -> str:
 def _per(match: re.Match[str], reader: Reading) -> str | None:
     if not re.search(rf"(?:\d ?[^\s\d.]{{0,9}}|(?<![A-Za-z])(?:{any_of(UNITS)}))$", _before(match)):
         return None
+    if match[1] and _before(match)[-1].isdecimal():
+        return None
+    if (reader.language, match[2]) == ("en", "s^2"):
+        return "per second squared"
     count = reader.number(match[1].strip()) if match[1] else ""
     name = _unit_name(DIVISORS[match[2]], reader, 7 if count else 1)
     return " ".join(filter(None, [_in(_PER, reader), count, name]))
+
+
+def _over(match: re.Match[str], reader: Reading) -> str | None:
+    if re.search(r"\b(24/7|9/11|(\d\d)/\2)$", _before(match) + "/" + match[1]):
+        return None
+    is_a_score = reader.language == "en" and match[1] in ("5", "10", "100")
+    return "out of" if is_a_score else _in(_OVER, reader)
 
 
 def _bare_unit(match: re.Match[str], reader: Reading) -> str | None:
