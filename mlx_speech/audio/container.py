@@ -62,9 +62,6 @@ class Frames:
         """The first frames after a jump can lack the bits that earlier ones hold for them."""
         if self._stream.codec_context is None:
             return
-        # A decoder's own threads would outlive a job that is given up, until the next collection.
-        if not self._stream.codec_context.is_open:
-            self._stream.codec_context.thread_count = 1
         try:
             for packet in self._container.demux(self._stream):
                 try:

@@ -359,7 +359,8 @@ def _within(block: Samples, offset: int, spans: Spans) -> Samples:
 
 def _gather(timed: TimedFrames, size: int) -> Iterator[Samples]:
     """Join codec frames, and the silence between, into (about `size` samples, channels) blocks."""
-    interleave, queue = av.AudioResampler(format="flt"), av.AudioFifo()
+    # Its threads would be idle, and would last until the next collection of garbage.
+    interleave, queue = av.AudioResampler(format="flt", threads=1), av.AudioFifo()
 
     def drained() -> Iterator[np.ndarray]:
         if joined := queue.read():
