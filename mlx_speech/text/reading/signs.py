@@ -105,7 +105,7 @@ def _dialled(match: re.Match[str], reader: Reading) -> str | None:
         and (_DIALLING.search(_before(match)) or re.match("番|पर| पर कॉल", rest))
     )
     plain = size >= 9 and groups[1:] and (match[0][0] == "0" or _before(match).endswith("+"))
-    plain = plain or re.fullmatch(r"\d{5}-(?!\d000)\d{3,4}", match[0])
+    plain = plain or bool(re.fullmatch(r"\d{5}-(?!\d000)\d{3,4}", match[0]))
     is_a_time = "." in match[0] and size < 9
     if is_a_time or (reader.language == "fr" and max(map(len, groups)) <= 3):
         return None
