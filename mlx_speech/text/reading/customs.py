@@ -13,8 +13,6 @@ class Customs:
     decimal_mark: str
     point: str
     minus: str
-    until: str
-    """Between the ends of a range."""
     currencies: str
     """For the `CURRENCY_SIGNS`."""
     cent: str = ""
@@ -40,7 +38,7 @@ class Customs:
 
 CUSTOMS = {
     "es": Customs(
-        decimal_mark=",", point="coma", minus="menos", until="a",
+        decimal_mark=",", point="coma", minus="menos",
         currencies="real/reales,dólar/dólares,dólar/dólares,euro/euros,*libra/libras,yen/yenes,"
         "*rupia/rupias",
         cent="céntimo/céntimos", with_cents="{0} con {1}", millions="ll(ón|ones)$", of="de ",
@@ -57,7 +55,7 @@ CUSTOMS = {
         },
     ),
     "fr": Customs(
-        decimal_mark=",", point="virgule", minus="moins", until="à",
+        decimal_mark=",", point="virgule", minus="moins",
         currencies="réal/réals,dollar/dollars,dollar/dollars,euro/euros,*livre/livres,yen/yens,"
         "*roupie/roupies",
         millions="illi(on|ard)s?$", of="de ",
@@ -75,7 +73,7 @@ CUSTOMS = {
         },
     ),
     "it": Customs(
-        decimal_mark=",", point="virgola", minus="meno", until="a",
+        decimal_mark=",", point="virgola", minus="meno",
         currencies="real,dollaro/dollari,dollaro/dollari,euro,*sterlina/sterline,yen,*rupia/rupie",
         cent="centesimo/centesimi", with_cents="{0} e {1}", millions="ili(on[ei]|ard[oi])$",
         of="di ",
@@ -92,7 +90,7 @@ CUSTOMS = {
         },
     ),
     "pt": Customs(
-        decimal_mark=",", point="vírgula", minus="menos", until="a",
+        decimal_mark=",", point="vírgula", minus="menos",
         currencies="real/reais,dólar/dólares,dólar/dólares,euro/euros,*libra/libras,iene/ienes,"
         "*rupia/rupias",
         cent="centavo/centavos", with_cents="{0} e {1}", millions="ilh(ão|ões)$", of="de ",
@@ -109,19 +107,19 @@ CUSTOMS = {
         },
     ),
     "hi": Customs(
-        decimal_mark=".", point="दशमलव", minus="माइनस", until="से",
+        decimal_mark=".", point="दशमलव", minus="माइनस",
         currencies="रियाल,डॉलर,डॉलर,यूरो,पाउंड,येन,रुपया/रुपये", cent="पैसा/पैसे",
         fraction="{0} बटा {1}", fractions="आधा,एक तिहाई,दो तिहाई,एक चौथाई,तीन चौथाई",
         date="{day} {month} {year}", hour="", time="{0} बजकर {1} मिनट", whole_hour="{0} बजे",
         words={r"डॉ\.": "डॉक्टर", r"कि\. ?मी\.": "किलोमीटर"},
     ),
     "zh": Customs(
-        decimal_mark=".", point="点", minus="负", until="到",
+        decimal_mark=".", point="点", minus="负",
         currencies="雷亚尔,美元,美元,欧元,英镑,元,卢比", fraction="{1}分之{0}",
         date="{year}年{month}{day}日", hour="点", time="{0}{1}分",
     ),
     "ja": Customs(
-        decimal_mark=".", point="点", minus="マイナス", until="から",
+        decimal_mark=".", point="点", minus="マイナス",
         currencies="レアル,ドル,ドル,ユーロ,ポンド,円,ルピー", fraction="{1}ブンノ{0}",
         date="{year}年{month}{day}日", hour="時", time="{0}{1}分",
     ),

@@ -9,7 +9,7 @@ from mlx_speech.text.reading import counters
 from mlx_speech.text.reading.customs import CURRENCY_SIGNS, CUSTOMS, FRACTIONS
 from mlx_speech.text.reading.english.roman import NUMERAL, value_of
 from mlx_speech.text.reading.rules import Rules, formatted
-from mlx_speech.text.reading.signs import with_signs
+from mlx_speech.text.reading.signs import until, with_signs
 from mlx_speech.text.reading.units import UNITS, any_of
 from mlx_speech.text.scripts import uses_spaces
 
@@ -168,7 +168,7 @@ def _telephone(match: re.Match[str], reader: Figures) -> str:
 def _money(match: re.Match[str], reader: Figures) -> str:
     low = match.groupdict().get("low")
     return reader.space.join(
-        [*([reader.number(low), reader.customs.until] if low else []), _sum(match, reader)]
+        [*([reader.number(low), until(reader)] if low else []), _sum(match, reader)]
     )
 
 
@@ -242,7 +242,7 @@ def _japanese_counter(match: re.Match[str], reader: Figures) -> str | None:
 
 @_rule(r"(?:(?<=[\d%])[-–~〜](?=\d))")
 def _range(match: re.Match[str], reader: Figures) -> str:
-    return reader.customs.until
+    return until(reader)
 
 
 @_rule(r"(?<![A-Za-z\d)])[-−](?=\d)")

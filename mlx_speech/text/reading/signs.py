@@ -26,7 +26,7 @@ _OPERATORS = {
     "(?<!=)={1,2}(?!=)": "equals|igual a|égale|uguale a|igual a|बराबर|等于|イコール",
     rf"[×⋅∗]|(?<=\d)(?<!\b0)x(?=\d)|(?<=\d )x(?= \d)|{_BETWEEN.format('[*·]')}": "times|por|fois|per|vezes|गुणा|乘|かける",
     r"[÷∕]|(?<=[\d)] )/(?= [\d(])": "divided by|entre|divisé par|diviso|dividido por|भाग|除以|わる",
-    r"(?<=[\w)])−|−(?= )|(?<=[\w)] )-(?= [\w(]{1,9} ?[=+*<>])": "minus|menos|moins|meno|menos|घटा|减|ひく",
+    r"(?<=[\w)])−|−(?= )|(?<=[\w)] )-(?= [\w($£€]{1,9} ?[=+*<>])": "minus|menos|moins|meno|menos|घटा|减|ひく",
     r"±|\+/-": "plus or minus|más menos|plus ou moins|più o meno|mais ou menos|प्लस माइनस|正负|プラスマイナス",
     r"\+": "plus|más|plus|più|mais|प्लस|加|プラス",
     "√": "the square root of|raíz de|racine de|radice di|raiz de|वर्गमूल|根号|ルート",
@@ -50,6 +50,13 @@ _DIALLING = re.compile(
     r"compose[rz]|tél\w*|chiam\w+|telefono|lig(?:ue|ar?)|telefone)\b[.:]?|फ़ोन|कॉल|拨打|电话|電話)"
     r"(?: ?(?:us|me|on|at|number|is|al|el|es|le|au|il|para|o|नंबर|号码|是|番号|は|:))* ?$"
 )
+_CODE = re.compile(
+    r"(?:(?i:\b(?:zip|(?:post|pass)?code|c[oó]digo|codice)(?: postal| postale)?)|\b(?:PIN|CAP|CEP|ID)|"
+    r"邮编|郵便番号|(?<=\w), [A-Z]{2}(?= $))(?: ?(?:number|is|es|est|è|é|是|は|:))* ?$"
+)
+_AMOUNT = (
+    rf"([$£€¥₹])?(\d+)((?:[.,:]\d+)*)(?: ?([$£€¥₹]|(?i:[ap]\.?m\b\.?)|(?:{any_of(UNITS)})(?!\w)))?"
+)
 _ADDRESS = re.compile(r"\w\.[a-z]{2}|://")
 
 
@@ -67,6 +74,7 @@ def with_signs(rules: Rules[Owner]) -> Rules[Owner]:
     """They come before the language's own."""
     for pattern, words in _OPERATORS.items():
         rules(pattern)(lambda _, reader, words=words: _in(words, reader))  # type: ignore[misc]
+    rules("[-–]")(_range)
     rules(r"\d[\d]{0,5}(?:[ .-]?\(?\d{1,5}\)?){1,6}(?![.,]?\d)")(_dialled)
     rules(
         r"(?<=[\w)])(?P<sign>\^|(?<=\d)\*\*)\(?(?P<minus>[-−]?)\+?(?P<power>\d+(?:\.\d+)?|[a-z]\b)\)?"
@@ -89,8 +97,28 @@ def _in(words: str, reader: Reading) -> str:
     return words.split("|")[_LANGUAGES.index(reader.language)]
 
 
+def until(reader: Reading) -> str:
+    return _in("to|a|à|a|a|से|到|から", reader)
+
+
 def _before(match: re.Match[str]) -> str:
     return match.string[max(0, match.start() - 60) : match.start()]
+
+
+def _range(match: re.Match[str], reader: Reading) -> str | None:
+    """Between two amounts of one kind, of which the first is no label's, as in "Step 1 - 3 eggs"."""
+    before = _before(match)
+    low = re.search(rf"(?<![\w.,:-]){_AMOUNT}( ?)$", before)
+    high = low and re.compile(low[5] + _AMOUNT).match(match.string, match.end())
+    if not (low and high):
+        return None
+    own, other = (
+        (m[1], ":" in m[3], re.sub("[ap.]", "", (m[4] or "").lower())) for m in (low, high)
+    )
+    is_labelled = re.search(r"[A-Z]\w* $", before[: low.start()])
+    rises = low[5] and not is_labelled and (len(low[2]), low[2]) < (len(high[2]), high[2])
+    is_a_range = own == other if any(own) else rises and len(high[2]) <= len(low[2]) + 1
+    return until(reader) if is_a_range else None
 
 
 def _dialled(match: re.Match[str], reader: Reading) -> str | None:
@@ -104,6 +132,8 @@ def _dialled(match: re.Match[str], reader: Reading) -> str | None:
         and not counts
         and (_DIALLING.search(_before(match)) or re.match("番|पर| पर कॉल", rest))
     )
+    is_a_year = re.fullmatch(r"(19|20)\d\d", match[0])
+    asked = asked or (size >= 4 and not (counts or is_a_year) and _CODE.search(_before(match)))
     plain = size >= 9 and groups[1:] and (match[0][0] == "0" or _before(match).endswith("+"))
     plain = plain or bool(re.fullmatch(r"\d{5}-(?!\d000)\d{3,4}", match[0]))
     is_a_time = "." in match[0] and size < 9

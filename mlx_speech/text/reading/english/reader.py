@@ -131,7 +131,8 @@ def _telephone(match: re.Match[str], reader: EnglishReader) -> str:
 
 
 @_rule(
-    rf"(?:US)?{_CURRENCY}\s?(?P<low>{_NUMBER})(?:[-–]|\s(?:to|–)\s)(?P=currency)?"
+    rf"(?:US)?{_CURRENCY}\s?(?P<low>{_NUMBER})"
+    r"(?:[-–]|\s(?:to|–|-(?=\s(?P=currency)\S+(?!\S| ?=)))\s)(?P=currency)?"
     rf"(?P<amount>{_NUMBER})(?!\s?%|\d)(?:\s?(?P<scale>{'|'.join(SCALES)})\b)?"
 )
 def _money_range(match: re.Match[str], reader: EnglishReader) -> str | None:
