@@ -111,6 +111,11 @@ class Outputs:
         if self.folder and is_a_file and not several and (own := format_of(self.folder)):
             self._file, self.folder = self.folder, self.folder.parent
             self.formats = (own,) if implied else self.formats
+            if own not in (*self.formats, "txt", "md"):  # Other programs go by the suffix.
+                raise OptionError(
+                    f"{self._file.name} would hold {self.formats[0]}. End its name in "
+                    f".{self.formats[0]}, or leave out --output-format."
+                )
         wanted = self.formats[0]
         if self._name and self._headed:
             raise OptionError("--output-name would give every input one name. Leave it out.")

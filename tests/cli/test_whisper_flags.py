@@ -53,6 +53,11 @@ def test_an_output_with_a_formats_suffix_is_a_file(cli, tmp_path):
     assert (tmp_path / "new" / "talk.srt").read_text().startswith("1\n00:00:00,")
 
 
+def test_a_file_never_gets_another_format_than_its_suffix_says(cli, tmp_path):
+    status, _, messages = cli("transcribe", HELLO, *TINY, "-f", "vtt", "-o", tmp_path / "a.srt")
+    assert (status, "in .vtt" in messages, list(tmp_path.iterdir())) == (2, True, [])
+
+
 def test_render_needs_no_mlx_and_never_replaces_its_input(cli, tmp_path):
     shutil.copy(DATA / "transcript.json", source := tmp_path / "a.json")
     shutil.copy(HELLO, tmp_path / "a.flac")
