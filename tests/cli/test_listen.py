@@ -96,9 +96,10 @@ def test_whatever_ends_it_the_files_open(death, suffix, tmp_path):
             process.stdin.write(samples.tobytes())
             process.stdin.flush()
             assert any(awaited in line for line in process.stdout)
-        if death == "SIGHUP":
-            process.stdout.close()  # As its terminal would be.
         process.send_signal(getattr(signal, death))
+        if death == "SIGHUP":
+            # As its terminal would be. Any sooner, a draft could meet a plain broken pipe.
+            process.stdout.close()
         assert process.wait(100) == (-9 if death == "SIGKILL" else 0)
     said = plain(mlx_speech.read_transcript(text).text)
     assert said == HELLO_TEXT if death == "SIGKILL" else said.startswith(f"{HELLO_TEXT} thank you")
