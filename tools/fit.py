@@ -4,10 +4,11 @@ python -m tools.fit names|words|check base|parakeet SPEECH
 """
 
 import json
+import operator
 import random
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from unittest import mock
 
@@ -20,6 +21,7 @@ from mlx_speech.core import weights
 from mlx_speech.decoding import confidence
 from mlx_speech.evaluation.normalizers import normalized
 from mlx_speech.pipeline import naming
+from mlx_speech.pipeline.lexicon import Lexicon
 from mlx_speech.text.frequency import frequencies, zipf
 from mlx_speech.text.scripts import uses_spaces
 from mlx_speech.text.words import WORD
@@ -27,9 +29,12 @@ from tools import corpus
 
 KINDS = {"base": "decoder", "parakeet": "transducer"}
 RARE = 3.8  # On the Zipf scale. The LibriSpeech biasing lists leave out the commonest 5,000 words.
-LOOSE_ODDS = -6.0
+LOOSE_ODDS = -2.0
+SNR = {"base": 6, "parakeet": 0}  # In dB: enough noise for errors.
 # The odds are for a list of 1,000. A longer one shows more of the rare false matches.
-SIZE, MORE = 1000, 5
+SIZE, MORE = 1000, 3
+
+Examples = list[tuple[dict, bool]]
 
 
 def clips(speech: Path, model: str, half: str) -> list[corpus.Row]:
@@ -49,38 +54,54 @@ def plain(text: str, language: str) -> list[str]:
     return normalized(text, "english" if language == "en" else "basic").split()
 
 
-def names(model: str, speech: Path) -> Iterator[tuple[dict, bool]]:
-    """Each near miss, and whether its phrase was said. Lists are like the benchmark's."""
+def rare_words(row: corpus.Row) -> list[str]:
+    words = [each.lower() for each in WORD.findall(row["text"]) if len(each) > 3]
+    return [each for each in words if zipf(each, row["language"]) < RARE]
+
+
+def readings(model: str, speech: Path) -> Iterator[tuple[corpus.Row, naming.Naming]]:
+    """English clips with a rare word are heard in noise as well, for more misses."""
     rows = clips(speech, model, "tune")
     rows += (
         r | {"language": "en"} for r in corpus.rows(speech, "en.tsv") if "other" not in r["file"]
     )
-    loaded, draw, seen = mlx_speech.load_transcriber(model), random.Random(0), []
-
-    def record(self: naming.Naming, hotwords: tuple) -> None:
-        found = self.scored(self.near_misses(naming._lexicon(hotwords), LOOSE_ODDS))
-        seen.extend((each, [segment.text for segment in self.segments]) for each in found)
-
+    loaded, seen = mlx_speech.load_transcriber(model), []
+    room = mlx_speech.load_audio(speech / "sounds/ambience_coffee_shop.ogg")
     for row in rows:
-        language, said = row["language"], plain(row["text"], row["language"])
-        words = [each.lower() for each in WORD.findall(row["text"]) if len(each) > 3]
-        rare = [each for each in words if zipf(each, language) < RARE]
-        others = [
-            each for each in list(frequencies(language, "best"))[8000:150_000] if each.isalpha()
-        ]
-        listed = rare + [
-            each for each in draw.sample(others, min(len(others), MORE * SIZE)) if len(each) > 3
-        ]
-        with mock.patch.object(naming.Naming, "take_hotwords", record):
-            loaded.transcribe(speech / row["file"], language=language, hotwords=listed)
-        for (index, match, features, _, text), texts in seen:
-            new = [*texts]
-            new[index] = texts[index][: match.start] + text + texts[index][match.stop :]
-            before, after = (
-                Levenshtein.distance(said, plain("".join(t), language)) for t in (texts, new)
-            )
-            yield features, match.phrase in rare and after < before
-        seen.clear()
+        versions = [samples := mlx_speech.load_audio(speech / row["file"])]
+        if row["language"] == "en" and not row["file"].startswith("talk/") and rare_words(row):
+            noise = np.resize(room, len(samples))
+            versions += [samples + noise * samples.std() / noise.std() / 10 ** (SNR[model] / 20)]
+        with mock.patch.object(naming.Naming, "take_hotwords", lambda self, _: seen.append(self)):
+            for each in versions:
+                loaded.transcribe(each, language=row["language"], hotwords=row["text"].split()[:1])
+        while seen:
+            yield row, seen.pop(0)
+
+
+def names(read: Iterable[tuple[corpus.Row, naming.Naming]]) -> dict[str, Examples]:
+    """Each near miss, and whether its phrase was said. Lists are like the benchmark's.
+
+    The earlier weights choose which are scored.
+    """
+    found = {"misses": [], "names": []}
+    for row, reading in read:
+        language, rare = row["language"], rare_words(row)
+        said, texts = plain(row["text"], language), [each.text for each in reading.segments]
+        others = list(frequencies(language, "best"))[1000:150_000]
+        others = [each for each in others if each.isalpha() and len(each) > 3]
+        others = random.Random("".join(texts)).sample(others, min(len(others), MORE * SIZE))
+        misses = list(reading.near_misses(Lexicon(rare + others)))
+        scored = reading.scored(reading.hopeful(misses, LOOSE_ODDS))
+        for examples, candidates in zip(found.values(), (misses, scored), strict=True):
+            for index, (start, stop, phrase, *_), features, *_ in candidates:
+                new = [*texts]
+                new[index] = texts[index][:start] + phrase + texts[index][stop:]
+                errors = (
+                    Levenshtein.distance(said, plain("".join(t), language)) for t in (new, texts)
+                )
+                examples.append((features, phrase in rare and operator.lt(*errors)))
+    return found
 
 
 def judged(words: list, reference: str, language: str) -> list[bool | None]:
@@ -120,7 +141,7 @@ def words(model: str, speech: Path) -> Iterator[tuple[dict, bool]]:
             yield seen[int(word.probability)], right
 
 
-def fitted(examples: list[tuple[dict, bool]], false_weight: float) -> dict[str, float]:
+def fitted(examples: Examples, false_weight: float) -> dict[str, float]:
     table = np.array([list(features.values()) for features, _ in examples])
     mean, spread = table.mean(axis=0), table.std(axis=0) + 1e-9
     model = LogisticRegression(class_weight={False: false_weight, True: 1})
@@ -149,14 +170,20 @@ def check(model: str, speech: Path, half: str = "check") -> None:
         )
 
 
+def save(found: dict[str, Examples], model: str, false_weight: float) -> None:
+    new = {f"{name} by {KINDS[model]}": fitted(own, false_weight) for name, own in found.items()}
+    models = json.loads(weights.PATH.read_text()) | new
+    weights.PATH.write_text(json.dumps(dict(sorted(models.items())), indent=1) + "\n")
+    print(new)
+
+
 def main(what: str, model: str, speech: str, *half: str) -> None:
     if what == "check":
-        return check(model, Path(speech), *half)
-    examples = list({"names": names, "words": words}[what](model, Path(speech)))
-    found = fitted(examples, 1 / MORE if what == "names" else 1)
-    models = json.loads(weights.PATH.read_text()) | {f"{what} by {KINDS[model]}": found}
-    weights.PATH.write_text(json.dumps(models, indent=1) + "\n")
-    print(found)
+        check(model, Path(speech), *half)
+    elif what == "names":
+        save(names(readings(model, Path(speech))), model, 1 / MORE)
+    else:
+        save({what: list(words(model, Path(speech)))}, model, 1)
 
 
 if __name__ == "__main__":

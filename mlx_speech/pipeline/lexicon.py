@@ -11,8 +11,8 @@ from rapidfuzz import fuzz, process
 from mlx_speech.text.sounds import sound_of
 from mlx_speech.text.words import WORD, spelling
 
-_LEAST_LIKENESS = 55  # Per cent.
-_MOST_FOR_A_PLACE = 3
+_LEAST_LIKENESS = 60  # Per cent.
+_MOST_FOR_A_PLACE = 6
 _SPARE_WORDS = 2  # A name can be heard as so many more words than it has.
 _JOINT = re.compile(r"[ '’./&-]|")
 _ENOUGH_TO_SHOUT = 10  # So many phrases with no small letter are no list of abbreviations.
@@ -57,7 +57,7 @@ class Lexicon:
         for start, stop in self.places(text):
             letters = spelling(text[start:stop])
             for ending in ("", "s", "es"):
-                if letters.endswith(ending) and (
+                if text[start:stop].lower().endswith(ending) and (
                     phrase := self._by_letters.get(letters.removesuffix(ending))
                 ):
                     if text[start:stop].count(" ") <= phrase.count(" ") or not ending:

@@ -17,6 +17,8 @@ from mlx_speech.text.words import WORD, spelling
 
 _FITTED_SIZE, _SMALLEST_SIZE = 1000, 10  # Of a list. In a shorter one each phrase is likelier.
 _LEAST_ODDS = -0.5  # A little under even, since a false match often replaces a wrong word.
+_MOST_GAINED = 4.5  # By how much the audio can raise the log odds.
+_RAREST = 1.5  # On the Zipf scale. A phrase that no list has is no likelier for it.
 _PLAIN_NATS = 9.0  # A model so sure of its words is not asked again, whatever the phrase.
 _MOST_A_WORD = 0.25  # Near misses that are scored, for each word of a reading.
 _LISTED = 0.97  # How often a listed phrase is right where the model wrote it unasked.
@@ -29,9 +31,11 @@ class Candidate(NamedTuple):
     match: Match
     features: dict[str, float]
     odds: float
-    """Its logarithm. Before the audio is asked, the most that it could be."""
+    """Its logarithm, by the text alone until the audio is asked."""
     text: str = ""
     """The phrase as it would be written."""
+    cost: float = 0.0
+    """By how many nats the model prefers its own words."""
 
 
 class Naming:
@@ -54,12 +58,12 @@ class Naming:
         listed = list(self._listed(lexicon))
         share = max(len(lexicon.phrases), _SMALLEST_SIZE) / _FITTED_SIZE
         needed = _LEAST_ODDS + math.log(share) / (1 if share > 1 else 2)
-        near = self.scored(self.near_misses(lexicon, needed))
+        near = self.scored(self.hopeful(self.near_misses(lexicon), needed))
         asked = self.scored([each for each in listed if not each.text])
         self._write(
             [each._replace(odds=each.odds - needed) for each in near if each.odds > needed]
             + [each for each in listed if each.text]
-            + [each._replace(odds=0.0) for each in asked if each.features["cost"] < _CASE_NATS]
+            + [each._replace(odds=0.0) for each in asked if each.cost < _CASE_NATS]
         )
 
     def take_names(self, earlier: Sequence[str], hotwords: Hotlist) -> list[str]:
@@ -83,7 +87,7 @@ class Naming:
                     and not (word.startswith(match.phrase) or match.phrase.startswith(word))
                 ):
                     found.append(self._candidate(index, match))
-        supported = (each for each in self.scored(found) if each.features["cost"] < _ONE_NAME_NATS)
+        supported = (each for each in self.scored(found) if each.cost < _ONE_NAME_NATS)
         self._write(each._replace(odds=0.0) for each in supported)
         return list(dict.fromkeys([*earlier, *names_in(self.segments)]))
 
@@ -99,21 +103,26 @@ class Naming:
                     text = _cased(phrase, own)[0] if rare else ""
                 yield Candidate(index, match, {}, math.log(_LISTED / (1 - _LISTED)), text)
 
-    def near_misses(self, lexicon: Lexicon, needed: float) -> list[Candidate]:
-        """The most hopeful of those whose log odds could come to `needed`."""
-        found: list[Candidate] = []
+    def near_misses(self, lexicon: Lexicon) -> Iterator[Candidate]:
         for index, spelled in enumerate(self._spelled):
-            listed = [(each.start, each.stop + len("'s")) for each in lexicon.listed(spelled.text)]
+            listed = list(lexicon.listed(spelled.text))
             places = [
                 (start, stop)
                 for start, stop in lexicon.places(spelled.text)
-                if not any(a <= start and stop <= b for a, b in listed)
+                if not any(m.start <= start and stop <= m.stop + len("'s") for m in listed)
                 and spelled.logprob(start, stop) < -math.exp(-_PLAIN_NATS)
             ]
-            found += (self._candidate(index, m) for m in lexicon.near(spelled.text, places))
+            for match in lexicon.near(spelled.text, places):
+                # A listed phrase gives way only to one that holds it.
+                under = (m.phrase for m in listed if m.start < match.stop and match.start < m.stop)
+                if all(spelling(each) in spelling(match.phrase) for each in under):
+                    yield self._candidate(index, match)
+
+    def hopeful(self, candidates: Iterable[Candidate], needed: float) -> list[Candidate]:
+        """The best of those whose log odds could come to `needed`."""
+        found = [each for each in candidates if each.odds > needed - _MOST_GAINED]
         words = sum(len(each.text.split()) for each in self._spelled)
-        hopeful = sorted((each for each in found if each.odds > needed), key=lambda c: -c.odds)
-        return hopeful[: 3 + int(_MOST_A_WORD * words)]
+        return sorted(found, key=lambda c: -c.odds)[: 3 + int(_MOST_A_WORD * words)]
 
     def _commonness(self, text: str) -> list[float]:
         words = WORD.findall(text)
@@ -125,31 +134,25 @@ class Naming:
         spelled = self._spelled[index]
         own = spelled.text[match.start : match.stop]
         whole = own + "s" * spelled.text.startswith("s", match.stop)
-        heard, letters = self._commonness(whole), spelling(match.phrase)
         logprob = min(spelled.logprob(match.start, match.stop), -1e-6)
-        sureness = logprob - math.log(-math.expm1(logprob))
         features = {
             "unlikeness": 1 - match.likeness,
-            "letters": math.log(len(letters)),
-            "longer": abs(math.log(len(letters) / max(1, len(spelling(own))))),
-            "rarest heard": min(heard),
-            "words heard": len(heard) - len(match.phrase.split()),
-            "phrase": min(self._commonness(match.phrase)),
-            "sureness": max(-5.0, sureness),
+            "letters": math.log(len(spelling(match.phrase))),
+            "rarest heard": min(self._commonness(whole)),
+            "phrase": max(_RAREST, min(self._commonness(match.phrase))),
+            "sureness": max(0.0, logprob - math.log(-math.expm1(logprob))),
             "stem": float(whole != own),
-            "cost": 0.0,
-            "root of cost": 0.0,
         }
-        # Another text has at most what the model left over.
-        return self._costing(Candidate(index, match, features, 0.0), max(0.0, sureness))
+        return Candidate(
+            index, match, features, log_odds(f"misses by {self._scorer.kind}", features)
+        )
 
     def _costing(self, candidate: Candidate, nats: float) -> Candidate:
-        """nats: by how much the model prefers its own words."""
-        nats = max(-3.0, nats)
-        features = candidate.features | {"cost": nats, "root of cost": math.sqrt(nats + 3)}
-        odds = candidate.odds if candidate.match.listed else 0.0
-        odds = odds or log_odds(f"names by {self._scorer.kind}", features)
-        return candidate._replace(features=features, odds=odds)
+        if not candidate.match.listed:
+            features = candidate.features | {"root of cost": math.sqrt(max(0.0, nats + 3))}
+            odds = log_odds(f"names by {self._scorer.kind}", features)
+            candidate = candidate._replace(features=features, odds=odds)
+        return candidate._replace(cost=nats)
 
     def scored(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """With their text and their real odds. A model may know a name in another case."""
@@ -183,7 +186,7 @@ class Naming:
             rivals = (old.match for old in taken if old.segment == new.segment)
             if all(m.stop <= new.match.start or new.match.stop <= m.start for m in rivals):
                 taken.append(new)
-        for index, match, _, odds, text in sorted(taken, key=lambda c: -c.match.start):
+        for index, match, _, odds, text, _ in sorted(taken, key=lambda c: -c.match.start):
             sure = probability_of(odds)
             segment = self._spelled[index].with_text(match.start, match.stop, text, sure)
             self._spelled[index] = Spelled(segment, self._scorer)

@@ -73,6 +73,32 @@ def test_case_and_endings_do_not_hide_a_phrase(text):
     assert {each.phrase for each in Lexicon(["NavSea"]).listed(f"At {text}, then")} == {"NavSea"}
 
 
+def test_a_longer_name_with_an_owners_s_is_not_the_phrase():
+    assert not list(Lexicon(["Sherburn"]).listed("At Sherburne's door"))
+
+
+def unsure_of(model, text):
+    scorer, heard, _ = heard_by(model)
+    tokens = tuple(model.tokenizer.encode(text))
+    segment = mlx_speech.Segment(
+        start=0, end=2, text=text, tokens=tokens, token_logprobs=(-1.0,) * len(tokens)
+    )
+    return Naming(scorer, heard, [segment])
+
+
+def test_long_loose_phrases_do_not_crowd_out_a_close_one(tiny):
+    naming = unsure_of(tiny, " The oldest narrative regarding the inscriptions of Egypt.")
+    words = itertools.islice(filter(str.isalpha, frequencies("en", "best")), 60_000, 70_000)
+    lexicon = Lexicon(["narratives", *(each for each in words if len(each) > 10)])
+    assert naming.hopeful(naming.near_misses(lexicon), 0)[0].match.phrase == "narratives"
+
+
+def test_a_listed_phrase_gives_way_only_to_one_that_holds_it(tiny):
+    naming = unsure_of(tiny, " Turbulent has Ann Kovalchik been.")
+    found = naming.near_misses(Lexicon(["turbulent", "turbulency", "Ann", "Ann Kowalczyk"]))
+    assert {each.match.phrase for each in found} - {"Ann"} == {"Ann Kowalczyk"}
+
+
 def test_a_phrase_swallows_no_word_beside_it():
     lexicon, text = Lexicon(["Helstone", "quickeneth"]), "in Helston it quickened it"
     found = {text[each.start : each.stop] for each in lexicon.near(text, [*lexicon.places(text)])}
@@ -87,13 +113,9 @@ def test_every_match_lies_in_the_text(text, phrases):
 
 
 def test_a_name_takes_its_first_spelling(tiny, monkeypatch):
-    scorer, heard, _ = heard_by(tiny)
-    tokens = tuple(tiny.tokenizer.encode(text := " Then Kaminsca and Kowalczak came."))
-    segment = mlx_speech.Segment(
-        start=0, end=2, text=text, tokens=tokens, token_logprobs=(-1.0,) * len(tokens)
-    )
-    monkeypatch.setattr(type(scorer), "edited", lambda self, h, s, edits: [0.0] * len(edits))
-    names = (naming := Naming(scorer, heard, [segment])).take_names(["Kaminsker"], Hotlist())
+    naming = unsure_of(tiny, " Then Kaminsca and Kowalczak came.")
+    monkeypatch.setattr(type(naming._scorer), "edited", lambda _, h, s, edits: [0.0] * len(edits))
+    names = naming.take_names(["Kaminsker"], Hotlist())
     assert (naming.segments[0].text, names) == (
         " Then Kaminsker and Kowalczak came.",
         ["Kaminsker", "Kowalczak"],
@@ -116,4 +138,4 @@ def test_a_long_list_mends_its_words_and_no_others(name, tmp_path):
     (path := tmp_path / "a.tsv").write_text("\n".join(["path\ttext", *rows]))
     options = {"hotwords": SPEECH / "rare-words.txt", "language": "en", "without": "hotwords"}
     before, after = mlx_speech.evaluate(path, models=name, **options).systems
-    assert after.listed_wer < 0.7 * before.listed_wer and after.wer < before.wer
+    assert after.listed_wer < 0.6 * before.listed_wer and after.wer < before.wer
