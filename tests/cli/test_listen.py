@@ -91,6 +91,8 @@ def test_whatever_ends_it_the_files_open(death, suffix, tmp_path):
     text, audio = tmp_path / "a.srt", tmp_path / f"a.{suffix}"
     options = "-f", "json", "--silence-seconds", "1", "-o", text, "--save-audio", audio
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    # Under nohup the command would inherit an ignored SIGHUP, and rightly go on.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
     with subprocess.Popen([*COMMAND, "listen", "-", *TINY, *options], **pipes) as process:
         for samples, awaited in ((TURN, b"turn_end"), (VOICE[:22_000], b"turn_start")):
             process.stdin.write(samples.tobytes())
