@@ -3,6 +3,7 @@
 python -m tools.fit names|words|check base|parakeet SPEECH
 """
 
+import functools
 import json
 import operator
 import random
@@ -59,6 +60,12 @@ def rare_words(row: corpus.Row) -> list[str]:
     return [each for each in words if zipf(each, row["language"]) < RARE]
 
 
+@functools.cache
+def listable(language: str) -> list[str]:
+    words = list(frequencies(language, "best"))[1000:150_000]
+    return [each for each in words if each.isalpha() and len(each) > 3]
+
+
 def readings(model: str, speech: Path) -> Iterator[tuple[corpus.Row, naming.Naming]]:
     """English clips with a rare word are heard in noise as well, for more misses."""
     rows = clips(speech, model, "tune")
@@ -88,8 +95,7 @@ def names(read: Iterable[tuple[corpus.Row, naming.Naming]]) -> dict[str, Example
     for row, reading in read:
         language, rare = row["language"], rare_words(row)
         said, texts = plain(row["text"], language), [each.text for each in reading.segments]
-        others = list(frequencies(language, "best"))[1000:150_000]
-        others = [each for each in others if each.isalpha() and len(each) > 3]
+        others = listable(language)
         others = random.Random("".join(texts)).sample(others, min(len(others), MORE * SIZE))
         misses = list(reading.near_misses(Lexicon(rare + others)))
         scored = reading.scored(reading.hopeful(misses, LOOSE_ODDS))

@@ -74,7 +74,7 @@ def with_signs(rules: Rules[Owner]) -> Rules[Owner]:
     """They come before the language's own."""
     for pattern, words in _OPERATORS.items():
         rules(pattern)(lambda _, reader, words=words: _in(words, reader))  # type: ignore[misc]
-    rules("[-–]")(_range)
+    rules(r"[-–](?= ?[$£€¥₹]?\d)")(_range)
     rules(r"\d[\d]{0,5}(?:[ .-]?\(?\d{1,5}\)?){1,6}(?![.,]?\d)")(_dialled)
     rules(
         r"(?<=[\w)])(?P<sign>\^|(?<=\d)\*\*)\(?(?P<minus>[-−]?)\+?(?P<power>\d+(?:\.\d+)?|[a-z]\b)\)?"
